@@ -1,0 +1,118 @@
+"""Defaults, then the file, then the overrides."""
+
+from __future__ import annotations
+
+import ast
+import copy
+import difflib
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from yacs.config import CfgNode
+
+from pdseg_quant.config.keys import KEYS, UNUSED_LEGACY_KEYS
+from pdseg_quant.config.validation import complete
+from pdseg_quant.config.yaml_file import read_settings
+from pdseg_quant.errors import UserError
+
+Overrides = Mapping[str, Any] | Sequence[Any]
+
+_NAMES = [*KEYS, *UNUSED_LEGACY_KEYS]
+_GROUPS = {name.rsplit(".", cut)[0] for name in _NAMES for cut in range(1, name.count(".") + 1)}
+
+
+def load_config(path: str | os.PathLike[str] | None = None, overrides: Overrides = ()) -> CfgNode:
+    """Read and validate a config. `overrides` is `{KEY: value}` or `[KEY, value, ...]`, with dotted keys."""
+    values = {name: key.default for name, key in KEYS.items()}
+    if path is not None:
+        values["RECIPE"] = Path(path).stem
+        values |= _checked(read_settings(Path(path)), str(path))
+    return _build(values, overrides)
+
+
+def with_overrides(cfg: CfgNode, overrides: Overrides) -> CfgNode:
+    return _build(flatten(cfg), overrides)
+
+
+def flatten(cfg: Mapping[str, Any]) -> dict[str, Any]:
+    """The config as `{dotted key: value}`."""
+    return dict(_leaves(cfg))
+
+
+def _build(values: dict[str, Any], overrides: Overrides) -> CfgNode:
+    changed = _checked(_as_mapping(overrides), "the overrides")
+    # Whoever overrides SOLVER.LR means it, also in a recipe that has another rate for QAT.
+    outranked = {f"QUANT.{name}": None for name in ("LR", "NUM_EPOCHS") if f"SOLVER.{name}" in changed}
+    tree: dict[str, Any] = {}
+    for name, value in complete(copy.deepcopy(values | outranked | changed)).items():
+        *groups, leaf = name.split(".")
+        branch = tree
+        for group in groups:
+            branch = branch.setdefault(group, {})
+        branch[leaf] = value
+    cfg = CfgNode(tree)
+    cfg.freeze()
+    return cfg
+
+
+def _as_mapping(overrides: Overrides) -> Mapping[str, Any]:
+    if isinstance(overrides, Mapping):
+        return overrides
+    if len(overrides) % 2:
+        raise UserError(
+            f"Overrides come in pairs, KEY VALUE, but there are {len(overrides)} words: "
+            f"{' '.join(map(str, overrides))}. Quote a value that has spaces, as in '(512, 512)'."
+        )
+    return dict(zip(overrides[::2], overrides[1::2], strict=True))
+
+
+def _leaves(tree: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in tree.items():
+        name = prefix + str(key).strip().upper()
+        if name not in _GROUPS:
+            yield name, value
+        elif isinstance(value, Mapping):
+            yield from _leaves(value, name + ".")
+        elif value is not None:
+            example = next(known for known in _NAMES if known.startswith(name + "."))
+            raise UserError(f"{name} is a group and cannot be {value!r}. Set a key in it, such as {example}.")
+
+
+def _checked(settings: Mapping[Any, Any], source: str) -> dict[str, Any]:
+    values = {}
+    for name, value in _leaves(settings):
+        if name in UNUSED_LEGACY_KEYS:
+            if _literal(value) != UNUSED_LEGACY_KEYS[name]:
+                raise UserError(f"{name} in {source} would have no effect in pdseg-quant. Remove it.")
+            continue
+        if name not in KEYS:
+            raise UserError(f"Unknown key {name} in {source}. Did you mean {_nearest(name)}?")
+        rule = KEYS[name].rule
+        parsed = _literal(value)
+        if rule.takes_text and isinstance(value, str) and not isinstance(parsed, str):
+            parsed = value
+        try:
+            values[name] = rule.normalize(parsed)
+        except ValueError:
+            raise UserError(f"{name} in {source} must be {rule.expects}, not {value!r:.200}.") from None
+    return values
+
+
+def _literal(value: Any) -> Any:
+    """As in legacy configs, a string that spells a Python literal is that literal: `(769, 769)`, `1e-4`."""
+    if isinstance(value, list):
+        return [_literal(item) if isinstance(item, str) and item[:1].isdigit() else item for item in value]
+    if not isinstance(value, str):
+        return value
+    try:
+        return ast.literal_eval(value)
+    except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+        return value
+
+
+def _nearest(name: str) -> str:
+    leaf = name.rsplit(".", 1)[-1]
+    misplaced = [known for known in KEYS if known.rsplit(".", 1)[-1] == leaf]
+    return difflib.get_close_matches(name, misplaced or [*KEYS, *_GROUPS], n=1, cutoff=0)[0]

@@ -1,0 +1,98 @@
+"""What a config value may be. A rule returns the value in its usual form, or raises ValueError."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Rule:
+    expects: str  # completes "must be ..."
+    normalize: Callable[[Any], Any]
+    takes_text: bool = False  # so that a folder named 2024 or [old] is not read as a literal
+
+
+def _passing(value: Any, holds: bool) -> Any:
+    if not holds:
+        raise ValueError(value)
+    return value
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value)
+
+
+def _bounds(low: float, high: float) -> str:
+    return f"of at least {low}" if high == math.inf else f"from {low} to {high}"
+
+
+def whole(low: int, high: float = math.inf) -> Rule:
+    return Rule(
+        f"a whole number {_bounds(low, high)}",
+        lambda v: int(_passing(v, _is_number(v) and v == int(v) and low <= v <= high)),
+    )
+
+
+def number(low: float, high: float = math.inf) -> Rule:
+    return Rule(
+        f"a number {_bounds(low, high)}", lambda v: float(_passing(v, _is_number(v) and low <= v <= high))
+    )
+
+
+def one_of(*choices: Any) -> Rule:
+    def normalize(value: Any) -> Any:
+        return choices[choices.index(value.strip().lower() if isinstance(value, str) else value)]
+
+    return Rule("one of " + ", ".join(map(str, choices)), normalize)
+
+
+def list_of(item: Rule, lengths: tuple[int, ...] = ()) -> Rule:
+    def normalize(value: Any) -> list[Any]:
+        if isinstance(value, str):  # as left by a shell: [onnx,mnn] or onnx
+            value = [part.strip() for part in value.strip("[]()").split(",") if part.strip()]
+        items = list(value) if isinstance(value, list | tuple) else [value]
+        return [item.normalize(v) for v in _passing(items, not lengths or len(items) in lengths)]
+
+    count = " or ".join(map(str, lengths)) + " items" if lengths else "items"
+    return Rule(f"a list of {count}, each {item.expects}", normalize)
+
+
+def optional(rule: Rule) -> Rule:
+    def normalize(value: Any) -> Any:
+        return None if value is None or value == "None" else rule.normalize(value)
+
+    return Rule(f"{rule.expects}, or None", normalize, rule.takes_text)
+
+
+def either(first: Rule, second: Rule) -> Rule:
+    def normalize(value: Any) -> Any:
+        try:
+            return first.normalize(value)
+        except ValueError:
+            return second.normalize(value)
+
+    return Rule(f"{first.expects}, or {second.expects}", normalize)
+
+
+def _size(value: Any) -> tuple[int, ...]:
+    return tuple(list_of(whole(1, MAX_SIDE), (0, 2)).normalize(value))
+
+
+def _text(value: Any) -> str:
+    return "" if value is None else str(_passing(value, not isinstance(value, list | tuple | dict | bool)))
+
+
+def _flag(value: Any) -> bool:
+    return one_of("true", "1", "false", "0").normalize(str(value)) in ("true", "1")
+
+
+MAX_SIDE = 16384
+FLAG = Rule("True or False", _flag)
+TEXT = Rule("text", _text, takes_text=True)
+SIZE = Rule(f"(width, height), each from 1 to {MAX_SIDE}", _size)
+POSITIVE = Rule("a number above 0", lambda v: float(_passing(v, _is_number(v) and v > 0)))
+FRACTION = number(0, 1)
+COUNT = whole(1)

@@ -1,0 +1,71 @@
+"""Reading a config file, and telling it from other tools' configs."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from pdseg_quant.errors import UserError
+
+MAX_CONFIG_BYTES = 256 * 1024
+_MAX_VALUES = 100_000  # after YAML aliases are expanded
+_FOREIGN = {
+    "PaddleSeg 2.x": {"_base_", "train_dataset", "val_dataset", "lr_scheduler", "iters"},
+    "PaddleClas": {"Global", "Arch"},
+}
+
+
+def read_settings(path: Path) -> dict[Any, Any]:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_CONFIG_BYTES + 1)
+    except OSError as error:
+        raise UserError(f"Cannot read the config {path}: {error.strerror}. Check --cfg.") from None
+    if len(content) > MAX_CONFIG_BYTES:
+        raise UserError(f"{path} is over {MAX_CONFIG_BYTES // 1024} KB, the limit for a config. Check --cfg.")
+    try:
+        _check_tree(yaml.compose(content, yaml.SafeLoader), path)
+        settings = yaml.safe_load(content)
+    except yaml.reader.ReaderError as error:
+        raise UserError(f"{path} is not UTF-8 text (at byte {error.position}). Save it as UTF-8.") from None
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise UserError(
+            f"{path}{line}: {error.problem}. Write `KEY: value`, indent with spaces, "
+            "and put single quotes around text that has a backslash or a colon."
+        ) from None
+    except (RecursionError, ValueError) as error:
+        raise UserError(f"{path} is not a usable YAML file: {error}.") from None
+    if not isinstance(settings, dict):
+        raise UserError(f"{path} holds no settings. A config has lines such as `BATCH_SIZE: 4`.")
+    for tool, marks in _FOREIGN.items():
+        if marks & settings.keys():
+            raise UserError(
+                f"{path} is a {tool} config. pdseg-quant reads the keys of legacy (static graph) PaddleSeg; "
+                "docs/migration.md shows how to translate it."
+            )
+    return settings
+
+
+def _check_tree(root: yaml.Node | None, path: Path) -> None:
+    """Refuse a key given twice, of which YAML would drop the first, and aliases that multiply without end."""
+    pending = [root]
+    for _ in range(_MAX_VALUES):
+        if not pending:
+            return
+        node = pending.pop()
+        if isinstance(node, yaml.SequenceNode):
+            pending += node.value
+        elif isinstance(node, yaml.MappingNode):
+            lines: dict[str, int] = {}
+            for key, value in node.value:
+                name, line = str(key.value).upper(), key.start_mark.line + 1
+                if name in lines:
+                    raise UserError(f"{path} sets {key.value} on lines {lines[name]} and {line}. Keep one.")
+                lines[name] = line
+                pending.append(value)
+        if len(pending) > _MAX_VALUES:
+            break
+    raise UserError(f"{path} expands to over {_MAX_VALUES:,} values, the limit for a config.")
