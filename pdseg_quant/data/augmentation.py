@@ -1,0 +1,108 @@
+"""Random changes to a training image and its mask, in the legacy order."""
+
+from __future__ import annotations
+
+import math
+
+import cv2
+import numpy as np
+from numpy.random import Generator
+
+from pdseg_quant.config import Config
+from pdseg_quant.data.preprocessing import Size, pad_to, resize_image, resize_mask, scaled, size_of
+
+Pair = tuple[np.ndarray, np.ndarray]
+_WINDOW_TRIES = 10
+
+
+class Augmentation:
+    def __init__(self, cfg: Config, padding_colour: tuple[int, ...]) -> None:
+        self._settings = cfg.AUG
+        self._crop_size = cfg.TRAIN_CROP_SIZE
+        self._ignore_index = cfg.DATASET.IGNORE_INDEX
+        self._padding_colour = padding_colour
+
+    def __call__(self, image: np.ndarray, mask: np.ndarray, rng: Generator) -> Pair:
+        settings, rich = self._settings, self._settings.RICH_CROP
+        size = _random_size(size_of(image), settings, rng)
+        image, mask = resize_image(image, size), resize_mask(mask, size)
+        if rich.ENABLE:
+            if rich.BLUR and _happens(rich.BLUR_RATIO, rng):
+                side = int(rng.integers(3, 10)) | 1
+                image = cv2.GaussianBlur(image, (side, side), 0)
+            if rich.MAX_ROTATION:
+                image, mask = self._rotate(image, mask, rng.uniform(-rich.MAX_ROTATION, rich.MAX_ROTATION))
+            if rich.MIN_AREA_RATIO and rich.ASPECT_RATIO:
+                image, mask = _zoom(image, mask, rich, rng)
+            image = _jitter(image, rich, rng)
+        if settings.FLIP and _happens(settings.FLIP_RATIO, rng):
+            image, mask = cv2.flip(image, 0), cv2.flip(mask, 0)
+        if settings.MIRROR and _happens(0.5, rng):
+            image, mask = cv2.flip(image, 1), cv2.flip(mask, 1)
+        image = pad_to(image, self._crop_size, self._padding_colour)
+        return _crop(image, pad_to(mask, self._crop_size, self._ignore_index), self._crop_size, rng)
+
+    def _rotate(self, image: np.ndarray, mask: np.ndarray, degrees: float) -> Pair:
+        """Onto a canvas that holds all four corners."""
+        size = np.array(size_of(image))
+        matrix = cv2.getRotationMatrix2D(((size - 1) / 2).tolist(), degrees, 1)
+        canvas = (np.abs(matrix[:, :2]) @ size).astype(int)
+        matrix[:, 2] += (canvas - size) / 2
+        return (
+            cv2.warpAffine(image, matrix, canvas, flags=cv2.INTER_LINEAR, borderValue=self._padding_colour),
+            cv2.warpAffine(mask, matrix, canvas, flags=cv2.INTER_NEAREST, borderValue=self._ignore_index),
+        )
+
+
+def _happens(ratio: float, rng: Generator) -> bool:
+    """As in legacy, the chance is 1 / floor(1 / ratio): any ratio above a half means always."""
+    return ratio > 0 and rng.random() * math.floor(1 / ratio) < 1
+
+
+def _random_size(size: Size, settings: Config, rng: Generator) -> Size:
+    if settings.AUG_METHOD == "unpadding":
+        return settings.FIX_RESIZE_SIZE
+    if settings.AUG_METHOD == "rangescaling":
+        long_side = round(rng.uniform(settings.MIN_RESIZE_VALUE, settings.MAX_RESIZE_VALUE))
+        return scaled(size, long_side / max(size))
+    low, high, step = settings.MIN_SCALE_FACTOR, settings.MAX_SCALE_FACTOR, settings.SCALE_STEP_SIZE
+    if not step:
+        return scaled(size, rng.uniform(low, high))
+    gaps = int((high - low) / step)
+    return scaled(size, low + (high - low) * int(rng.integers(gaps + 1)) / max(gaps, 1))
+
+
+def _crop(image: np.ndarray, mask: np.ndarray, size: Size, rng: Generator) -> Pair:
+    left, top = (rng.integers(whole - part + 1) for whole, part in zip(size_of(image), size, strict=True))
+    window = np.s_[top : top + size[1], left : left + size[0]]
+    return image[window], mask[window].copy()  # a view would keep the whole mask in the reader's queue
+
+
+def _zoom(image: np.ndarray, mask: np.ndarray, rich: Config, rng: Generator) -> Pair:
+    """Stretch a random window over the whole image."""
+    size = size_of(image)
+    for _ in range(_WINDOW_TRIES):
+        area = mask.size * rng.uniform(rich.MIN_AREA_RATIO, 1)
+        aspect = rng.uniform(rich.ASPECT_RATIO, 1 / rich.ASPECT_RATIO)
+        width, height = int(math.sqrt(area * aspect)), int(math.sqrt(area / aspect))
+        if _happens(0.5, rng):
+            width, height = height, width
+        if 0 < width < size[0] and 0 < height < size[1]:
+            image, mask = _crop(image, mask, (width, height), rng)
+            return resize_image(image, size), resize_mask(mask, size)
+    return image, mask
+
+
+def _jitter(image: np.ndarray, rich: Config, rng: Generator) -> np.ndarray:
+    """Move towards or away from black, each pixel's grey and the mean grey. A fourth channel is kept."""
+    colour = np.ascontiguousarray(image[..., :3])
+    for kind in rng.permutation(["BRIGHTNESS", "SATURATION", "CONTRAST"]):
+        limit = rich[f"{kind}_JITTER_RATIO"]
+        amount = rng.uniform(-limit, limit)
+        grey = cv2.cvtColor(colour, cv2.COLOR_BGR2GRAY)
+        if kind == "SATURATION":
+            colour = cv2.addWeighted(colour, 1 - amount, cv2.cvtColor(grey, cv2.COLOR_GRAY2BGR), amount, 0)
+        else:
+            level = cv2.mean(grey)[0] if kind == "CONTRAST" else 0
+            colour = cv2.addWeighted(colour, 1 - amount, colour, 0, amount * level)
+    return colour if image.shape[2] == 3 else np.dstack((colour, image[..., 3]))

@@ -1,0 +1,121 @@
+"""File lists: a line for each image, with its label."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from pdseg_quant.config import Config
+from pdseg_quant.data.decoding import PICTURE_SUFFIXES
+from pdseg_quant.data.labelme import is_labelme
+from pdseg_quant.errors import UserError
+
+SPLITS = ("train", "val", "test")
+MAX_LINE = 10_000
+_SUFFIX = "(?:" + "|".join(map(re.escape, (*PICTURE_SUFFIXES, ".json"))) + ")"
+_GAP = r"""[\s,;|"'，]"""
+_PADDING = " \t\n,;|\"'\ufeff"
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    image: Path
+    label: Path | None
+    where: str
+
+
+def has_list(dataset: Config, split: str) -> bool:
+    return any(map(os.path.exists, _candidates(dataset, split)))
+
+
+def list_path(dataset: Config, split: str) -> Path:
+    candidates = _candidates(dataset, split)
+    if found := next(filter(os.path.exists, candidates), None):
+        return found
+    raise UserError(
+        f"The {split} list {' or '.join(map(str, candidates))} does not exist. Correct DATASET.DATA_DIR or "
+        f"DATASET.{split.upper()}_FILE_LIST, or have `pdseg-quant init` write the lists."
+    )
+
+
+def _candidates(dataset: Config, split: str) -> list[Path]:
+    if named := dataset[f"{split.upper()}_FILE_LIST"]:
+        return [_path(named)]
+    return [_path(dataset.DATA_DIR) / f"{split}{suffix}" for suffix in (".txt", ".list")]
+
+
+def _path(typed: str | Path) -> Path:
+    return Path(os.path.expanduser(str(typed).replace("\\", "/")))  # noqa: PTH111 (Path's can raise)
+
+
+def read_list(path: Path, data_dir: str | Path, separator: str, need_labels: bool = True) -> list[Entry]:
+    entries = []
+    for row in scan_list(path, data_dir, separator, need_labels):
+        if isinstance(row, UserError):
+            raise row
+        entries.append(row)
+    return entries
+
+
+def scan_list(
+    path: Path, data_dir: str | Path, separator: str, need_labels: bool = True
+) -> Iterator[Entry | UserError]:
+    """An entry or an error for each line. Blank lines, comments, titles and a header row give neither."""
+    folder, started = _path(data_dir), False
+    for number, line in enumerate(_lines(path), 1):
+        where, line = f"{path}, line {number}", line.strip(_PADDING)
+        names = _names(line, folder, separator)
+        if not line or line.startswith("# ") or not (names or (started and not line.startswith("#"))):
+            continue
+        started = True
+        if len(names) == 1 and is_labelme(Path(names[0])):
+            names *= 2
+        if len(names) == 2 or (len(names) == 1 and not need_labels):
+            image, *label = (folder / name.replace("\\", "/") for name in names)
+            yield Entry(image, label[0] if label else None, where)
+        else:
+            yield UserError(
+                f"{where}: expected an image and its label, as in `a.jpg a.png`, not {line!r:.200}."
+            )
+    if not started:
+        raise UserError(
+            f"{path} names no image. A line holds two paths, such as `images/a.jpg labels/a.png`; "
+            "`pdseg-quant init` writes such lists."
+        )
+
+
+def _lines(path: Path) -> Iterator[str]:
+    try:
+        with Path(path).open(encoding="utf-8-sig") as file:
+            while line := file.readline(MAX_LINE + 1):
+                if "\0" in line:
+                    raise UnicodeError
+                if len(line) > MAX_LINE:
+                    raise UserError(f"{path} has a line of over {MAX_LINE:,} characters. Is it a file list?")
+                yield line
+    except UnicodeError:
+        raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except OSError as error:
+        raise UserError(f"Cannot read the list {path}: {error.strerror}.") from None
+
+
+def _names(line: str, folder: Path, separator: str) -> list[str]:
+    """Cut after each file suffix, so that a name may hold spaces and the separator need not be declared."""
+    declared = f"{_GAP}*{re.escape(separator)}{_GAP}*|" if separator.strip() else ""
+    cuts = list(re.finditer(f"{_SUFFIX}({declared}{_GAP}+|$)", line, re.IGNORECASE))
+    starts = [0, *(cut.end() for cut in cuts)]
+    names = [line[start : cut.start(1)] for start, cut in zip(starts, cuts, strict=False)]
+    if rest := line[starts[-1] :]:
+        names.append(rest)
+    if len(cuts) == len(names) == 2:
+        return names
+    # Names without a known suffix, or with one in the middle: the files on disk decide.
+    readings = [line.split(separator or None)]
+    readings += [[line[: cut.start(1)], line[cut.end() :]] for cut in cuts if cut.end() < len(line)]
+    for reading in readings:
+        if len(reading) <= 2 and all(os.path.isfile(folder / name.replace("\\", "/")) for name in reading):  # noqa: PTH113
+            return reading
+    return names if cuts else []
