@@ -1,0 +1,1 @@
+"""Networks as `paddle.nn` layers, and the pretrained and legacy weights that fit them."""

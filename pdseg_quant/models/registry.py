@@ -1,0 +1,95 @@
+"""The networks that MODEL.MODEL_NAME can name: ours, and those that users register."""
+
+from __future__ import annotations
+
+import difflib
+import inspect
+from collections.abc import Callable
+from typing import Any, TypeVar, overload
+
+from paddle import nn
+
+from pdseg_quant.config import Config
+from pdseg_quant.errors import UserError
+from pdseg_quant.models.deeplab import DeepLabV3P
+from pdseg_quant.models.fast_scnn import FastSCNN
+from pdseg_quant.models.unet import UNet
+
+Factory = TypeVar("Factory", bound=Callable[..., Any])
+
+# Each with the numbers of heads that it can have.
+_BUILT_IN: dict[str, tuple[Callable[..., nn.Layer], tuple[int, ...]]] = {
+    "deeplabv3p": (DeepLabV3P, (1,)),
+    "fast_scnn": (FastSCNN, (1, 2, 3)),
+    "unet": (UNet, (1,)),
+}
+_registered: dict[str, Callable[..., Any]] = {}
+
+
+@overload
+def register_model(name: str) -> Callable[[Factory], Factory]: ...
+@overload
+def register_model(name: str, factory: Factory) -> Factory: ...
+def register_model(name: str, factory: Callable[..., Any] | None = None) -> Callable[..., Any]:
+    """Let MODEL.MODEL_NAME name your own network. Also a decorator: `@register_model("name")`.
+
+    `factory(num_classes)` returns a `paddle.nn.Layer`; a Layer class will do. If it has a parameter
+    named `cfg`, it gets the config too. Registering a name again replaces the earlier factory.
+    """
+    if not isinstance(name, str) or not name.strip():
+        raise UserError('register_model needs a name first, as in @register_model("my_net").')
+    key = name.strip().lower()
+    if key in _BUILT_IN:
+        raise UserError(f"{name!r} is a built-in model. Register yours under another name.")
+    if factory is None:
+        return lambda decorated: register_model(key, decorated)
+    if isinstance(factory, nn.Layer) or not callable(factory):
+        raise UserError(
+            f"register_model({name!r}) got an instance of {type(factory).__name__}. Pass a Layer class, "
+            "or a function that takes the number of classes and returns a Layer."
+        )
+    _registered[key] = factory
+    return factory
+
+
+def build_model(cfg: Config, num_outputs: int) -> nn.Layer:
+    """The configured network, with `num_outputs` channels in each head."""
+    name = cfg.MODEL.MODEL_NAME
+    if name in _registered:
+        return _build_registered(name, cfg, num_outputs)
+    if name not in _BUILT_IN:
+        raise UserError(_unknown(name))
+    network, head_counts = _BUILT_IN[name]
+    if (weights := len(cfg.MODEL.MULTI_LOSS_WEIGHT)) not in head_counts:
+        raise UserError(
+            f"MODEL.MULTI_LOSS_WEIGHT has {weights} weight(s), but {name} needs "
+            f"{' or '.join(map(str, head_counts))}: one for each head."
+        )
+    return network(num_outputs, cfg)
+
+
+def _build_registered(name: str, cfg: Config, num_outputs: int) -> nn.Layer:
+    factory = _registered[name]
+    signature = inspect.signature(factory)
+    extras = {"cfg": cfg} if "cfg" in signature.parameters else {}
+    try:
+        signature.bind(num_outputs, **extras)
+    except TypeError as error:
+        raise UserError(
+            f"The model registered as {name!r} must take (num_classes) or (num_classes, cfg): {error}."
+        ) from error
+    model = factory(num_outputs, **extras)
+    if not isinstance(model, nn.Layer):
+        raise UserError(
+            f"The model registered as {name!r} is a {type(model).__name__}, not a paddle.nn.Layer."
+        )
+    return model
+
+
+def _unknown(name: str) -> str:
+    names = sorted([*_BUILT_IN, *_registered])
+    choices = f"The models are {', '.join(names)}; pdseg_quant.register_model adds your own."
+    if not name:
+        return f"MODEL.MODEL_NAME is not set. {choices}"
+    nearest = difflib.get_close_matches(name, names, n=1, cutoff=0)[0]
+    return f"Unknown MODEL.MODEL_NAME {name!r}. Did you mean {nearest}? {choices}"

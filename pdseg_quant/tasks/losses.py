@@ -1,0 +1,153 @@
+"""Segmentation losses. Only public Paddle functions, so that they build under either IR.
+
+Each loss takes scores [N, K, H, W], labels [N, H, W] that are all classes, and a float mask [N, H, W] that
+is 0 at ignored pixels.
+"""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Protocol
+
+import numpy as np
+import paddle
+import paddle.nn.functional as F
+from paddle import Tensor
+
+from pdseg_quant.config import Config
+from pdseg_quant.errors import UserError
+
+_EPSILON = 1e-5
+
+
+class MeanOverRanks(Protocol):
+    """Averages a float32 tensor that has no gradient over all ranks."""
+
+    @property
+    def ranks(self) -> int: ...
+
+    def __call__(self, value: Tensor) -> Tensor: ...
+
+
+def segmentation_loss(
+    heads: list[Tensor], label: Tensor, cfg: Config, mean_over_ranks: MeanOverRanks
+) -> Tensor:
+    """The weighted sum of SOLVER.LOSS over the heads.
+
+    The mean of this over the ranks is the loss of their joint batch. Lovász terms are the exception: they
+    sort each rank's pixels apart.
+    """
+    head_weights = cfg.MODEL.MULTI_LOSS_WEIGHT
+    if len(heads) != len(head_weights):
+        raise UserError(
+            f"MODEL.MULTI_LOSS_WEIGHT has {len(head_weights)} weight(s), but the model has {len(heads)} "
+            "head(s). Give one weight for each."
+        )
+    losses = {
+        "softmax_loss": partial(
+            _softmax, class_weights=cfg.SOLVER.CROSS_ENTROPY_WEIGHT, mean_over_ranks=mean_over_ranks
+        ),
+        "bce_loss": partial(_bce, mean_over_ranks=mean_over_ranks),
+        "dice_loss": _dice,
+        "lovasz_hinge_loss": _lovasz_hinge,
+        "lovasz_softmax_loss": _lovasz_softmax,
+    }
+    terms = []
+    for scores, head_weight in zip(heads, head_weights, strict=True):
+        resized = _resize_label(label, scores.shape[2:])
+        counted = resized != cfg.DATASET.IGNORE_INDEX
+        classes = _constant(paddle.clip(resized, 0, cfg.DATASET.NUM_CLASSES - 1))
+        mask = _constant(counted.astype("float32"))
+        for name in dict.fromkeys(cfg.SOLVER.LOSS):
+            weight = head_weight * cfg.SOLVER.LOSS_WEIGHT[name.upper()]
+            terms.append(losses[name](scores, classes, mask) * float(weight))
+    return sum(terms[1:], start=terms[0])
+
+
+def _softmax(
+    scores: Tensor,
+    label: Tensor,
+    mask: Tensor,
+    class_weights: str | list[float] | None,
+    mean_over_ranks: MeanOverRanks,
+) -> Tensor:
+    classes = scores.shape[1]
+    # On a CPU this fused kernel is twice as fast as anything built on log_softmax or logsumexp.
+    losses = F.cross_entropy(scores, label.unsqueeze(1), reduction="none", axis=1).squeeze(1)
+    if class_weights:
+        if class_weights == "dynamic":
+            counts = paddle.sum(_memberships(label, mask, classes), axis=1)
+            inverse = 1 / (mean_over_ranks(_constant(counts)) * float(mean_over_ranks.ranks) + 1)
+            weights = inverse * float(classes) / paddle.sum(inverse)
+        else:
+            weights = paddle.assign(np.array(class_weights, np.float32))
+        losses *= _constant(paddle.gather(weights, label.flatten()).reshape([-1, *label.shape[1:]]))
+    return _mean_over_counted(losses, mask, mean_over_ranks)
+
+
+def _bce(scores: Tensor, label: Tensor, mask: Tensor, mean_over_ranks: MeanOverRanks) -> Tensor:
+    losses = F.binary_cross_entropy_with_logits(scores.squeeze(1), label.astype("float32"), reduction="none")
+    return _mean_over_counted(losses, mask, mean_over_ranks)
+
+
+def _dice(scores: Tensor, label: Tensor, mask: Tensor) -> Tensor:
+    predicted, truth = F.sigmoid(scores.squeeze(1)) * mask, label.astype("float32") * mask
+    overlap = paddle.sum(predicted * truth, axis=[1, 2])
+    return paddle.mean(1 - 2 * overlap / (paddle.sum(predicted + truth, axis=[1, 2]) + _EPSILON))
+
+
+def _lovasz_hinge(scores: Tensor, label: Tensor, mask: Tensor) -> Tensor:
+    truth = label.astype("float32") * mask
+    errors = F.relu(1 - scores.squeeze(1) * (2 * truth - 1)) * mask
+    return paddle.sum(_lovasz_extension(errors.reshape([1, -1]), truth.reshape([1, -1])))
+
+
+def _lovasz_softmax(scores: Tensor, label: Tensor, mask: Tensor) -> Tensor:
+    classes = scores.shape[1]
+    truth = _memberships(label, mask, classes)
+    predicted = F.softmax(scores, axis=1).transpose([1, 0, 2, 3]).reshape([classes, -1])
+    errors = paddle.abs(truth - predicted) * mask.reshape([1, -1])
+    present = paddle.max(truth, axis=1)
+    return paddle.sum(_lovasz_extension(errors, truth) * present) / paddle.clip(paddle.sum(present), min=1.0)
+
+
+def _lovasz_extension(errors: Tensor, truth: Tensor) -> Tensor:
+    """For each row: its errors, largest first, each weighted by the IoU that getting it wrong would cost.
+
+    Ignored pixels have no error, so they sort last and weigh nothing. The cost is in closed form because
+    the difference of two neighbouring IoUs is mere rounding noise in float32 at millions of pixels.
+    """
+    order = _constant(paddle.argsort(errors, axis=1, descending=True))
+    is_member = paddle.index_sample(truth, order)
+    members = is_member.astype("int64")
+    total = paddle.sum(members, axis=1, keepdim=True)
+    intersection = (total - paddle.cumsum(members, axis=1)).astype("float32")
+    union = (total + paddle.cumsum(1 - members, axis=1)).astype("float32")
+    # Where a row has no members, its first false positive takes the IoU from 1 to 0.
+    share = paddle.where(union > 1, intersection / paddle.clip(union - 1, min=1.0), paddle.ones_like(union))
+    cost = (is_member + (1 - is_member) * share) / union
+    return paddle.sum(paddle.index_sample(errors, order) * _constant(cost), axis=1)
+
+
+def _mean_over_counted(losses: Tensor, mask: Tensor, mean_over_ranks: MeanOverRanks) -> Tensor:
+    return paddle.mean(losses * mask) / _constant(mean_over_ranks(paddle.mean(mask)) + _EPSILON)
+
+
+def _memberships(label: Tensor, mask: Tensor, classes: int) -> Tensor:
+    """[classes, pixels]: 1 where a counted pixel is of that class."""
+    column = paddle.assign(np.arange(classes, dtype=np.int64).reshape(-1, 1))
+    return _constant(paddle.equal(label.reshape([1, -1]), column).astype("float32") * mask.reshape([1, -1]))
+
+
+def _resize_label(label: Tensor, size: list[int]) -> Tensor:
+    """Nearest, with corners aligned as they are in the networks' own resizing."""
+    for axis, length in enumerate(size, start=1):
+        if label.shape[axis] != length:
+            nearest = np.linspace(0, label.shape[axis] - 1, length) + 0.5
+            label = paddle.gather(label, paddle.assign(nearest.astype(np.int64)), axis=axis)
+    return label
+
+
+def _constant(value: Tensor) -> Tensor:
+    value.stop_gradient = True
+    return value
