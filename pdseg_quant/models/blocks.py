@@ -25,7 +25,9 @@ class Style:
     epsilon: float = 1e-5
     momentum: float = 0.9
     decay_norm: bool = True
-    rate: float = 1.0
+    bias: bool = False
+    rate: float = 1.0  # factors of the learning rate
+    norm_rate: float = 1.0
 
     @classmethod
     def configured(cls, cfg: Config) -> Style:
@@ -41,11 +43,11 @@ class Style:
         )
 
     def at_rate(self, rate: float) -> Style:
-        return replace(self, rate=rate)
+        return replace(self, rate=rate, norm_rate=rate)
 
     def norm(self, channels: int) -> nn.Layer:
         attr = paddle.ParamAttr(
-            learning_rate=self.rate, regularizer=None if self.decay_norm else L2Decay(0.0)
+            learning_rate=self.norm_rate, regularizer=None if self.decay_norm else L2Decay(0.0)
         )
         shared = {"epsilon": self.epsilon, "weight_attr": attr, "bias_attr": attr}
         if self.norm_groups is None:
@@ -108,7 +110,6 @@ class ConvNorm(nn.Layer):
         padding: int | None = None,
         dilation: int = 1,
         groups: int = 1,
-        bias: bool = False,
     ) -> None:
         super().__init__()
         self.conv = Conv(
@@ -119,7 +120,7 @@ class ConvNorm(nn.Layer):
             padding=padding,
             dilation=dilation,
             groups=groups,
-            bias=bias,
+            bias=style.bias,
             rate=style.rate,
         )
         self.norm = style.norm(outputs)

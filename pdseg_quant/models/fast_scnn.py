@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import paddle.nn.functional as F
 from paddle import Tensor, nn
 
@@ -32,16 +34,15 @@ class FastSCNN(nn.Layer):
         )
         self.context = chain(
             stages=nn.Sequential(*stages),
-            pyramid=PyramidPooling(style, "global_feature_extractor/psp", 128, 32, (1, 2, 3, 6), bias=False),
+            pyramid=PyramidPooling(style, "global_feature_extractor/psp", 128, 32, (1, 2, 3, 6)),
             project=ConvNorm(style, "global_feature_extractor/out", 256, 128),
         )
+        biased = replace(style, bias=True)
         self.fuse_context = nn.Sequential(
             ConvNorm(style, "feature_fusion/dwconv", 128, 128),
-            ConvNorm(style, "feature_fusion/conv_lower_res", 128, 128, activation=None, bias=True),
+            ConvNorm(biased, "feature_fusion/conv_lower_res", 128, 128, activation=None),
         )
-        self.fuse_detail = ConvNorm(
-            style, "feature_fusion/conv_higher_res", 64, 128, activation=None, bias=True
-        )
+        self.fuse_detail = ConvNorm(biased, "feature_fusion/conv_higher_res", 64, 128, activation=None)
         self.head = chain(
             convs=nn.Sequential(*(separable_conv(style, f"classifier/dsconv{n}", 128, 128) for n in (1, 2))),
             dropout=nn.Dropout(_DROPOUT),

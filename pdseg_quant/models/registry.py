@@ -13,6 +13,9 @@ from pdseg_quant.config import Config
 from pdseg_quant.errors import UserError
 from pdseg_quant.models.deeplab import DeepLabV3P
 from pdseg_quant.models.fast_scnn import FastSCNN
+from pdseg_quant.models.hrnet import HRNet, OCRNet
+from pdseg_quant.models.icnet import ICNet
+from pdseg_quant.models.pspnet import PSPNet
 from pdseg_quant.models.unet import UNet
 
 Factory = TypeVar("Factory", bound=Callable[..., Any])
@@ -21,6 +24,10 @@ Factory = TypeVar("Factory", bound=Callable[..., Any])
 _BUILT_IN: dict[str, tuple[Callable[..., nn.Layer], tuple[int, ...]]] = {
     "deeplabv3p": (DeepLabV3P, (1,)),
     "fast_scnn": (FastSCNN, (1, 2, 3)),
+    "hrnet": (HRNet, (1,)),
+    "icnet": (ICNet, (3,)),
+    "ocrnet": (OCRNet, (2,)),
+    "pspnet": (PSPNet, (1,)),
     "unet": (UNet, (1,)),
 }
 _registered: dict[str, Callable[..., Any]] = {}

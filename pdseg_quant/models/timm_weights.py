@@ -14,7 +14,7 @@ from safetensors.numpy import load_file
 
 from pdseg_quant.config import Config
 from pdseg_quant.errors import UserError
-from pdseg_quant.models.backbones.mobilenet_v2 import STAGES
+from pdseg_quant.models.backbones.mobilenet_v2 import STAGES, multiple_of_8
 from pdseg_quant.models.backbones.residual import BLOCKS_BY_DEPTH, has_bottlenecks
 from pdseg_quant.models.backbones.selection import STANDARD_MOBILENET, STANDARD_RESNETS, backbone_name
 
@@ -41,6 +41,10 @@ def backbone_weights(cfg: Config) -> dict[str, np.ndarray]:
             f"{_KEY} {source} is not timm's {backbone_name(cfg)}: it {fault} {mismatched[0]}. "
             "Make it agree with MODEL.DEEPLAB.BACKBONE."
         )
+    width = cfg.MODEL.DEEPLAB.DEPTH_MULTIPLIER
+    last = tensors.get("blocks.6.0.conv_pwl.weight")  # MobileNets of all widths have the same names
+    if last is not None and len(last) != multiple_of_8(STAGES[-1][1] * width):
+        raise UserError(f"{_KEY} {source} is not of the width MODEL.DEEPLAB.DEPTH_MULTIPLIER {width}.")
     _warn_of_other_input(cfg)
     weights = {paths[name]: value.astype(np.float32) for name, value in tensors.items()}
     stem = "backbone.stem.conv.weight"  # an alpha channel starts with no influence
@@ -50,8 +54,8 @@ def backbone_weights(cfg: Config) -> dict[str, np.ndarray]:
 
 def _layer_paths(cfg: Config) -> dict[str, str]:
     """From timm's names to ours."""
-    name = backbone_name(cfg)
-    if cfg.MODEL.MODEL_NAME != "deeplabv3p" or name not in (*STANDARD_RESNETS, STANDARD_MOBILENET):
+    name = backbone_name(cfg) if cfg.MODEL.MODEL_NAME == "deeplabv3p" else ""
+    if name not in (*STANDARD_RESNETS, STANDARD_MOBILENET):
         raise UserError(
             f"{_KEY} is for deeplabv3p with MODEL.DEEPLAB.BACKBONE {', '.join(STANDARD_RESNETS)} or "
             f"{STANDARD_MOBILENET}. Remove it; other networks start from TRAIN.PRETRAINED_MODEL_DIR."

@@ -57,10 +57,13 @@ def bottleneck_convs(
     width: int,
     stride: int = 1,
     dilations: Dilations = (1, 1),
+    *,
+    early_stride: bool = False,
 ) -> list[nn.Layer]:
     """They give 4 * width channels."""
+    first, second = (stride, 1) if early_stride else (1, stride)
     return [
-        ConvNorm(style, names[0], inputs, width),
-        ConvNorm(style, names[1], width, width, 3, stride=stride, dilation=dilations[0]),
+        ConvNorm(style, names[0], inputs, width, stride=first),
+        ConvNorm(style, names[1], width, width, 3, stride=second, dilation=dilations[0]),
         ConvNorm(style, names[2], width, 4 * width, activation=None),
     ]
