@@ -67,5 +67,10 @@ def upright(picture: Image.Image) -> Image.Image:
     return picture if turn is None else picture.transpose(turn)
 
 
+def upright_size(picture: Image.Image) -> tuple[int, int]:
+    on_its_side = exif_turn(picture) in (_TURNS[orientation] for orientation in (5, 6, 7, 8))
+    return (picture.height, picture.width) if on_its_side else picture.size
+
+
 def _too_large(path: Path) -> UserError:
     return UserError(f"{path} has over {MAX_PIXELS:,} pixels, the limit for an image. Cut it into tiles.")

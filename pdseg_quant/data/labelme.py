@@ -13,7 +13,7 @@ from typing import Any
 
 from PIL import Image, ImageDraw
 
-from pdseg_quant.data.decoding import decode, require_within_limit, unreadable, upright
+from pdseg_quant.data.decoding import decode, require_within_limit, unreadable, upright_size
 from pdseg_quant.errors import UserError
 
 IGNORED_LABEL = "__ignore__"
@@ -25,6 +25,15 @@ _POINT_RADIUS = 5
 
 def is_labelme(path: Path) -> bool:
     return path.suffix.lower() == ".json"
+
+
+def looks_like_labelme(path: Path) -> bool:
+    """Tells an annotation, even a damaged one, from the other JSON files that lie in data sets."""
+    try:
+        content = path.read_bytes()
+    except OSError as error:
+        raise unreadable(path, error) from None
+    return b'"shapes"' in content
 
 
 def read_picture(path: Path) -> Image.Image:
@@ -43,7 +52,7 @@ def draw_mask(path: Path, class_names: Sequence[str], ignore_index: int) -> Imag
     with _annotation(path) as annotation:
         size = annotation.get("imageWidth"), annotation.get("imageHeight")
         if not all(size):
-            size = upright(_picture(path, annotation)).size
+            size = upright_size(_picture(path, annotation))
         require_within_limit(path, size)
         mask = Image.new("L", size)
         for shape in annotation["shapes"]:

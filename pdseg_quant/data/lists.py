@@ -65,15 +65,17 @@ def scan_list(
 ) -> Iterator[Entry | UserError]:
     """An entry or an error for each line. Blank lines, comments, titles and a header row give neither."""
     folder, started = _path(data_dir), False
-    for number, line in enumerate(_lines(path), 1):
+    for number, line in enumerate(read_lines(path), 1):
         where, line = f"{path}, line {number}", line.strip(_PADDING)
         names = _names(line, folder, separator)
-        if not line or line.startswith("# ") or not (names or (started and not line.startswith("#"))):
+        is_comment = line.startswith("#") and not (names and _is_file(folder, names[0]))
+        if not line or is_comment or not (names or started):
             continue
         started = True
         if len(names) == 1 and is_labelme(Path(names[0])):
             names *= 2
-        if len(names) == 2 or (len(names) == 1 and not need_labels):
+        has_label = len(names) == 2 and (bool(Path(names[1]).suffix) or _is_file(folder, names[1]))
+        if has_label or (len(names) == 1 and not need_labels):
             image, *label = (folder / name.replace("\\", "/") for name in names)
             yield Entry(image, label[0] if label else None, where)
         else:
@@ -87,7 +89,7 @@ def scan_list(
         )
 
 
-def _lines(path: Path) -> Iterator[str]:
+def read_lines(path: Path) -> Iterator[str]:
     try:
         with Path(path).open(encoding="utf-8-sig") as file:
             while line := file.readline(MAX_LINE + 1):
@@ -116,6 +118,10 @@ def _names(line: str, folder: Path, separator: str) -> list[str]:
     readings = [line.split(separator or None)]
     readings += [[line[: cut.start(1)], line[cut.end() :]] for cut in cuts if cut.end() < len(line)]
     for reading in readings:
-        if len(reading) <= 2 and all(os.path.isfile(folder / name.replace("\\", "/")) for name in reading):  # noqa: PTH113
+        if 0 < len(reading) <= 2 and all(_is_file(folder, name) for name in reading):
             return reading
     return names if cuts else []
+
+
+def _is_file(folder: Path, name: str) -> bool:
+    return os.path.isfile(folder / name.replace("\\", "/"))  # noqa: PTH113 (Path's raises on a long name)

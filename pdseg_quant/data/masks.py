@@ -15,7 +15,7 @@ from PIL import Image
 
 from pdseg_quant.config import Config
 from pdseg_quant.data import labelme
-from pdseg_quant.data.decoding import decode, exif_turn, upright
+from pdseg_quant.data.decoding import decode, exif_turn, upright, upright_size
 from pdseg_quant.errors import RunError, UserError
 
 _COLOUR = 1 << 24
@@ -24,6 +24,10 @@ PALETTE = np.array(
     [[sum((i >> 3 * bit + c & 1) << 7 - bit for bit in range(3)) for c in range(3)] for i in range(256)],
     np.uint8,
 )
+
+
+class SizeMismatch(UserError):
+    """A mask does not have the size of its image."""
 
 
 @dataclass(frozen=True)
@@ -38,12 +42,7 @@ class Labelling:
     @classmethod
     def from_config(cls, cfg: Config) -> Labelling:
         dataset = cfg.DATASET
-        label_map = {
-            source
-            if isinstance(source, int)
-            else int(_colour_values(np.array([[source]], np.uint8))[0, 0]): to
-            for source, to in dataset.LABEL_MAP or ()
-        }
+        label_map = {value_of(source): target for source, target in dataset.LABEL_MAP or ()}
         return cls(dataset.NUM_CLASSES, dataset.IGNORE_INDEX, tuple(dataset.CLASS_NAMES), label_map or None)
 
     def class_of(self, value: int, path: Path) -> int | None:
@@ -76,7 +75,8 @@ class Labelling:
         return table.take(values)
 
     def describe_unknown(self, path: Path, values: list[int]) -> str:
-        shown = ", ".join(map(spell, values[:6])) + (f" and {len(values) - 6} more" * (len(values) > 6))
+        shown = ", ".join(repr(as_key(value)) for value in values[:6])
+        shown += f" and {len(values) - 6} more values" if len(values) > 6 else ""
         if self.label_map:
             return f"{path} holds {shown}, which DATASET.LABEL_MAP does not have."
         return f"{path} holds {shown}, but the classes are 0 to {self.classes - 1}."
@@ -96,19 +96,24 @@ def is_colour(value: int) -> bool:
     return value >= _COLOUR
 
 
-def spell(value: int) -> str:
-    """The value as a key of DATASET.LABEL_MAP."""
-    return "'{},{},{}'".format(*(value - _COLOUR).to_bytes(3)) if is_colour(value) else str(value)
+def value_of(source: int | list[int]) -> int:
+    """The value of a grey level or an [r, g, b] colour."""
+    return source if isinstance(source, int) else _colour_values(np.array([[source]], np.uint8)).item()
+
+
+def as_key(value: int) -> int | str:
+    """The value as DATASET.LABEL_MAP spells it."""
+    return "{},{},{}".format(*(value - _COLOUR).to_bytes(3)) if is_colour(value) else value
 
 
 def _lined_up(mask: Image.Image, image: Image.Image, path: Path) -> Image.Image:
     turn = exif_turn(image)
-    shown = upright(image).size
+    shown = upright_size(image)
     if mask.size == shown:
         return mask
     if turn is not None and mask.size == image.size:  # drawn with a tool that ignores EXIF
         return mask.transpose(turn)
-    raise UserError(
+    raise SizeMismatch(
         f"{path} is {mask.width}x{mask.height}, but its image is {shown[0]}x{shown[1]}. "
         "Check that they belong together, or resize the mask with nearest-neighbour sampling."
     )

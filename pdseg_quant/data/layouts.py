@@ -1,0 +1,180 @@
+"""Finding a data set in a folder: which files belong together, and in which split."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from pdseg_quant.data.decoding import PICTURE_SUFFIXES
+from pdseg_quant.data.labelme import is_labelme, looks_like_labelme
+from pdseg_quant.data.lists import SPLITS, Entry, read_lines, read_list, scan_list
+from pdseg_quant.errors import UserError
+
+_MASK_WORD = re.compile(
+    r"(mask|label|lbl|ann|anno|annot|annotation|gt|ground|truth|groundtruth|seg|segmentation|trimap|target)s?"
+    r"|标签|标注|掩码"
+)
+_IMAGE_WORD = re.compile(r"(image|img|jpegimage|photo|picture|input)s?|sat|rgb|raw|dir|图片|图像|原图")
+_SPLIT_WORDS = {"training": "train", "valid": "val", "validation": "val", "testing": "test"}
+_CITYSCAPES_IMAGE = "_leftImg8bit.png"
+CITYSCAPES_TRAIN_IDS, CITYSCAPES_IDS = "_gtFine_labelTrainIds.png", "_gtFine_labelIds.png"
+
+
+@dataclass(frozen=True)
+class Item:
+    image: Path
+    label: Path | str  # a mask, or the name of a class
+    split: str | None  # None where the data set has no split of its own
+
+
+@dataclass(frozen=True)
+class Layout:
+    name: str
+    items: list[Item]
+
+
+def find_files(folder: Path) -> list[Path]:
+    """Every file below `folder` that is not hidden, through links too."""
+    files, seen = [], set()
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        if (real := os.path.realpath(parent)) in seen:
+            folders.clear()
+            continue
+        seen.add(real)
+        folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
+        files += [Path(parent, name) for name in sorted(names) if not name.startswith(".")]
+    return files
+
+
+def pictures_among(files: list[Path]) -> list[Path]:
+    return [path for path in files if path.suffix.lower() in PICTURE_SUFFIXES]
+
+
+def recognize(folder: Path, files: list[Path]) -> Layout:
+    pictures = pictures_among(files)
+    for name, items in (
+        ("file lists", _listed(folder, files)),
+        ("Cityscapes", _cityscapes(folder, pictures)),
+        ("VOC", _voc(pictures)),
+        ("labelme", _labelme(folder, files)),
+        ("images and masks", _paired(folder, pictures)),
+        ("a folder per class", _class_folders(folder, pictures)),
+    ):
+        if found := list(items):
+            return Layout(name, found)
+    raise UserError(
+        f"Found {len(pictures):,} pictures in {folder}, but no labels for them. Give an image and its mask "
+        "the same name, as in images/a.jpg and masks/a.png, or a.jpg and a_mask.png. "
+        "docs/data.md lists the layouts."
+    )
+
+
+def _listed(folder: Path, files: list[Path]) -> Iterator[Item]:
+    for path in files:
+        named = re.fullmatch(r"(train|val|test)(_list)?\.(txt|list|csv|tsv)", path.name.lower())
+        if named and path.parent == folder and _lists_pairs(path):
+            for entry in read_list(path, folder, " "):
+                assert entry.label is not None
+                yield Item(entry.image, entry.label, named[1])
+
+
+def _lists_pairs(path: Path) -> bool:
+    """Files of these names may also be empty, or hold bare ids, class numbers or another machine's paths."""
+    if not any(
+        suffix in line.lower() for line in read_lines(path) for suffix in (*PICTURE_SUFFIXES, ".json")
+    ):
+        return False
+    rows = scan_list(path, path.parent, " ")
+    return any(isinstance(row, Entry) and row.label and os.path.isfile(row.label) for row in rows)  # noqa: PTH113
+
+
+def _cityscapes(folder: Path, pictures: list[Path]) -> Iterator[Item]:
+    by_name = {path.name: path for path in pictures}
+    ending = (
+        CITYSCAPES_IDS if any(name.endswith(CITYSCAPES_IDS) for name in by_name) else CITYSCAPES_TRAIN_IDS
+    )
+    for name, image in by_name.items():
+        if name.endswith(_CITYSCAPES_IMAGE):
+            mask, split = by_name.get(name.replace(_CITYSCAPES_IMAGE, ending)), _split_of(image, folder)
+            if mask and split != "test":  # whose masks are placeholders
+                yield Item(image, mask, split)
+
+
+def _voc(pictures: list[Path]) -> Iterator[Item]:
+    def inside(name: str) -> dict[tuple[Path, str], Path]:
+        return {(p.parent.parent, p.stem): p for p in pictures if p.parent.name.lower() == name}
+
+    images, masks = inside("jpegimages"), inside("segmentationclass")
+    splits = {
+        (root, Path(line.strip()).name): split
+        for root in {root for root, _ in masks}
+        for split in reversed(SPLITS)
+        if (ids := root / "ImageSets" / "Segmentation" / f"{split}.txt").is_file()
+        for line in read_lines(ids)
+    }
+    splits = {key: split for key, split in splits.items() if key in masks}
+    for key, mask in masks.items():
+        if key in images and (key in splits or not splits):
+            yield Item(images[key], mask, splits.get(key))
+
+
+def _labelme(folder: Path, files: list[Path]) -> Iterator[Item]:
+    for path in files:
+        if is_labelme(path) and looks_like_labelme(path):
+            yield Item(path, path, _split_of(path, folder))
+
+
+def _paired(folder: Path, pictures: list[Path]) -> Iterator[Item]:
+    """Two files are a pair if their paths differ only in words such as "image" and "mask", or in suffix."""
+    groups = defaultdict(list)
+    for path in pictures:
+        words = _words(path.relative_to(folder).with_suffix(""))
+        maskness = (
+            sum(map(bool, map(_MASK_WORD.fullmatch, words))),
+            path.suffix.lower() not in (".jpg", ".jpeg"),
+        )
+        groups[tuple(word for word in words if not _names_a_role(word))].append((maskness, path))
+    # A JPEG and a PNG of one name are a pair in a set made that way, but a stray copy in any other.
+    by_suffix = sum(len(group) == 2 for group in groups.values()) >= len(groups) / 10
+    for group in groups.values():
+        (least, image), *others = sorted(group)
+        most = others[-1][0] if others else least
+        if most == least or (most[0] == least[0] and not by_suffix):
+            continue
+        if len(others) > 1:
+            raise UserError(
+                f"Cannot tell the image and its mask among {', '.join(str(path) for _, path in group)}. "
+                "Move the extra files away, or write train.txt and val.txt in the folder."
+            )
+        yield Item(image, others[0][1], _split_of(image, folder))
+
+
+def _class_folders(folder: Path, pictures: list[Path]) -> list[Item]:
+    items = [Item(p, p.parent.name, _split_of(p.parent, folder)) for p in pictures if p.parent != folder]
+    items = [item for item in items if item.split] or items  # beside train/CLASS/, test/ is no class
+    names = {str(item.label).lower() for item in items}
+    # A folder called images belongs to a segmentation set whose names do not pair up.
+    if len(names) < 2 or all(map(_split_word, names)) or any(map(_IMAGE_WORD.fullmatch, names)):
+        return []
+    return items
+
+
+def _words(path: Path) -> list[str]:
+    return re.findall(r"\d+|[^\W\d_]+", path.as_posix().lower().replace("annot", " annot"))
+
+
+def _names_a_role(word: str) -> bool:
+    return bool(_MASK_WORD.fullmatch(word) or _IMAGE_WORD.fullmatch(word))
+
+
+def _split_word(word: str) -> str | None:
+    return word if word in SPLITS else _SPLIT_WORDS.get(word)
+
+
+def _split_of(path: Path, folder: Path) -> str | None:
+    """The split that the folders around `path` name, the innermost first."""
+    return next(filter(None, map(_split_word, reversed(_words(path.parent.relative_to(folder))))), None)

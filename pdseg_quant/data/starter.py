@@ -1,0 +1,148 @@
+"""`init`: from a folder of data to lists, class names and a config that trains."""
+
+from __future__ import annotations
+
+import logging
+import os
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from pdseg_quant.data.layouts import Item, find_files, pictures_among, recognize
+from pdseg_quant.data.lists import SPLITS
+from pdseg_quant.data.sampler import random_stream
+from pdseg_quant.data.starter_config import segmentation_settings
+from pdseg_quant.data.survey import survey
+from pdseg_quant.errors import RunError, UserError
+
+logger = logging.getLogger(__name__)
+
+_VAL_SHARE = 0.2
+_OUTPUTS = ("config.yaml", "labels.txt", *(f"{split}.txt" for split in SPLITS))
+
+
+class _ConfigDumper(yaml.SafeDumper):
+    """A key to a line, but lists and the label map on one."""
+
+    def represent_sequence(
+        self, tag: str, sequence: Any, flow_style: bool | None = None
+    ) -> yaml.SequenceNode:
+        return super().represent_sequence(tag, sequence, flow_style=True)
+
+    def represent_mapping(self, tag: str, mapping: Any, flow_style: bool | None = None) -> yaml.MappingNode:
+        return super().represent_mapping(tag, mapping, flow_style=not any(str(k).isupper() for k in mapping))
+
+
+def write_starter(folder: Path, out: Path, seed: int = 0) -> str:
+    """Write config.yaml, labels.txt and the lists in `out`, and return the task that the data is for."""
+    folder, out = folder.resolve(), out.resolve()
+    if not folder.is_dir():
+        raise UserError(f"{folder} is not a folder. Name the folder that holds the images and their labels.")
+    if not 0 <= seed < 2**31:
+        raise UserError(f"--seed must be from 0 to {2**31 - 1}, not {seed}.")
+    if taken := [name for name in _OUTPUTS if os.path.lexists(out / name)]:
+        raise UserError(
+            f"{out} already has {', '.join(taken)}. Nothing is overwritten: choose another --out."
+        )
+    files = find_files(folder)
+    layout = recognize(folder, files)
+    logger.info("Found %s in %s: %d labelled images.", layout.name, folder, len(layout.items))
+    _mention_unlabelled(layout.items, files)
+
+    settings: dict[str, Any] = {"RECIPE": folder.name, "SEED": seed}
+    if names := sorted({item.label for item in layout.items if isinstance(item.label, str)}):
+        splits = _split(layout.items, seed)
+        settings |= {"TASK": "classification", "DATASET": {"NUM_CLASSES": len(names), "CLASS_NAMES": names}}
+    else:
+        found = survey(layout.items, folder, files)
+        splits, names = _split(found.items, seed), found.class_names
+        settings |= {"TASK": "segmentation", **segmentation_settings(found, len(splits["train"]))}
+    lists = {f"{split.upper()}_FILE_LIST": str(out / f"{split}.txt") for split in splits}
+    settings["DATASET"] = {"DATA_DIR": str(folder), **lists, **settings["DATASET"]}
+
+    numbers = {name: str(index) for index, name in enumerate(names)}
+    texts = {f"{split}.txt": _list_text(items, folder, numbers) for split, items in splits.items()}
+    texts["labels.txt"] = "".join(f"{name}\n" for name in names)
+    texts["config.yaml"] = yaml.dump(settings, Dumper=_ConfigDumper, sort_keys=False, allow_unicode=True)
+    _write_all(out, texts)
+    counts = ", ".join(f"{len(items)} {split}" for split, items in splits.items())
+    logger.info("Wrote %s in %s: %s images, %d classes.", ", ".join(texts), out, counts, len(names))
+    return settings["TASK"]
+
+
+def _mention_unlabelled(items: list[Item], files: list[Path]) -> None:
+    used = {path for item in items for path in (item.image, item.label)}
+    folders, stems = {item.image.parent for item in items}, {item.image.with_suffix("") for item in items}
+    pictures = (path for path in pictures_among(files) if path.parent in folders and path not in used)
+    if unused := [path for path in pictures if path.with_suffix("") not in stems]:
+        logger.warning(
+            "Left out %d images that have no label or no split, such as %s.", len(unused), unused[0]
+        )
+
+
+def _split(items: list[Item], seed: int) -> dict[str, list[Item]]:
+    """The data set's own split. Without a val split the test split stands in, or else a seeded draw."""
+    splits: dict[str, list[Item]] = defaultdict(list)
+    for item in items:
+        splits[item.split or "train"].append(item)
+    if "train" not in splits:
+        splits = {"train": items}
+    if "val" not in splits and "test" in splits:
+        logger.info("The data has no val split, so its test split serves as one.")
+        splits["val"] = splits.pop("test")
+    if "val" not in splits:
+        logger.info("The data has no val split, so %.0f%% were drawn with seed %d.", 100 * _VAL_SHARE, seed)
+        drawn = _draw(splits["train"], seed)
+        splits["val"] = [item for item in splits["train"] if item in drawn]
+        splits["train"] = [item for item in splits["train"] if item not in drawn]
+    if not splits["val"]:
+        raise UserError("Too few usable images: at least one is needed to train on, and one to evaluate on.")
+    return {split: splits[split] for split in SPLITS if split in splits}
+
+
+def _draw(items: list[Item], seed: int) -> set[Item]:
+    """A share of the items; of each class, where an image has one."""
+    groups, rng = defaultdict(list), random_stream(seed)
+    for item in items:
+        groups[item.label if isinstance(item.label, str) else None].append(item)
+    return {
+        group[index]
+        for group in groups.values()
+        if len(group) > 1
+        for index in rng.permutation(len(group))[: max(1, round(_VAL_SHARE * len(group)))]
+    }
+
+
+def _list_text(items: list[Item], folder: Path, class_numbers: dict[str, str]) -> str:
+    def spell(field: Path | str) -> str:
+        if isinstance(field, str):
+            return class_numbers[field]
+        if not field.is_relative_to(folder):
+            return field.as_posix()
+        name = field.relative_to(folder).as_posix()
+        return name if name[0].isalnum() else f"./{name}"  # or it might read as a comment or a quote
+
+    return "".join(f"{spell(item.image)} {spell(item.label)}\n" for item in items)
+
+
+def _write_all(out: Path, texts: dict[str, str]) -> None:
+    """All files or none, so that the command can simply be run again."""
+    try:
+        contents = {out / name: text.encode() for name, text in texts.items()}
+    except UnicodeEncodeError as error:
+        near = error.object[max(error.start - 30, 0) : error.end + 10]
+        raise UserError(f"A file name is not UTF-8, near {near!a}. Rename it.") from None
+    written = []
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        for path, content in contents.items():
+            with path.open("xb") as file:
+                written.append(path)
+                file.write(content)
+    except OSError as error:
+        for path in written:
+            path.unlink()
+        kind = RunError if written else UserError
+        raise kind(f"Cannot write in {out}: {error.strerror}. Choose another --out.") from None
