@@ -11,3 +11,14 @@ class RunError(Exception):
     """The input was fine but the work could not finish: a full disk, a dead worker, a failed check."""
 
     exit_code = 1
+
+
+class Interrupted(RunError):
+    """Training was asked to stop, and saved first."""
+
+    def __init__(self, signal_number: int, step: int) -> None:
+        super().__init__(
+            f"Stopped by signal {signal_number} and saved at step {step}. "
+            "To continue, run the same command with TRAIN.RESUME_MODEL_DIR auto."
+        )
+        self.exit_code = 128 + signal_number

@@ -89,15 +89,19 @@ def _checked(settings: Mapping[Any, Any], source: str) -> dict[str, Any]:
             continue
         if name not in KEYS:
             raise UserError(f"Unknown key {name} in {source}. Did you mean {_nearest(name)}?")
-        rule = KEYS[name].rule
-        parsed = _literal(value)
-        if rule.takes_text and isinstance(value, str) and not isinstance(parsed, str):
-            parsed = value
-        try:
-            values[name] = rule.normalize(parsed)
-        except ValueError:
-            raise UserError(f"{name} in {source} must be {rule.expects}, not {value!r:.200}.") from None
+        values[name] = checked_value(name, value, source)
     return values
+
+
+def checked_value(name: str, value: Any, source: str) -> Any:
+    rule = KEYS[name].rule
+    parsed = _literal(value)
+    if rule.takes_text and isinstance(value, str) and not isinstance(parsed, str):
+        parsed = value
+    try:
+        return rule.normalize(parsed)
+    except ValueError:
+        raise UserError(f"{name} in {source} must be {rule.expects}, not {value!r:.200}.") from None
 
 
 def _literal(value: Any) -> Any:

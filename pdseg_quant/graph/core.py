@@ -9,7 +9,7 @@ conv                strides, pads (top, left, bottom, right), dilations,      we
                     groups                                                    optional bias
 conv_transpose      strides, pads, dilations, output_padding                  weight [I, O, h, w], bias
 linear                                                                        weight [I, O], bias
-batch_norm          epsilon, momentum                                         scale, offset, mean,
+batch_norm          epsilon, momentum (None: the statistics are fixed)        scale, offset, mean,
                                                                               variance
 group_norm          epsilon, groups                                           scale, offset
 relu, relu6, hard_swish, sigmoid
@@ -28,7 +28,8 @@ reshape             shape: 0 copies an axis, -1 takes the rest; the height
                     and width of `Node.like` are appended
 transpose           perm
 dropout             rate; the identity at inference
-quantize            bits, signed, inherited                                   range
+quantize            bits, signed, inherited; for training, moving_rate and    range; for training, seen
+                    adapts_first
 ==================  ========================================================  ==========================
 
 `quantize` rounds half to even onto its `Grid` and returns real values. An inherited one repeats the grid

@@ -77,7 +77,7 @@ def _softmax(
     if class_weights:
         if class_weights == "dynamic":
             counts = paddle.sum(_memberships(label, mask, classes), axis=1)
-            inverse = 1 / (mean_over_ranks(_constant(counts)) * float(mean_over_ranks.ranks) + 1)
+            inverse = 1 / (mean_over_ranks.mean(_constant(counts)) * float(mean_over_ranks.count) + 1)
             weights = inverse * float(classes) / paddle.sum(inverse)
         else:
             weights = paddle.assign(np.array(class_weights, np.float32))
@@ -130,7 +130,7 @@ def _lovasz_extension(errors: Tensor, truth: Tensor) -> Tensor:
 
 
 def _mean_over_counted(losses: Tensor, mask: Tensor, mean_over_ranks: MeanOverRanks) -> Tensor:
-    return paddle.mean(losses * mask) / _constant(mean_over_ranks(paddle.mean(mask)) + _EPSILON)
+    return paddle.mean(losses * mask) / _constant(mean_over_ranks.mean(paddle.mean(mask)) + _EPSILON)
 
 
 def _memberships(label: Tensor, mask: Tensor, classes: int) -> Tensor:

@@ -1,0 +1,5 @@
+import sys
+
+from pdseg_quant.cli import main
+
+sys.exit(main())

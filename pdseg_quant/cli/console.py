@@ -1,0 +1,26 @@
+"""Log lines on the terminal: news on stdout as it is, warnings and errors on stderr."""
+
+from __future__ import annotations
+
+import logging
+import sys
+
+
+class _Console(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        from tqdm import tqdm  # it clears a progress bar first, and draws it again after
+
+        if record.levelno < logging.WARNING:
+            stream, prefix = sys.stdout, ""
+        else:
+            stream, prefix = sys.stderr, f"{record.levelname.lower()}: "
+        tqdm.write(prefix + record.getMessage(), stream)
+        stream.flush()
+
+
+def log_to_console(errors_only: bool = False, progress: bool = True) -> None:
+    handler = _Console()
+    handler.addFilter(lambda record: progress or not getattr(record, "progress", False))
+    logger = logging.getLogger("pdseg_quant")
+    logger.handlers, logger.propagate = [handler], False
+    logger.setLevel(logging.ERROR if errors_only else logging.INFO)

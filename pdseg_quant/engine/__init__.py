@@ -1,0 +1,1 @@
+"""The Executor loop, its hooks, evaluation and checkpoints."""

@@ -1,0 +1,164 @@
+"""A checkpoint: two safetensors files and a manifest that describes them. docs/formats.md has the layout."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import safetensors.numpy
+
+from pdseg_quant.config import Config, load_config
+from pdseg_quant.config.loading import flatten
+from pdseg_quant.errors import UserError
+from pdseg_quant.folders import replacing
+from pdseg_quant.graph.core import Graph, Weights
+from pdseg_quant.programs.optimizer import Policy
+
+FORMAT_VERSION = 1
+MANIFEST, MODEL, OPTIMIZER = "manifest.json", "model.safetensors", "optimizer.safetensors"
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The float checkpoint that QAT began with."""
+
+    path: str
+    sha256: str
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    cfg: Config
+    graph: Graph
+    policies: Mapping[str, Policy]
+    run_id: str = ""
+    step: int = 0  # optimizer steps done, which is also the position in the data
+    samples: int = 0  # in the training list
+    optimizer: Weights = field(default_factory=dict)
+    hooks: Mapping[str, Any] = field(default_factory=dict)
+    origin: Origin | None = None
+
+    @property
+    def started_from(self) -> Path | None:
+        """The float checkpoint that QAT began with, if it is still there and unchanged."""
+        if self.origin and is_checkpoint(self.origin.path) and origin_of(self.origin.path) == self.origin:
+            return Path(self.origin.path)
+        return None
+
+
+def is_checkpoint(folder: str | os.PathLike[str]) -> bool:
+    return any(Path(folder, name).is_file() for name in (MANIFEST, MODEL))
+
+
+def origin_of(folder: str | os.PathLike[str]) -> Origin:
+    return Origin(str(Path(folder).resolve()), read_manifest(Path(folder))["sha256"][MODEL])
+
+
+def save_checkpoint(checkpoint: Checkpoint, folder: Path) -> None:
+    files = to_files(checkpoint)
+    with replacing(folder) as draft:
+        for name, content in files.items():
+            (draft / name).write_bytes(content)
+
+
+def load_checkpoint(folder: str | os.PathLike[str], with_optimizer: bool = False) -> Checkpoint:
+    folder = Path(folder)
+    names = [MANIFEST, MODEL, *([OPTIMIZER] if with_optimizer else [])]
+    return from_files({name: _read(folder, name) for name in names}, folder)
+
+
+def read_manifest(folder: Path) -> dict[str, Any]:
+    return _parse_manifest(_read(folder, MANIFEST), folder)
+
+
+def to_files(checkpoint: Checkpoint) -> dict[str, bytes]:
+    files = {
+        MODEL: safetensors.numpy.save(checkpoint.graph.weights),
+        OPTIMIZER: safetensors.numpy.save(checkpoint.optimizer),
+    }
+    manifest = {
+        "format_version": FORMAT_VERSION,
+        "run_id": checkpoint.run_id,
+        "step": checkpoint.step,
+        "samples": checkpoint.samples,
+        "hooks": checkpoint.hooks,
+        "origin": checkpoint.origin and vars(checkpoint.origin),
+        "sha256": {name: _digest(content) for name, content in files.items()},
+        "config": flatten(checkpoint.cfg),
+        "graph": checkpoint.graph.to_json(),
+        "policies": checkpoint.policies,
+    }
+    manifest["manifest_sha256"] = _manifest_digest(manifest)
+    return {MANIFEST: json.dumps(manifest, indent=1).encode(), **files}
+
+
+def from_files(files: Mapping[str, bytes], folder: Path) -> Checkpoint:
+    manifest = _parse_manifest(files[MANIFEST], folder)
+    tensors = {name: _parse_tensors(files[name], folder, name) for name in files if name != MANIFEST}
+    graph = Graph.from_json(manifest["graph"], tensors[MODEL])
+    for node in graph.nodes:
+        for key in set(node.params.values()) - graph.weights.keys():
+            kind = "scale" if node.op == "quantize" else "tensor"
+            raise _damaged(folder, f"the {kind} '{key}' is missing from {MODEL}")
+    for name in tensors:
+        if _digest(files[name]) != manifest["sha256"][name]:
+            raise _damaged(folder, f"{name} was altered after it was saved")
+    return Checkpoint(
+        cfg=load_config(None, manifest["config"]),
+        graph=graph,
+        policies={key: Policy(*policy) for key, policy in manifest["policies"].items()},
+        optimizer=tensors.get(OPTIMIZER, {}),
+        origin=manifest["origin"] and Origin(**manifest["origin"]),
+        **{name: manifest[name] for name in ("run_id", "step", "samples", "hooks")},
+    )
+
+
+def _read(folder: Path, name: str) -> bytes:
+    if not is_checkpoint(folder):
+        inside = sorted(path.parent.name for path in folder.glob(f"[!.]*/{MANIFEST}"))
+        hint = f"Name one of those inside it: {', '.join(inside)}" if inside else "Name a folder such as best_model"
+        raise UserError(f"{folder} {'is not a checkpoint' if folder.exists() else 'does not exist'}. {hint}.")
+    try:
+        return (folder / name).read_bytes()
+    except OSError as error:
+        raise _damaged(folder, f"{name} cannot be read ({error.strerror})") from None
+
+
+def _parse_manifest(content: bytes, folder: Path) -> dict[str, Any]:
+    try:
+        manifest = json.loads(content)
+        newer = manifest["format_version"] > FORMAT_VERSION
+    except (ValueError, KeyError, TypeError):
+        raise _damaged(folder, f"{MANIFEST} is truncated or is not a manifest") from None
+    if newer:
+        raise UserError(
+            f"{folder} has checkpoint format {manifest['format_version']}, and this release reads up to "
+            f"{FORMAT_VERSION}. Upgrade pdseg-quant."
+        )
+    if manifest.pop("manifest_sha256", None) != _manifest_digest(manifest):
+        raise _damaged(folder, f"{MANIFEST} was altered after it was saved")
+    return manifest
+
+
+def _parse_tensors(content: bytes, folder: Path, name: str) -> Weights:
+    try:
+        return safetensors.numpy.load(content)
+    except safetensors.SafetensorError:
+        raise _damaged(folder, f"{name} is truncated or corrupt") from None
+
+
+def _manifest_digest(manifest: Mapping[str, Any]) -> str:
+    return _digest(json.dumps(manifest, sort_keys=True).encode())
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def _damaged(folder: Path, problem: str) -> UserError:
+    return UserError(f"The checkpoint {folder} is damaged: {problem}. Copy it again, or use an earlier one.")

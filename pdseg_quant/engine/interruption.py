@@ -1,0 +1,67 @@
+"""What ends a run from outside: a signal, or another rank that stalls."""
+
+from __future__ import annotations
+
+import logging
+import os
+import signal
+import threading
+import time
+from typing import Any
+
+from pdseg_quant.errors import RunError
+from pdseg_quant.programs.ranks import Ranks
+
+log = logging.getLogger(__name__)
+
+
+class StopRequest:
+    """Notes SIGTERM and Ctrl-C for the loop to act on between steps. Repeats change nothing."""
+
+    def __init__(self) -> None:
+        self.signal = 0
+        self._earlier: dict[int, Any] = {}
+
+    def __enter__(self) -> StopRequest:
+        if threading.current_thread() is threading.main_thread():  # no other may handle signals
+            self._earlier = {number: signal.signal(number, self._note) for number in (signal.SIGINT, signal.SIGTERM)}
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for number, handler in self._earlier.items():
+            signal.signal(number, handler or signal.SIG_DFL)
+
+    def _note(self, number: int, _frame: object) -> None:
+        self.signal = self.signal or number
+
+
+class Watchdog:
+    """Ends this process when it has made no progress for a while, as when it waits on a stalled rank.
+
+    A collective cannot be cancelled from Python, so there is no gentler way out of one.
+    """
+
+    def __init__(self, timeout: float, ranks: Ranks) -> None:
+        self._timeout, self._ranks = timeout, ranks
+        self._finished = threading.Event()
+        self.beat()
+
+    def beat(self) -> None:
+        self._deadline = time.monotonic() + self._timeout
+
+    def __enter__(self) -> None:
+        self.beat()
+        if self._ranks.count > 1:
+            threading.Thread(target=self._watch, daemon=True).start()
+
+    def __exit__(self, *_: object) -> None:
+        self._finished.set()
+
+    def _watch(self) -> None:
+        while not self._finished.wait(self._deadline - time.monotonic()):
+            if time.monotonic() >= self._deadline:
+                log.error(
+                    f"Rank {self._ranks.rank} made no progress for {self._timeout:g} s, so a rank has stalled. "
+                    "Continue with TRAIN.RESUME_MODEL_DIR auto; if one step is that slow, raise TRAIN.RANK_TIMEOUT."
+                )
+                os._exit(RunError.exit_code)

@@ -1,0 +1,149 @@
+"""Every use of a private Paddle API, so that a Paddle upgrade has one place to break."""
+
+from __future__ import annotations
+
+import logging
+import os
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+# Importing Paddle sets this to 1 if it is unset and scolds if it is more, so it is taken out of sight.
+REQUESTED_THREADS = os.environ.pop("OMP_NUM_THREADS", None)
+os.environ.setdefault("GLOG_minloglevel", "2")
+warnings.filterwarnings("ignore", "No ccache found")
+warnings.filterwarnings("ignore", "Tensor do not have .place. interface")
+warnings.filterwarnings("ignore", "When training, we now always track global mean and variance")
+
+_root_log = logging.getLogger()
+_root_setup = _root_log.level, list(_root_log.handlers)
+
+import paddle  # noqa: E402
+from paddle import _C_ops, pir  # noqa: E402
+from paddle.base import core  # noqa: E402
+
+# Paddle turns on every library's INFO lines.
+_root_log.setLevel(_root_setup[0])
+_root_log.handlers = _root_setup[1]
+
+Value = Any  # a tensor in a Program
+Operation = Any
+Program = Any
+Scope = Any
+
+_HALF_TO_EVEN = 0  # Paddle's round_type that also saturates at -2^(bits-1), as ONNX does
+
+
+@contextmanager
+def static_mode() -> Iterator[None]:
+    """Static-graph mode for a while, leaving the caller's own mode as it was."""
+    was_dynamic = paddle.in_dynamic_mode()
+    if was_dynamic:
+        paddle.enable_static()
+    try:
+        yield
+    finally:
+        if was_dynamic:
+            paddle.disable_static()
+
+
+@contextmanager
+def building(program: Program, startup: Program | None = None) -> Iterator[None]:
+    with static_mode(), paddle.static.program_guard(program, startup or paddle.static.Program()):
+        yield
+
+
+def new_program() -> Program:
+    return pir.Program()
+
+
+@contextmanager
+def inserting_before(op: Operation) -> Iterator[None]:
+    pir.set_insertion_point(op)
+    try:
+        yield
+    finally:
+        pir.reset_insertion_point_to_end()
+
+
+@contextmanager
+def inserting_after(value: Value) -> Iterator[None]:
+    pir.set_insertion_point_after(value.get_defining_op())
+    try:
+        yield
+    finally:
+        pir.reset_insertion_point_to_end()
+
+
+def variable(name: str, shape: Sequence[int], dtype: str = "float32", trainable: bool = False) -> Value:
+    """The scope's tensor `name`. It outlives a run, and every Program that names it shares it."""
+    value = paddle.static.data(name, list(shape), dtype)
+    value.persistable = True
+    value.stop_gradient = not trainable
+    return value
+
+
+def write_variable(scope: Scope, name: str, array: np.ndarray, place: Any) -> None:
+    scope.var(name).get_tensor().set(np.ascontiguousarray(array), place)
+
+
+def read_variable(scope: Scope, name: str) -> np.ndarray | None:
+    found = scope.find_var(name)
+    return np.array(found.get_tensor()) if found and found.get_tensor()._is_initialized() else None
+
+
+def run_ops_in_order(threads: int) -> None:
+    """One op at a time, so that collectives line up on all ranks and sums repeat bit for bit."""
+    paddle.set_flags({"FLAGS_enable_pir_in_executor_trace_run": True})
+    core.set_num_threads(threads)
+
+
+def round_to_grid(x: Value, peak: Value, signed_bits: int) -> Value:
+    """Round onto 2^(signed_bits-1) - 1 steps up to `peak`. The gradient passes straight through."""
+    return _C_ops.fake_quantize_dequantize_moving_average_abs_max(
+        x, peak, None, None, 0.0, signed_bits, True, _HALF_TO_EVEN
+    )[0]
+
+
+def round_channels(weight: Value, bits: int, axis: int) -> tuple[Value, Value]:
+    """Round each channel onto a grid that ends at its largest magnitude; also return those magnitudes."""
+    return _C_ops.fake_channel_wise_quantize_dequantize_abs_max(weight, bits, _HALF_TO_EVEN, axis)
+
+
+def momentum_update(weight: Value, gradient: Value, velocity: Value, rate: Value, momentum: float) -> None:
+    _C_ops.momentum_(weight, gradient, velocity, rate, None, momentum, False, "", 0.0, False, 1.0)
+
+
+def adam_update(
+    weight: Value, gradient: Value, state: Sequence[Value], rate: Value, betas: tuple[float, float]
+) -> None:
+    first, second, beta1_power, beta2_power = state
+    tensors = (weight, gradient, rate, first, second, None, beta1_power, beta2_power, None, None)
+    _C_ops.adam_(*tensors, *betas, 1e-8, False, 1000, False, False, False)
+
+
+def own_weight_decay(parameter: Value) -> float | None:
+    """The L2 factor in a parameter's ParamAttr, if it has one."""
+    return None if parameter.regularizer is None else float(parameter.regularizer._coeff)
+
+
+def defining_op(value: Value) -> Operation:
+    return value.get_defining_op()
+
+
+def join_ranks(backend: str) -> None:
+    """Join the launcher's other processes. Paddle makes the group only in dynamic mode."""
+    if paddle.distributed.is_initialized():
+        return
+    os.environ["PADDLE_DISTRI_BACKEND"] = backend
+    with paddle.base.dygraph.guard():
+        paddle.distributed.fleet.init(is_collective=True, log_level="WARNING")
+
+
+def all_reduce(value: Value, how: int) -> Value:
+    result = _C_ops.all_reduce(value, 0, how)
+    result.stop_gradient = True
+    return result

@@ -1,0 +1,90 @@
+"""Gradients gather in flat buckets; a second Program averages those over ranks and updates the weights."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from pdseg_quant import paddle_api
+from pdseg_quant.config import Config
+from pdseg_quant.graph.core import Weights
+from pdseg_quant.paddle_api import Program, Value, paddle
+from pdseg_quant.programs.ranks import Ranks
+
+LEARNING_RATE = "learning_rate"
+BUCKET_FLOATS = 2**23  # 32 MB
+
+
+class Policy(NamedTuple):
+    """How one weight trains."""
+
+    rate_factor: float = 1.0
+    decay: float | None = None  # None: SOLVER.WEIGHT_DECAY
+
+
+class Optimizer:
+    def __init__(self, weights: Weights, policies: Mapping[str, Policy], solver: Config) -> None:
+        self._policies, self._solver = policies, solver
+        self._shapes = {key: weights[key].shape for key in policies}
+        self._sizes = {key: weights[key].size for key in policies}
+        self._buckets: dict[str, list[str]] = {}
+        filled = BUCKET_FLOATS
+        for key, size in self._sizes.items():
+            if filled + size > BUCKET_FLOATS:
+                bucket, filled = self._buckets.setdefault(f"gradients/{len(self._buckets)}", []), 0
+            bucket.append(key)
+            filled += size
+
+    def initial_state(self) -> Weights:
+        """What a checkpoint keeps beside the weights."""
+        return {name: array for key in self._policies for name, array in self._state_of(key).items()}
+
+    def empty_buckets(self) -> Weights:
+        return {name: np.zeros(self._length(name), np.float32) for name in self._buckets}
+
+    def accumulate(self, gradients: Mapping[str, Value]) -> None:
+        """Append the ops that add this batch's gradients to the buckets."""
+        for name, keys in self._buckets.items():
+            bucket = paddle_api.variable(name, [self._length(name)])
+            paddle.assign(bucket + paddle.concat([gradients[key].flatten() for key in keys]), bucket)
+
+    def update_program(self, ranks: Ranks) -> Program:
+        program = paddle_api.new_program()
+        parts = ranks.count * self._solver.ACCUMULATION_STEPS
+        with paddle_api.building(program):
+            rate = paddle.static.data(LEARNING_RATE, [1])
+            for name, keys in self._buckets.items():
+                bucket = paddle_api.variable(name, [self._length(name)])
+                gradients = paddle.split(ranks.sum(bucket) / parts, [self._sizes[key] for key in keys])
+                for key, gradient in zip(keys, gradients, strict=True):
+                    self._update(key, gradient.reshape(self._shapes[key]), rate)
+                paddle.assign(paddle.zeros_like(bucket), bucket)
+        return program
+
+    def _length(self, bucket: str) -> int:
+        return sum(self._sizes[key] for key in self._buckets[bucket])
+
+    def _state_of(self, key: str) -> Weights:
+        zeros = np.zeros(self._shapes[key], np.float32)
+        if self._solver.OPTIMIZER == "sgd":
+            return {f"{key}/velocity": zeros}
+        return {
+            f"{key}/moment1": zeros,
+            f"{key}/moment2": zeros,
+            f"{key}/beta1_power": np.float32([self._solver.MOMENTUM]),
+            f"{key}/beta2_power": np.float32([self._solver.MOMENTUM2]),
+        }
+
+    def _update(self, key: str, gradient: Value, rate: Value) -> None:
+        solver, policy = self._solver, self._policies[key]
+        weight = paddle_api.variable(key, self._shapes[key])
+        state = [paddle_api.variable(name, array.shape) for name, array in self._state_of(key).items()]
+        if decay := solver.WEIGHT_DECAY if policy.decay is None else policy.decay:
+            gradient = gradient + weight * decay
+        rate = rate * policy.rate_factor
+        if solver.OPTIMIZER == "sgd":
+            paddle_api.momentum_update(weight, gradient, state[0], rate, solver.MOMENTUM)
+        else:
+            paddle_api.adam_update(weight, gradient, state, rate, (solver.MOMENTUM, solver.MOMENTUM2))

@@ -1,0 +1,40 @@
+"""The eval Program: what a trained or frozen Graph computes, at any image size."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+
+from pdseg_quant.graph.core import INPUT, Graph
+from pdseg_quant.graph.freeze import with_real_weights
+from pdseg_quant.programs.forward import ForwardBuilder
+from pdseg_quant.programs.session import Session
+from pdseg_quant.quant.network import Network
+from pdseg_quant.quant.rewrite import insert_quantizers
+
+
+class Simulator:
+    def __init__(self, graph: Graph, use_gpu: bool = False, sharing: Session | None = None) -> None:
+        """With `sharing`, run on the weights in that session, as training leaves them, not on the Graph's."""
+        self._graph = with_real_weights(graph)
+        self._session = sharing or Session(use_gpu)
+        if sharing is None:
+            self._session.write(self._graph.weights)
+        self._network = lru_cache(maxsize=8)(self._build)
+
+    def __call__(self, images: np.ndarray) -> np.ndarray:
+        """The first output for normalized NCHW images."""
+        output = self._graph.outputs[0]
+        return self.tensors(images, [output])[output]
+
+    def tensors(self, images: np.ndarray, names: Sequence[str]) -> dict[str, np.ndarray]:
+        network = self._network((images.shape[3], images.shape[2]))
+        arrays = self._session.run(network.program, {INPUT: images}, [network.values[name] for name in names])
+        return dict(zip(names, arrays, strict=True))
+
+    def _build(self, size: tuple[int, int]) -> Network:
+        network = ForwardBuilder(self._graph, size, self._session).build()
+        insert_quantizers(network, observe=False)
+        return network

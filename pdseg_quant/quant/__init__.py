@@ -1,0 +1,1 @@
+"""Where quantizers go, and the ops that simulate them in a Program."""

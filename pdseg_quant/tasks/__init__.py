@@ -1,0 +1,1 @@
+"""What differs by job: samples, inputs, loss and metric."""

@@ -1,0 +1,1 @@
+"""Whole jobs, which wire the other packages together."""

@@ -1,0 +1,58 @@
+"""Scoring a checkpoint on the validation list."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pdseg_quant.config import Config
+from pdseg_quant.engine.evaluation import evaluate_network
+from pdseg_quant.errors import UserError
+from pdseg_quant.graph.freeze import freeze
+from pdseg_quant.programs.ranks import Ranks
+from pdseg_quant.programs.simulator import Simulator
+from pdseg_quant.tasks.segmentation import Segmentation
+from pdseg_quant.workflows.loading import load_trained
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Fractions, not percentages."""
+
+    mean_iou: float
+    accuracy: float
+    kappa: float
+    class_iou: np.ndarray
+    class_precision: np.ndarray
+    class_recall: np.ndarray
+    confusion: np.ndarray  # [true class, predicted class]
+
+
+def evaluate(
+    cfg: Config,
+    *,
+    convert: bool = False,
+    expect_quantized: bool = False,
+    not_quant_pattern: Sequence[str] = (),
+    use_gpu: bool = False,
+    use_mpio: bool = False,
+) -> Scores:
+    """Score TEST.TEST_MODEL as trained or, with `convert`, frozen as it ships. Ranks share the images."""
+    ranks = Ranks(use_gpu)
+    with ranks.failing_together():
+        cfg, checkpoint = load_trained(cfg, not_quant_pattern)
+        if expect_quantized and not checkpoint.graph.quantized:
+            raise UserError(
+                f"{cfg.TEST.TEST_MODEL} is a float model. Score it with `eval`, or quantize it with `train_quant`."
+            )
+    task = Segmentation(cfg)
+    graph = task.prediction_graph(checkpoint.graph)
+    network = Simulator(freeze(graph) if convert else graph, use_gpu)
+    matrix = evaluate_network(network, task, cfg.DATALOADER, ranks, use_mpio).confusion
+    by_class = (matrix.iou, matrix.precision, matrix.recall)
+    return Scores(matrix.mean_iou, matrix.accuracy, matrix.kappa, *by_class, matrix.counts)

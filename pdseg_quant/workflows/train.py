@@ -1,0 +1,105 @@
+"""Float training and QAT, on one device or many."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from pdseg_quant.config import Config
+from pdseg_quant.config.loading import with_overrides
+from pdseg_quant.data.check import check_dataset
+from pdseg_quant.deploy.preflight import check_exportable
+from pdseg_quant.engine import checkpoint
+from pdseg_quant.engine.hooks.profiling import Profiling
+from pdseg_quant.engine.hooks.progress import Progress
+from pdseg_quant.engine.hooks.records import Records
+from pdseg_quant.engine.hooks.saving import BestModel, Snapshots
+from pdseg_quant.engine.run_folder import BEST, FINAL, RunFolder
+from pdseg_quant.engine.trainer import Hook, Trainer
+from pdseg_quant.errors import UserError
+from pdseg_quant.graph.freeze import freeze
+from pdseg_quant.programs.ranks import Ranks
+from pdseg_quant.programs.session import Session
+from pdseg_quant.tasks.segmentation import Segmentation
+from pdseg_quant.workflows.starting import starting_point
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class TrainResult:
+    final: Path
+    best_model: Path | None  # None without do_eval
+    best_score: float | None
+
+
+def train(
+    cfg: Config,
+    *,
+    quantize: bool = False,
+    do_eval: bool = False,
+    not_quant_pattern: Sequence[str] = (),
+    use_gpu: bool = False,
+    use_mpio: bool = False,
+    log_steps: int = 10,
+    debug: bool = False,
+    vdl_log_dir: str | None = None,
+    profiler_path: str | None = None,
+) -> TrainResult:
+    """Train in float, or with `quantize` do QAT. Under a launcher, every rank calls this."""
+    cfg = _for_this_run(cfg, quantize, not_quant_pattern)
+    ranks = Ranks(use_gpu)
+    _check_options(cfg, ranks, log_steps)
+    task, folder = Segmentation(cfg), RunFolder(cfg.TRAIN.MODEL_SAVE_DIR)
+    with ExitStack() as cleanup:
+        files: dict[str, bytes] = {}
+        with ranks.failing_together():
+            if ranks.leads:
+                _check_data(cfg, do_eval)
+                cleanup.enter_context(folder.locked())
+                start = starting_point(cfg, task, folder, quantize, use_gpu)
+                check_exportable(freeze(task.prediction_graph(start.graph)), cfg)
+                files = checkpoint.to_files(start)
+        # The other ranks get their state from rank 0, so they need no disk in common with it.
+        names = (checkpoint.MANIFEST, checkpoint.MODEL, checkpoint.OPTIMIZER)
+        start = checkpoint.from_files({name: ranks.broadcast(files.pop(name, b"")) for name in names}, folder.path)
+
+        records = Records(folder.path, vdl_log_dir)
+        best = BestModel(folder, records)
+        hooks: list[Hook] = [records, Progress(records, log_steps, debug)]
+        hooks += [*([Profiling(profiler_path)] if profiler_path else []), *([best] if do_eval else [])]
+        Trainer(start, task, Session(use_gpu), ranks, use_mpio).run([*hooks, Snapshots(folder)])
+    return TrainResult(folder.path / FINAL, None if best.best is None else folder.path / BEST, best.best)
+
+
+def _for_this_run(cfg: Config, quantize: bool, patterns: Sequence[str]) -> Config:
+    default_folder = Path("output", cfg.RECIPE or cfg.MODEL.MODEL_NAME, "quant" if quantize else "float")
+    changes = {"TRAIN.MODEL_SAVE_DIR": cfg.TRAIN.MODEL_SAVE_DIR or str(default_folder)}
+    if patterns and not quantize:
+        raise UserError("not_quant_pattern applies to QAT. Use train_quant, or pass quantize=True.")
+    if patterns:
+        changes["QUANT.NOT_QUANT_PATTERN"] = patterns
+    if quantize:
+        changes |= {f"SOLVER.{key}": cfg.QUANT[key] for key in ("LR", "NUM_EPOCHS") if cfg.QUANT[key] is not None}
+    return with_overrides(cfg, changes)
+
+
+def _check_options(cfg: Config, ranks: Ranks, log_steps: int) -> None:
+    if log_steps < 1:
+        raise UserError(f"--log_steps must be at least 1, not {log_steps}.")
+    parts = cfg.SOLVER.ACCUMULATION_STEPS
+    if cfg.BATCH_SIZE % (ranks.count * parts):
+        raise UserError(
+            f"BATCH_SIZE {cfg.BATCH_SIZE} is the total over all ranks, and does not divide among {ranks.count} rank(s) "
+            f"with SOLVER.ACCUMULATION_STEPS {parts}. Make it a multiple of {ranks.count * parts}."
+        )
+
+
+def _check_data(cfg: Config, do_eval: bool) -> None:
+    report = check_dataset(cfg, ["train", "val"] if do_eval else ["train"])
+    report.raise_if_failed()
+    for warning in report.warnings:
+        log.warning(warning)

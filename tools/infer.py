@@ -1,0 +1,6 @@
+import sys
+
+from pdseg_quant.cli import main
+
+if __name__ == "__main__":
+    sys.exit(main(["infer", *sys.argv[1:]]))
