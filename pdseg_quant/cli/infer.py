@@ -1,0 +1,30 @@
+"""Write a mask for each image, from an exported model."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+from pdseg_quant.cli.options import add_config_arguments
+
+# deploy.yaml holds the real sizes, so without --cfg the user need not give these required keys.
+_STAND_INS = ["TRAIN_CROP_SIZE", (1, 1), "EVAL_CROP_SIZE", (1, 1)]
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_config_arguments(parser, required=False)
+    add = parser.add_argument
+    add("--input", action="append", metavar="PATH", help="an image, folder or list; may be repeated")
+    add("--model_dir", metavar="DIR", help="the exported folder (default: FREEZE.SAVE_DIR)")
+    add("--runtime", help="onnx, openvino, paddle or mnn (default: onnx, if it was exported)")
+    add("--output_dir", type=Path, default=Path("masks"), metavar="DIR", help="default: masks")
+    add("--threads", type=int, metavar="N", help="default: all cores")
+
+
+def run(args: argparse.Namespace) -> None:
+    from pdseg_quant.config import load_config
+    from pdseg_quant.deploy.inference import infer
+
+    cfg = load_config(args.cfg, args.overrides if args.cfg else _STAND_INS + args.overrides)
+    count = infer(cfg, args.input or (), args.output_dir, args.model_dir, args.runtime, args.threads)
+    print(f"Saved {count} mask{'s' * (count != 1)} to {args.output_dir}")

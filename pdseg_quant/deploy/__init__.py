@@ -1,0 +1,1 @@
+"""From a frozen Graph to files on four runtimes: writing, verifying, predicting."""

@@ -1,0 +1,68 @@
+"""The `infer` command's work: choose the images, name their masks, write them."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from tqdm import tqdm
+
+from pdseg_quant.config import Config
+from pdseg_quant.config.keys import KEYS
+from pdseg_quant.data.lists import has_list, list_path
+from pdseg_quant.data.masks import write_mask
+from pdseg_quant.deploy.predictor import Predictor, find_images
+from pdseg_quant.errors import UserError
+
+
+def infer(
+    cfg: Config,
+    sources: Sequence[str],
+    output_dir: Path,
+    model_dir: str | None = None,
+    runtime: str | None = None,
+    threads: int | None = None,
+) -> int:
+    """Write a palette PNG for each image, and return how many."""
+    masks = _mask_paths(_images(cfg, sources), output_dir.expanduser().resolve())
+    tile_size, overlap = cfg.TEST.TILE_SIZE or None, cfg.TEST.TILE_OVERLAP
+    if not tile_size and overlap == KEYS["TEST.TILE_OVERLAP"].default:
+        overlap = None  # as exported
+    folder = model_dir or cfg.FREEZE.SAVE_DIR
+    predictor = Predictor(folder, runtime, tile_size=tile_size, tile_overlap=overlap, threads=threads)
+    for image, mask in tqdm(masks.items(), "Predicting", leave=False, disable=None):
+        write_mask(mask, predictor.predict(image))
+    return len(masks)
+
+
+def _images(cfg: Config, sources: Sequence[str]) -> list[Path]:
+    dataset = cfg.DATASET
+    lists = [list_path(dataset, split) for split in ("test", "val") if has_list(dataset, split)]
+    if not sources and not lists:
+        raise UserError("Name the images with --input: an image, a folder or a list.")
+    data_dir = None if KEYS["DATASET.DATA_DIR"].default == dataset.DATA_DIR else dataset.DATA_DIR
+    images = (
+        find_images(sources, data_dir, dataset.SEPARATOR)
+        if sources
+        else find_images(lists[:1], dataset.DATA_DIR, dataset.SEPARATOR)
+    )
+    return [Path(os.path.abspath(image)) for image in images]  # noqa: PTH100 (a link keeps its own name)
+
+
+def _mask_paths(images: list[Path], output_dir: Path) -> dict[Path, Path]:
+    """STEM.png. Images that share a stem keep their folders and suffix, so no mask replaces another."""
+    if any(image.resolve().is_relative_to(output_dir) for image in images):
+        raise UserError(
+            f"Some of the images are in {output_dir}, where masks could replace them or be taken for images. "
+            "Choose an --output_dir outside the input."
+        )
+    root = Path(os.path.commonpath([image.parent for image in images]))
+    short = {image: f"{image.stem}.png" for image in images}
+    full = {image: f"{image.relative_to(root)}.png" for image in short}
+    uses = Counter(name.casefold() for names in (short, full) for name in names.values())
+    return {
+        image: output_dir / (name if uses[name.casefold()] == 1 else full[image])
+        for image, name in short.items()
+    }

@@ -1,0 +1,138 @@
+"""deploy.yaml: what a program must know to feed the exported files."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import yaml
+
+from pdseg_quant.config import Config
+from pdseg_quant.config.loading import checked_value
+from pdseg_quant.config.yaml_file import read_settings
+from pdseg_quant.data.preprocessing import Preprocessing, Size
+from pdseg_quant.errors import UserError
+from pdseg_quant.graph.core import Graph
+from pdseg_quant.graph.shapes import infer_shapes
+
+MANIFEST = "deploy.yaml"
+REPORT = "report.json"
+FORMAT_VERSION = 1
+
+_FROM_CONFIG = (
+    *("MEAN", "STD", "EVAL_CROP_SIZE", "DATASET.IMAGE_TYPE", "DATASET.NUM_CLASSES", "DATASET.CLASS_NAMES"),
+    *("AUG.AUG_METHOD", "AUG.FIX_RESIZE_SIZE", "AUG.INF_RESIZE_VALUE", "AUG.TO_RGB"),
+    *("TEST.TILE_SIZE", "TEST.TILE_OVERLAP"),
+    *("FREEZE.FORMATS", "FREEZE.END_TO_END", "FREEZE.MODEL_FILENAME", "FREEZE.PARAMS_FILENAME"),
+)
+_OWN_FIELDS = (
+    *("num_classes", "class_names", "formats", "quantized", "end_to_end", "fixed_size"),
+    *("tile_size", "tile_overlap", "model_filename", "params_filename"),
+)
+
+
+@dataclass(frozen=True)
+class Manifest:
+    preprocessing: Preprocessing
+    num_classes: int
+    class_names: list[str]
+    formats: list[str]
+    quantized: bool
+    end_to_end: bool  # uint8 NHWC in and a label map out, not normalized NCHW in and scores out
+    fixed_size: bool  # the files take only `size`
+    tile_size: tuple[int, ...]
+    tile_overlap: float
+    model_filename: str
+    params_filename: str
+
+    @classmethod
+    def describing(cls, graph: Graph, cfg: Config) -> Manifest:
+        preprocessing = Preprocessing.from_config(cfg)
+        settings = {**cfg.DATASET, **cfg.TEST, **cfg.FREEZE, "QUANTIZED": graph.quantized}
+        settings["FIXED_SIZE"] = not _takes_other_sizes(graph, preprocessing.eval_crop_size)
+        return cls(preprocessing, **{name: settings[name.upper()] for name in _OWN_FIELDS})
+
+    @classmethod
+    def read(cls, folder: Path) -> Manifest:
+        settings = _checked(folder / MANIFEST)
+        return cls(
+            Preprocessing.from_dict(settings), **{name: settings[name.upper()] for name in _OWN_FIELDS}
+        )
+
+    def write(self, folder: Path, final_folder: Path) -> None:
+        preprocessing = self.preprocessing
+        bgr = "BGRA"[: self.channels]
+        own = {name.upper(): getattr(self, name) for name in _OWN_FIELDS}
+        settings = {
+            "FORMAT_VERSION": FORMAT_VERSION,
+            **{name: list(value) if isinstance(value, tuple) else value for name, value in own.items()},
+            **preprocessing.to_dict(),
+            "CHANNEL_ORDER": bgr[::-1] if preprocessing.to_rgb else bgr,
+            # The rest is for the legacy predictors, which also expect the size as a Python literal.
+            "EVAL_CROP_SIZE": str(self.size),
+            "CHANNELS": self.channels,
+            "MODEL_PATH": str(final_folder),
+            "USE_GPU": 1,
+            "USE_PR": 0,
+            "PRE_PROCESSOR": "SegPreProcessor",
+            "PREDICTOR_MODE": "ANALYSIS",
+            "BATCH_SIZE": 1,
+        }
+        text = yaml.safe_dump(
+            {"DEPLOY": settings}, sort_keys=False, default_flow_style=None, allow_unicode=True
+        )
+        (folder / MANIFEST).write_text(text, encoding="utf-8")
+
+    def file_input(self, images: np.ndarray) -> np.ndarray:
+        """From a uint8 NHWC batch in OpenCV's channel order."""
+        if not self.end_to_end:
+            return self.normalized(images)
+        return np.ascontiguousarray(images[..., ::-1] if self.preprocessing.to_rgb else images)
+
+    def normalized(self, images: np.ndarray) -> np.ndarray:
+        return np.stack([self.preprocessing.normalize(image) for image in images])
+
+    @property
+    def size(self) -> Size:
+        return self.preprocessing.eval_crop_size
+
+    @property
+    def channels(self) -> int:
+        return 4 if self.preprocessing.image_type == "rgba" else 3
+
+    @property
+    def input_shape(self) -> tuple[int, ...]:
+        """For one image of `size`."""
+        width, height = self.size
+        return (1, height, width, self.channels) if self.end_to_end else (1, self.channels, height, width)
+
+
+def _takes_other_sizes(graph: Graph, size: Size) -> bool:
+    try:
+        infer_shapes(graph, (2 * size[0], 2 * size[1]))
+    except UserError:
+        return False
+    return True
+
+
+def _checked(path: Path) -> dict[str, Any]:
+    if not path.is_file():
+        raise UserError(f"{path.parent} has no {MANIFEST}. Name a folder that `export_model` wrote.")
+    stored = read_settings(path).get("DEPLOY")
+    if not isinstance(stored, dict) or "FORMAT_VERSION" not in stored:
+        raise UserError(f"{path} was not written by pdseg-quant. Export the checkpoint with `export_model`.")
+    version = stored["FORMAT_VERSION"]
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise UserError(
+            f"{path} has format version {version}, and this pdseg-quant reads up to {FORMAT_VERSION}. "
+            "Upgrade pdseg-quant."
+        )
+    settings = {"QUANTIZED": stored.get("QUANTIZED") is True, "FIXED_SIZE": stored.get("FIXED_SIZE") is True}
+    for key in _FROM_CONFIG:
+        name = key.rpartition(".")[2]
+        if name not in stored:
+            raise UserError(f"{path} has no {name}. Restore it, or export again.")
+        settings[name] = checked_value(key, stored[name], str(path))
+    return settings

@@ -1,0 +1,29 @@
+"""A module for each runtime. Each is imported only when asked for."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+
+from pdseg_quant.deploy.manifest import Manifest
+from pdseg_quant.deploy.runtimes.base import Runtime
+from pdseg_quant.errors import UserError
+
+_MODULES = {  # format: our module, the library that it imports, what to install
+    "onnx": ("onnx_runtime", "onnxruntime", "onnxruntime"),
+    "openvino": ("openvino", "openvino", "'pdseg-quant[openvino]'"),
+    "mnn": ("mnn", "MNN", "'pdseg-quant[mnn]'"),
+    "paddle": ("paddle_inference", "paddle", "paddlepaddle"),
+}
+
+
+def runtimes_for(name: str, folder: Path, manifest: Manifest) -> list[Runtime]:
+    """One for each file that the format has on this machine; the fastest comes first."""
+    module, library, requirement = _MODULES[name]
+    if find_spec(library) is None:
+        raise UserError(
+            f"The format `{name}` needs {library}, which is missing. Run: pip install {requirement}"
+        )
+    runtimes: list[Runtime] = import_module(f"{__name__}.{module}").runtimes(folder, manifest)
+    return runtimes

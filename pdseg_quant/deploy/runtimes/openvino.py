@@ -1,0 +1,96 @@
+"""OpenVINO: model.xml and model.bin, in its own IR."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import numpy as np
+
+from pdseg_quant.deploy.manifest import Manifest
+from pdseg_quant.deploy.runtimes.base import Kernels, Run, Runtime
+from pdseg_quant.deploy.writers.onnx import OnnxWriter
+from pdseg_quant.graph.core import Graph
+
+with mock.patch.dict(os.environ, CI="true"):  # or else the import itself sends a usage event
+    import openvino
+
+_LAYERS = {"Convolution", "Deconvolution", "FullyConnected"}
+_INTEGERS = {"i8", "u8"}
+
+
+class OpenVinoWriter(OnnxWriter):
+    pass
+
+
+class OpenVino(Runtime):
+    title = "OpenVINO"
+    version = openvino.__version__.partition("-")[0]
+
+    @property
+    def files(self) -> list[Path]:
+        return [self.folder / "model.xml", self.folder / "model.bin"]
+
+    def write(self, graph: Graph) -> None:
+        model = _core().read_model(OpenVinoWriter(graph, self.manifest).model().SerializeToString())
+        openvino.save_model(model, self.files[0], compress_to_fp16=False)
+
+    def load(self, threads: int | None = None) -> Run:
+        model = self._read()
+
+        @functools.lru_cache(maxsize=2)
+        def request(shape: tuple[int, ...] | None) -> Any:
+            return _compile(model, shape, threads).create_infer_request()
+
+        def run(batch: np.ndarray) -> np.ndarray:
+            # Kernels compiled for one shape are faster, but compiling for every shape would not be.
+            usual = batch.shape == self.manifest.input_shape
+            return request(batch.shape if usual else None).infer(
+                batch, share_inputs=True, share_outputs=True
+            )[0]
+
+        return run
+
+    def tensors(self, batch: np.ndarray, names: Sequence[str]) -> list[np.ndarray]:
+        model = self._read()
+        model.add_outputs(list(names))
+        results = _compile(model, batch.shape)(batch)
+        return [results[name] for name in names]
+
+    def kernels(self, batch: np.ndarray) -> Kernels:
+        integer_layers, float_layers, casts = 0, [], 0
+        for step in _compile(self._read(), batch.shape).get_runtime_model().get_ordered_ops():
+            facts = {name: value.astype(str) for name, value in step.get_rt_info().items()}
+            if facts["layerType"] not in _LAYERS:
+                ports = [*step.inputs()[:1], *step.outputs()[:1]]
+                casts += len({port.get_element_type().to_string() in _INTEGERS for port in ports}) == 2
+            elif facts["runtimePrecision"] in _INTEGERS:
+                integer_layers += 1
+            else:
+                float_layers.append(step.get_friendly_name().removesuffix("/WithoutBiases"))
+        return Kernels(integer_layers, float_layers, casts)
+
+    def _read(self) -> Any:
+        return _core().read_model(self.files[0])
+
+
+def runtimes(folder: Path, manifest: Manifest) -> list[Runtime]:
+    return [OpenVino(folder, manifest)]
+
+
+@functools.cache
+def _core() -> Any:
+    return openvino.Core()
+
+
+def _compile(model: Any, shape: tuple[int, ...] | None, threads: int | None = None) -> Any:
+    if shape:
+        model = model.clone()
+        model.reshape(list(shape))
+    # Some CPUs default to 16-bit floats, which is not what was trained.
+    settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": threads or 0}
+    return _core().compile_model(model, "CPU", settings)

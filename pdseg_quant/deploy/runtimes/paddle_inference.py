@@ -1,0 +1,100 @@
+"""Paddle Inference: a program for any device and, when quantized, a second for x86 on the same weights."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pdseg_quant.data.parallel import usable_cores
+from pdseg_quant.deploy.manifest import Manifest
+from pdseg_quant.deploy.runtimes.base import Kernels, Run, Runtime
+from pdseg_quant.deploy.writers.paddle import PaddleWriter
+from pdseg_quant.deploy.writers.paddle_builder import add_op, parse_program
+from pdseg_quant.deploy.writers.paddle_onednn import OneDnnWriter
+from pdseg_quant.graph.core import INPUT, Graph
+from pdseg_quant.paddle_api import paddle
+
+_FLOAT_LAYERS = {"conv2d", "depthwise_conv2d", "conv2d_transpose", "matmul_v2"}
+_CASTS = {"quantize", "dequantize", "quantize_linear", "dequantize_linear"}
+_CACHED_SIZES = 4  # oneDNN otherwise keeps buffers for every image size that it has seen
+
+
+class PaddleInference(Runtime):
+    title = "Paddle Inference"
+    version = paddle.__version__
+    writer = PaddleWriter
+    suffix = ""
+    gives_probabilities = True
+
+    @property
+    def files(self) -> list[Path]:
+        return [
+            self.folder / (self.manifest.model_filename + self.suffix),
+            self.folder / self.manifest.params_filename,
+        ]
+
+    def write(self, graph: Graph) -> None:
+        built = self.writer(graph, self.manifest).program()
+        self.files[0].write_bytes(built.program.SerializeToString())
+        self.files[1].write_bytes(built.parameter_bytes())
+
+    def load(self, threads: int | None = None) -> Run:
+        predictor = self._predictor(self.files[0].read_bytes(), threads)
+        return lambda batch: _run(predictor, batch)[0]
+
+    def tensors(self, batch: np.ndarray, names: Sequence[str]) -> list[np.ndarray]:
+        program = parse_program(self.files[0].read_bytes())
+        block = program.blocks[0]
+        computed = {name for op in block.ops for slot in op.outputs for name in slot.arguments}
+        for column, name in enumerate(names, 1):
+            add_op(
+                block,
+                "fetch",
+                {"X": name if name in computed else f"{name}:integers"},
+                {"Out": "fetch"},
+                col=column,
+            )
+        return _run(self._predictor(program.SerializeToString()), batch)[1:]
+
+    def kernels(self, batch: np.ndarray) -> Kernels:
+        ops = parse_program(self.files[0].read_bytes()).blocks[0].ops  # the program itself names its kernels
+        floating = [
+            op.outputs[0].arguments[0].removesuffix(":sums") for op in ops if op.type in _FLOAT_LAYERS
+        ]
+        casts = [
+            op for op in ops if op.type in _CASTS and not op.outputs[0].arguments[0].endswith(":weight:real")
+        ]
+        return Kernels(sum(op.type == "fused_conv2d" for op in ops), floating, len(casts))
+
+    def _predictor(self, program: bytes, threads: int | None = None) -> Any:
+        parameters = self.files[1].read_bytes()
+        config = paddle.inference.Config()
+        config.set_model_buffer(program, len(program), parameters, len(parameters))
+        config.disable_glog_info()
+        config.set_cpu_math_library_num_threads(threads or usable_cores())
+        if config.onednn_enabled():
+            config.enable_onednn()
+            config.set_onednn_cache_capacity(_CACHED_SIZES)
+        return paddle.inference.create_predictor(config)
+
+
+class PaddleOneDnn(PaddleInference):
+    title = "Paddle Inference, oneDNN"
+    writer = OneDnnWriter
+    suffix = ".onednn"
+
+
+def runtimes(folder: Path, manifest: Manifest) -> list[Runtime]:
+    portable = PaddleInference(folder, manifest)
+    if manifest.quantized and paddle.inference.Config().onednn_enabled():
+        return [PaddleOneDnn(folder, manifest), portable]
+    return [portable]
+
+
+def _run(predictor: Any, batch: np.ndarray) -> list[np.ndarray]:
+    predictor.get_input_handle(INPUT).copy_from_cpu(batch)
+    predictor.run()
+    return [predictor.get_output_handle(name).copy_to_cpu() for name in predictor.get_output_names()]

@@ -1,0 +1,74 @@
+"""What every writer asks of a Graph."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from pdseg_quant.deploy.manifest import Manifest
+from pdseg_quant.errors import UserError
+from pdseg_quant.graph.core import OUTPUT_CHANNEL_AXIS, Graph, Grid, Node
+from pdseg_quant.graph.shapes import infer_shapes
+
+SCORES = "predicted_scores"
+LABELS = "predicted_labels"
+_CEILINGS = {"relu": np.inf, "relu6": 6.0}
+
+
+class Writer:
+    """A subclass has a method `write_OP(node, *inputs) -> name` for each op that it supports.
+
+    A node's result carries the node's name, which is how verification finds it in the file.
+    """
+
+    def __init__(self, graph: Graph, manifest: Manifest) -> None:
+        self.graph, self.manifest = graph, manifest
+        self.nodes, self.readers = graph.by_name(), graph.readers()
+        self.shapes = infer_shapes(graph, manifest.size)  # for ranks and channels; other sides may vary
+        self.values: dict[str, str] = {}  # by node, the file's name for its real values
+        self.integers: dict[str, str] = {}  # by quantizer, where the file also has its integers
+
+    def write_node(self, node: Node) -> None:
+        write = getattr(self, f"write_{node.op}", None)
+        if write is None:
+            raise UserError(f"The layer '{node.name}' is a {node.op}, which cannot be exported. Replace it.")
+        self.values[node.name] = write(node, *(self.values[name] for name in node.inputs))
+
+    def grid_of(self, name: str) -> Grid | None:
+        node = self.nodes.get(name)
+        return self.graph.grid(node) if node and node.op == "quantize" else None
+
+    def only_reader(self, name: str) -> Node | None:
+        readers = self.readers[name]
+        return readers[0] if len(readers) == 1 and name not in self.graph.outputs else None
+
+    def quantizer_after(self, name: str) -> Node | None:
+        """The quantizer that alone reads the tensor, perhaps through a ReLU that its grid makes needless."""
+        reader = self.only_reader(name)
+        if reader and self.is_implied(reader):
+            reader = self.only_reader(reader.name)
+        return reader if reader and reader.op == "quantize" else None
+
+    def measurable(self, name: str) -> str:
+        """Where to read a tensor's shape, so that the extra reader keeps no kernels from fusing."""
+        quantizer = self.quantizer_after(name)
+        if quantizer and quantizer.name in self.values:
+            name = quantizer.name
+        return self.integers.get(name, self.values[name])
+
+    def is_implied(self, node: Node) -> bool:
+        """Whether this is a ReLU or ReLU6 that clips no more than the quantizer after it."""
+        reader = self.only_reader(node.name)
+        grid = self.grid_of(reader.name) if reader and node.op in _CEILINGS else None
+        return grid is not None and grid.low == 0 and (grid.high - 0.5) * grid.scale < _CEILINGS[node.op]
+
+    def real_weight(self, node: Node) -> np.ndarray:
+        weight = self.graph.param(node, "weight")
+        if "weight_scale" not in node.params:
+            return weight
+        others = [axis for axis in range(weight.ndim) if axis != OUTPUT_CHANNEL_AXIS[node.op]]
+        return weight * np.expand_dims(self.graph.param(node, "weight_scale"), others)
+
+    def normalization(self) -> tuple[np.ndarray, np.ndarray]:
+        """The factor and the offset, by channel, that take pixels to the network's input."""
+        mean, std = np.array([self.manifest.preprocessing.mean, self.manifest.preprocessing.std])
+        return (1 / (255 * std)).astype(np.float32), (-mean / std).astype(np.float32)

@@ -1,0 +1,206 @@
+"""A frozen Graph in standard ONNX operators, with quantizers as QuantizeLinear and DequantizeLinear."""
+
+from __future__ import annotations
+
+import numpy as np
+from onnx import ModelProto, TensorProto, helper
+
+from pdseg_quant.deploy.manifest import Manifest
+from pdseg_quant.deploy.writers import onnx_resampling
+from pdseg_quant.deploy.writers.base import LABELS, SCORES, Writer
+from pdseg_quant.deploy.writers.onnx_builder import OnnxBuilder, ints
+from pdseg_quant.graph.core import INPUT, OUTPUT_CHANNEL_AXIS, Graph, Grid, Node
+
+f32 = np.float32
+
+
+class OnnxWriter(Writer):
+    def __init__(self, graph: Graph, manifest: Manifest) -> None:
+        super().__init__(graph, manifest)
+        self.builder = OnnxBuilder()
+        self.op = self.builder.op
+
+    def model(self) -> ModelProto:
+        manifest, channels = self.manifest, self.graph.channels
+        height, width = manifest.size[::-1] if manifest.fixed_size else ("height", "width")
+        if manifest.end_to_end:
+            image = helper.make_tensor_value_info(
+                INPUT, TensorProto.UINT8, ["batch", height, width, channels]
+            )
+        else:
+            image = helper.make_tensor_value_info(
+                INPUT, TensorProto.FLOAT, ["batch", channels, height, width]
+            )
+        self.builder.layer = INPUT
+        self.values[INPUT] = self._normalized() if manifest.end_to_end else INPUT
+        for node in self.graph.nodes:
+            self.builder.layer = node.name
+            self.write_node(node)
+        scores, shape = self.values[self.graph.outputs[0]], self.shapes[self.graph.outputs[0]]
+        sides = [f"output_axis{axis}" for axis in range(2, len(shape))]
+        if manifest.end_to_end:
+            self.op("Cast", self.op("ArgMax", scores, axis=1, keepdims=0), to=TensorProto.UINT8, out=LABELS)
+            result = helper.make_tensor_value_info(LABELS, TensorProto.UINT8, ["batch", *sides])
+        else:
+            self.op("Identity", scores, out=SCORES)
+            result = helper.make_tensor_value_info(SCORES, TensorProto.FLOAT, ["batch", shape[1], *sides])
+        return self.builder.model(image, result)
+
+    def _normalized(self) -> str:
+        factor, offset = self.normalization()
+        pixels = self.op("Transpose", self.op("Cast", INPUT, to=TensorProto.FLOAT), perm=(0, 3, 1, 2))
+        return self.op("Add", self.op("Mul", pixels, factor[:, None, None]), offset[:, None, None])
+
+    def sides(self, name: str, start: int, end: int) -> str:
+        return self.builder.sides(self.measurable(name), start, end)
+
+    # Quantizers and layers
+
+    def write_quantize(self, node: Node, x: str) -> str:
+        grid = self.graph.grid(node)
+        if node.attrs["bits"] < 8:
+            x = self.op("Clip", x, f32(grid.low * grid.scale), f32(grid.high * grid.scale))
+        return self.op(
+            "DequantizeLinear",
+            self.op("QuantizeLinear", x, *self.coding(grid)),
+            *self.coding(grid),
+            out=node.name,
+        )
+
+    def coding(self, grid: Grid) -> tuple[np.generic, np.generic]:
+        """The scale, and the zero point whose type is the tensor's."""
+        return f32(grid.scale), np.int8(0) if grid.low else np.uint8(0)
+
+    def parameters(self, node: Node, weight: np.ndarray) -> list[str]:
+        """The layer's weight and, if it has one, its bias."""
+        stored = [self.builder.constant("weight", weight)]
+        bias = self.graph.param(node, "bias") if "bias" in node.params else None
+        grid = self.grid_of(node.inputs[0])
+        if "weight_scale" in node.params:
+            scale = self.graph.param(node, "weight_scale")
+            zeros, axis = np.zeros(scale.shape, np.int8), OUTPUT_CHANNEL_AXIS[node.op]
+            scale_name = self.builder.constant("weight_scale", scale)
+            stored = [self.op("DequantizeLinear", stored[0], scale_name, zeros, axis=axis)]
+            if grid and bias is not None:
+                step = f32(grid.scale) * scale
+                steps = np.rint(bias / step.astype(np.float64)).clip(-(2**31), 2**31 - 1).astype(np.int32)
+                return [
+                    *stored,
+                    self.op("DequantizeLinear", self.builder.constant("bias", steps), step, axis=0),
+                ]
+        return stored if bias is None else [*stored, self.builder.constant("bias", bias)]
+
+    def write_conv(self, node: Node, x: str) -> str:
+        return self.convolve(node, x, self.graph.param(node, "weight"))
+
+    def convolve(self, node: Node, x: str, weight: np.ndarray) -> str:
+        attrs = {name: node.attrs[name] for name in ("strides", "pads", "dilations")}
+        attrs |= {"group": node.attrs["groups"], "kernel_shape": weight.shape[2:]}
+        return self.op("Conv", x, *self.parameters(node, weight), out=node.name, **attrs)
+
+    def write_conv_transpose(self, node: Node, x: str) -> str:
+        weight = self.graph.param(node, "weight")
+        attrs = {name: node.attrs[name] for name in ("strides", "pads", "dilations", "output_padding")}
+        parameters = self.parameters(node, weight)
+        return self.op("ConvTranspose", x, *parameters, kernel_shape=weight.shape[2:], out=node.name, **attrs)
+
+    def write_linear(self, node: Node, x: str) -> str:
+        weight, *bias = self.parameters(node, self.graph.param(node, "weight"))
+        if not bias:
+            return self.op("MatMul", x, weight, out=node.name)
+        if len(self.shapes[node.name]) == 2:
+            return self.op("Gemm", x, weight, *bias, out=node.name)
+        return self.op("Add", self.op("MatMul", x, weight), *bias, out=node.name)
+
+    def write_batch_norm(self, node: Node, x: str) -> str:
+        vectors = (self.graph.param(node, role) for role in ("scale", "offset", "mean", "variance"))
+        return self.op("BatchNormalization", x, *vectors, epsilon=float(node.attrs["epsilon"]), out=node.name)
+
+    def write_group_norm(self, node: Node, x: str) -> str:
+        groups, rank = node.attrs["groups"], len(self.shapes[node.name])
+        grouped = self.op("Reshape", x, ints(0, groups, -1))
+        unit = np.ones(groups, f32), np.zeros(groups, f32)
+        normal = self.op("InstanceNormalization", grouped, *unit, epsilon=float(node.attrs["epsilon"]))
+        normal = self.op("Reshape", normal, self.sides(node.inputs[0], 0, rank))
+        scale, offset = (
+            self.graph.param(node, r).reshape(-1, *[1] * (rank - 2)) for r in ("scale", "offset")
+        )
+        return self.op("Add", self.op("Mul", normal, scale), offset, out=node.name)
+
+    # Activations and arithmetic
+
+    def write_relu(self, node: Node, x: str) -> str:
+        return self.op("Relu", x, out=node.name)
+
+    def write_relu6(self, node: Node, x: str) -> str:
+        return self.op("Clip", x, f32(0), f32(6), out=node.name)
+
+    def write_hard_swish(self, node: Node, x: str) -> str:
+        return self.op("HardSwish", x, out=node.name)
+
+    def write_sigmoid(self, node: Node, x: str) -> str:
+        return self.op("Sigmoid", x, out=node.name)
+
+    def write_hard_sigmoid(self, node: Node, x: str) -> str:
+        slope, offset = float(node.attrs["slope"]), float(node.attrs["offset"])
+        return self.op("HardSigmoid", x, alpha=slope, beta=offset, out=node.name)
+
+    def write_softmax(self, node: Node, x: str) -> str:
+        return self.op("Softmax", x, axis=node.attrs["axis"], out=node.name)
+
+    def write_scale(self, node: Node, x: str) -> str:
+        return self.op(
+            "Add", self.op("Mul", x, f32(node.attrs["scale"])), f32(node.attrs["bias"]), out=node.name
+        )
+
+    def write_add(self, node: Node, x: str, y: str) -> str:
+        return self.op("Add", x, y, out=node.name)
+
+    def write_mul(self, node: Node, x: str, y: str) -> str:
+        return self.op("Mul", x, y, out=node.name)
+
+    def write_matmul(self, node: Node, x: str, y: str) -> str:
+        return self.op("MatMul", x, y, out=node.name)
+
+    # Shapes
+
+    def write_concat(self, node: Node, *parts: str) -> str:
+        return self.op("Concat", *parts, axis=node.attrs["axis"], out=node.name)
+
+    def write_max_pool(self, node: Node, x: str) -> str:
+        return self._pool("MaxPool", node, x)
+
+    def write_avg_pool(self, node: Node, x: str) -> str:
+        return self._pool("AveragePool", node, x, count_include_pad=int(not node.attrs["exclusive"]))
+
+    def _pool(self, kind: str, node: Node, x: str, **more: int) -> str:
+        attrs = node.attrs
+        window = {"kernel_shape": attrs["kernel"], "strides": attrs["strides"], "pads": attrs["pads"]}
+        return self.op(kind, x, ceil_mode=int(attrs["ceil_mode"]), out=node.name, **window, **more)
+
+    def write_adaptive_avg_pool(self, node: Node, x: str) -> str:
+        if node.attrs["bins"] == (1, 1):
+            return self.op("GlobalAveragePool", x, out=node.name)
+        height, width = (self.sides(node.inputs[0], axis, axis + 1) for axis in (2, 3))
+        return onnx_resampling.adaptive_average(self.builder, node, x, height, width)
+
+    def write_resize(self, node: Node, x: str) -> str:
+        sizes = self.builder.join(self.sides(node.inputs[0], 0, 2), self.resized_sides(node))
+        return onnx_resampling.resize(self.builder, node, x, sizes, out=node.name)
+
+    def resized_sides(self, node: Node) -> str:
+        if node.like:
+            return self.sides(node.like, 2, 4)
+        if "size" in node.attrs:
+            return self.builder.constant("size", ints(*node.attrs["size"]))
+        sides = self.op("Cast", self.sides(node.inputs[0], 2, 4), to=TensorProto.FLOAT)
+        scaled = self.op("Floor", self.op("Mul", sides, np.array(node.attrs["factor"], f32)))
+        return self.op("Cast", scaled, to=TensorProto.INT64)
+
+    def write_reshape(self, node: Node, x: str) -> str:
+        shape = node.attrs["shape"]
+        target = self.builder.join(shape, self.sides(node.like, 2, 4)) if node.like else ints(*shape)
+        return self.op("Reshape", x, target, out=node.name)
+
+    def write_transpose(self, node: Node, x: str) -> str:
+        return self.op("Transpose", x, perm=node.attrs["perm"], out=node.name)

@@ -1,0 +1,85 @@
+"""The same Paddle program on oneDNN's integer kernels.
+
+Paddle's own route there, `enable_onednn_int8`, derives new weight scales and guesses which tensors are
+unsigned, so it runs another model than the trained one. Here the file names each kernel and its scales.
+"""
+
+from __future__ import annotations
+
+from pdseg_quant.deploy.writers.paddle import PaddleWriter, geometry, window
+from pdseg_quant.graph.core import Node
+
+_INT8 = {"use_onednn": True, "onednn_data_type": "int8"}
+
+
+class OneDnnWriter(PaddleWriter):
+    """Declares the same parameters as its parent, so that both programs read one weights file."""
+
+    def write_quantize(self, node: Node, x: str) -> str:
+        grid = self.graph.grid(node)
+        self.activation_coding(node)
+        if node.name not in self.integers:
+            if node.attrs["bits"] < 8:
+                x = self.op(
+                    node,
+                    "clip",
+                    {"X": x},
+                    step="clipped",
+                    min=grid.low * grid.scale,
+                    max=grid.high * grid.scale,
+                )
+            attrs = {"Scale": 1 / grid.scale, "is_negative_input": grid.low < 0}
+            self.builder.op("quantize", {"Input": x}, {"Output": self._integers_of(node)}, **attrs)
+        return self.op(
+            node, "dequantize", {"Input": self.integers[node.name]}, "Output", Scale=1 / grid.scale
+        )
+
+    def write_conv(self, node: Node, x: str) -> str:
+        source = self.grid_of(node.inputs[0])
+        if source is None or "weight_scale" not in node.params:
+            return super().write_conv(node, x)
+        inputs = {"Input": self.integers[node.inputs[0]], "Filter": self.weight(node)}
+        if "bias" in node.params:
+            inputs["Bias"] = self.stored(node, "bias")
+        scales = (1 / self.graph.param(node, "weight_scale")).tolist()
+        attrs = geometry(node) | _INT8 | {"Scale_in": 1 / source.scale, "Scale_weights": scales}
+        quantizer = self.quantizer_after(node.name)
+        if quantizer is None or quantizer.attrs["bits"] < 8:
+            # Paddle would fuse a sum into this kernel, and then refuse to run it. A copy keeps them apart.
+            summed = any(reader.op == "add" for reader in self.readers[node.name])
+            step = "sums" if summed else ""
+            real = self.op(node, "fused_conv2d", inputs, "Output", step, force_fp32_output=True, **attrs)
+            return self.op(node, "assign", {"X": real}) if summed else real
+        grid = self.graph.grid(quantizer)
+        attrs |= {
+            "Scale_out": 1 / grid.scale,
+            "fuse_activation": "" if grid.low else "relu",
+        }  # ReLU means uint8
+        self.builder.op("fused_conv2d", inputs, {"Output": self._integers_of(quantizer)}, **attrs)
+        return node.name  # never computed: only the quantizer reads it
+
+    def write_max_pool(self, node: Node, x: str) -> str:
+        if quantizer := self._same_grid(node):
+            inputs, outputs = {"X": self.integers[node.inputs[0]]}, {"Out": self._integers_of(quantizer)}
+            self.builder.op("pool2d", inputs, outputs, pooling_type="max", **window(node), **_INT8)
+        return super().write_max_pool(node, x)
+
+    def write_concat(self, node: Node, *parts: str) -> str:
+        if quantizer := self._same_grid(node):
+            inputs = {"X": [self.integers[name] for name in node.inputs]}
+            self.builder.op(
+                "concat", inputs, {"Out": self._integers_of(quantizer)}, axis=node.attrs["axis"], **_INT8
+            )
+        return super().write_concat(node, *parts)
+
+    def _same_grid(self, node: Node) -> Node | None:
+        """The node's quantizer, if the node can work on the integers as they are."""
+        quantizer = self.quantizer_after(node.name)
+        same = quantizer and all(self.grid_of(name) == self.graph.grid(quantizer) for name in node.inputs)
+        return quantizer if same else None
+
+    def _integers_of(self, quantizer: Node) -> str:
+        dtype = "int8" if quantizer.attrs["signed"] else "uint8"
+        name = self.builder.variable(f"{quantizer.name}:integers", self.declared(quantizer.name), dtype)
+        self.integers[quantizer.name] = name
+        return name

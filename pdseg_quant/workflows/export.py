@@ -1,0 +1,130 @@
+"""Export: write a checkpoint in each format, run every file beside the trained model, and report."""
+
+from __future__ import annotations
+
+import json
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import cv2
+import numpy as np
+from tqdm import tqdm
+
+from pdseg_quant.config import Config
+from pdseg_quant.data.lists import has_list
+from pdseg_quant.data.samples import EvalSamples, Sample
+from pdseg_quant.deploy.folder import replacing_export, write_files
+from pdseg_quant.deploy.machine import saturation_warning, this_cpu
+from pdseg_quant.deploy.manifest import REPORT, Manifest
+from pdseg_quant.deploy.report import Report, file_entry, float_layers, format_report, speed_notes
+from pdseg_quant.deploy.runtimes.base import Runtime
+from pdseg_quant.deploy.verification import Verifier
+from pdseg_quant.engine.checkpoint import Checkpoint, load_checkpoint
+from pdseg_quant.graph.core import Graph
+from pdseg_quant.graph.freeze import dequantized, freeze
+from pdseg_quant.tasks.segmentation import prediction_graph
+from pdseg_quant.workflows.loading import load_trained
+
+__all__ = ["export", "format_report"]
+
+log = logging.getLogger(__name__)
+
+_GENERATED_IMAGES = 8
+
+
+def export(cfg: Config, not_quant_pattern: Sequence[str] = ()) -> Report:
+    """Export TEST.TEST_MODEL to FREEZE.SAVE_DIR, and return what its report.json holds.
+
+    If a file is not the trained model this raises RunError, and an earlier export stays as it was.
+    """
+    cfg, checkpoint = load_trained(cfg, not_quant_pattern)
+    trained = prediction_graph(checkpoint.graph)
+    frozen = freeze(trained)
+    manifest = Manifest.describing(frozen, cfg)
+    folder = Path(cfg.FREEZE.SAVE_DIR).expanduser().resolve()
+    if warning := saturation_warning(frozen, this_cpu()):
+        log.warning(warning)
+    with replacing_export(folder) as draft, TemporaryDirectory() as scratch:
+        formats = write_files(frozen, draft, manifest)
+        float_source, twins = None, {}
+        if frozen.quantized:
+            float_source, float_graph = _float_model(checkpoint)
+            in_float = replace(manifest, quantized=False, formats=list({*manifest.formats, "onnx"}))
+            twins = {
+                name: each[0] for name, each in write_files(float_graph, Path(scratch), in_float).items()
+            }
+        report = {
+            "checkpoint": cfg.TEST.TEST_MODEL,
+            "folder": str(folder),
+            "float_layers": float_layers(frozen),
+        }
+        report |= _verified(trained, manifest, formats, twins, cfg)
+        report["float_model"]["checkpoint"] = float_source
+        report["notes"] += (
+            speed_notes(report["files"], len(report["float_layers"])) if frozen.quantized else []
+        )
+        report["saturation_warning"] = warning
+        manifest.write(draft, folder)
+        (draft / REPORT).write_text(json.dumps(report, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+    return report
+
+
+def _verified(
+    trained: Graph,
+    manifest: Manifest,
+    formats: dict[str, list[Runtime]],
+    twins: dict[str, Runtime],
+    cfg: Config,
+) -> Report:
+    shipped = [(name, runtime) for name, runtimes in formats.items() for runtime in runtimes]
+    measured = [runtime for _, runtime in shipped] + ([twins["onnx"]] if twins else [])
+    count, samples = _samples(cfg, manifest)
+    verifier = Verifier(trained, manifest, cfg.DATASET.IGNORE_INDEX)
+    tallies = verifier.measure(measured, tqdm(samples, "Verifying", count, leave=False, disable=None))
+    for (_, runtime), tally in zip(shipped, tallies, strict=False):
+        verifier.check(runtime, tally, cfg.FREEZE.MIN_AGREEMENT)
+    batch = manifest.file_input(next(_generated(manifest, 1))["image"][None])
+    one_class = "The trained model predicts one class nearly everywhere, so agreement says little."
+    return {
+        "quantized": manifest.quantized,
+        "cpu": asdict(this_cpu()),
+        "images": count,
+        "labelled": has_list(cfg.DATASET, "val"),
+        "min_agreement": cfg.FREEZE.MIN_AGREEMENT,
+        "timed_size": list(manifest.size),
+        "trained_model": {"miou": verifier.model.mean_iou},
+        "float_model": {"miou": (tallies[-1] if twins else verifier.model).mean_iou},
+        "files": [
+            {"format": name, **file_entry(runtime, tally, twins.get(name), batch)}
+            for (name, runtime), tally in zip(shipped, tallies, strict=False)
+        ],
+        "notes": [one_class] if verifier.model.one_class else [],
+    }
+
+
+def _float_model(checkpoint: Checkpoint) -> tuple[str | None, Graph]:
+    """The checkpoint that training began with, if it is still there, and the frozen float Graph."""
+    source = checkpoint.started_from
+    graph = load_checkpoint(source).graph if source else checkpoint.graph
+    return str(source) if source else None, freeze(dequantized(prediction_graph(graph)))
+
+
+def _samples(cfg: Config, manifest: Manifest) -> tuple[int, Iterator[Sample]]:
+    limit = cfg.FREEZE.VERIFY_IMAGES
+    if not has_list(cfg.DATASET, "val"):
+        count = limit or _GENERATED_IMAGES
+        return count, _generated(manifest, count)
+    listed = EvalSamples(cfg)
+    count = min(limit or len(listed), len(listed))
+    return count, (listed.load(0, index * len(listed) // count) for index in range(count))
+
+
+def _generated(manifest: Manifest, count: int) -> Iterator[Sample]:
+    """Patches of colour with some grain, which excite a network more as photographs do than noise would."""
+    rng = np.random.default_rng(0)
+    for _ in range(count):
+        patches = cv2.resize(rng.uniform(0, 255, (6, 8, manifest.channels)), manifest.size)
+        yield {"image": (patches + rng.normal(0, 12, patches.shape)).clip(0, 255).astype(np.uint8)}

@@ -1,0 +1,113 @@
+"""Every op on every runtime, against the NumPy interpreter."""
+
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from support.graphs import predict
+from support.op_graphs import NETWORKS, SIZE, Net, config, manifest_of, pyramid, residual, written
+
+from pdseg_quant.config.keys import FORMATS
+from pdseg_quant.deploy.preflight import check_exportable
+from pdseg_quant.errors import UserError
+from pdseg_quant.graph.core import INPUT
+
+
+def error_of(runtime, run, graph, batch):
+    expected = predict(graph, batch)
+    if runtime.gives_probabilities:
+        expected = np.exp(expected) / np.exp(expected).sum(1, keepdims=True)
+    found = run(batch)
+    assert found.shape == expected.shape
+    return np.sqrt(np.mean((found - expected) ** 2)) / expected.std()
+
+
+@pytest.mark.parametrize("name", FORMATS)
+@pytest.mark.parametrize("network", NETWORKS)
+@pytest.mark.parametrize(("scheme", "tolerance"), [("float", 1e-5), ("integer", 0.015), ("legacy", 0.015)])
+def test_a_file_computes_its_graph_at_any_size(tmp_path, name, network, scheme, tolerance):
+    net = Net(scheme)
+    graph = network(net)
+    other_size = net.rng.normal(size=(2, 3, 45, 38)).astype(np.float32)
+    for runtime in written(graph, name, tmp_path):
+        run = runtime.load(1)
+        for batch in (net.sample[:1], other_size):
+            assert error_of(runtime, run, graph, batch) < tolerance, runtime.title
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_four_bit_tensors_are_clipped(tmp_path, name):
+    net = Net("integer", bits=4)
+    graph = net.head(net.layer(net.layer(net.image, 8), 8, None))
+    for runtime in written(graph, name, tmp_path):
+        assert error_of(runtime, runtime.load(1), graph, 3 * net.sample[:1]) < 0.05, runtime.title
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_all_convolutions_run_as_integer_kernels(tmp_path, name):
+    net = Net("integer")
+    graph = pyramid(net)
+    kernels = written(graph, name, tmp_path)[0].kernels(net.sample[:1])
+    assert (kernels.integer_layers, kernels.float_layers) == (5, [])
+    assert kernels.casts >= 2
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_a_layer_trained_in_float_stays_in_float(tmp_path, name):
+    net = Net("integer")
+    graph = net.head(net.layer(net.layer(net.image, 8), 8, quantized=False, name="kept"))
+    kernels = written(graph, name, tmp_path)[0].kernels(net.sample[:1])
+    assert (kernels.integer_layers, len(kernels.float_layers)) == (2, 1)
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_an_end_to_end_file_maps_pixels_to_labels(tmp_path, name):
+    net = Net("integer")
+    graph = residual(net)
+    mean, std = np.array([0.4, 0.5, 0.6]), np.array([0.2, 0.25, 0.3])
+    pixels = net.rng.integers(0, 256, (2, *SIZE[::-1], 3), np.uint8)
+    expected = predict(graph, ((pixels / 255 - mean) / std).transpose(0, 3, 1, 2)).argmax(1)
+    assert len(np.unique(expected)) > 1
+    for runtime in written(
+        graph, name, tmp_path, FREEZE__END_TO_END=True, MEAN=mean.tolist(), STD=std.tolist()
+    ):
+        labels = runtime.load(1)(pixels)
+        assert (labels.dtype, labels.shape) == (np.uint8, expected.shape)
+        assert (labels == expected).mean() > 0.98, runtime.title
+
+
+@pytest.mark.parametrize("side", [16, 15, 7, 6, 4, 1])
+def test_uneven_adaptive_pooling_is_exact(tmp_path, side):
+    net = Net("float")
+    net.op("adaptive_avg_pool", INPUT, bins=(6, 3))
+    batch = net.rng.normal(size=(1, 3, side, side + 1)).astype(np.float32)
+    (runtime,) = written(net.graph(), "onnx", tmp_path)
+    np.testing.assert_allclose(runtime.load(1)(batch), predict(net.graph(), batch), atol=1e-6)
+
+
+def test_a_network_that_takes_one_size_says_so():
+    net = Net("float")
+    assert not manifest_of(residual(net)).fixed_size
+    net.linear(net.op("reshape", INPUT, shape=(0, -1)), 4)
+    assert manifest_of(net.graph()).fixed_size
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_preflight_names_an_op_that_cannot_ship(name):
+    graph = residual(Net("float"))
+    nodes = tuple(replace(node, op="gelu") if node.op == "relu6" else node for node in graph.nodes)
+    with pytest.raises(UserError, match="'relu6_4' is a gelu"):
+        check_exportable(replace(graph, nodes=nodes), config(FREEZE__FORMATS=[name]))
+
+
+def test_preflight_names_the_extra_to_install(monkeypatch):
+    monkeypatch.setitem(sys.modules, "MNN", None)
+    with pytest.raises(UserError, match=r"pip install 'pdseg-quant\[mnn\]'"):
+        check_exportable(residual(Net("float")), config(FREEZE__FORMATS=["mnn"]))
+
+
+@pytest.mark.parametrize("filename", ["../model", "model.onnx", "__params__", "model.json"])
+def test_preflight_refuses_a_file_name_that_cannot_work(filename):
+    with pytest.raises(UserError, match="MODEL_FILENAME"):
+        check_exportable(residual(Net("float")), config(FREEZE__MODEL_FILENAME=filename))
