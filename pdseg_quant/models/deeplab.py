@@ -91,9 +91,11 @@ class AtrousPyramid(nn.Layer):
             )
 
     def forward(self, features: Tensor) -> Tensor:
-        pooled = None if self.image_pool is None else resize_like(self.image_pool(features), features)
-        parts = [pooled] if self.joins_pooled else []
-        parts += [branch(features) for branch in self.branches]
+        parts = [branch(features) for branch in self.branches]
+        if self.image_pool is not None:
+            pooled = resize_like(self.image_pool(features), features)
+        if self.joins_pooled:
+            parts.insert(0, pooled)
         x = paddle.concat(parts, axis=1) if len(parts) > 1 else parts[0]
         if self.project is not None:
             x = self.project(x)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -109,10 +108,10 @@ def _read(source: str) -> dict[str, np.ndarray]:
 
 
 def _download(name: str) -> Path:
-    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"  # the library reads this as it is imported
-    from huggingface_hub import hf_hub_download
+    from huggingface_hub import constants, hf_hub_download
     from huggingface_hub.errors import EntryNotFoundError, HFValidationError
 
+    constants.HF_HUB_DISABLE_TELEMETRY = True  # its environment variable counts only before the import
     try:
         return Path(hf_hub_download(name, "model.safetensors"))
     except (OSError, EntryNotFoundError, HFValidationError) as error:

@@ -1,4 +1,4 @@
-"""Segmentation losses. Only public Paddle functions, so that they build under either IR.
+"""Segmentation losses, which build under either IR. The old one has lost paddle.sum, abs and sigmoid.
 
 Each loss takes scores [N, K, H, W], labels [N, H, W] that are all classes, and a float mask [N, H, W] that
 is 0 at ignored pixels.
@@ -6,32 +6,22 @@ is 0 at ignored pixels.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
-from typing import Protocol
 
 import numpy as np
-import paddle
-import paddle.nn.functional as F
-from paddle import Tensor
 
 from pdseg_quant.config import Config
 from pdseg_quant.errors import UserError
+from pdseg_quant.paddle_api import Value, paddle
+from pdseg_quant.tasks.task import OverRanks
+
+F = paddle.nn.functional
 
 _EPSILON = 1e-5
 
 
-class MeanOverRanks(Protocol):
-    """Averages a float32 tensor that has no gradient over all ranks."""
-
-    @property
-    def ranks(self) -> int: ...
-
-    def __call__(self, value: Tensor) -> Tensor: ...
-
-
-def segmentation_loss(
-    heads: list[Tensor], label: Tensor, cfg: Config, mean_over_ranks: MeanOverRanks
-) -> Tensor:
+def segmentation_loss(heads: list[Value], label: Value, cfg: Config, ranks: OverRanks) -> Value:
     """The weighted sum of SOLVER.LOSS over the heads.
 
     The mean of this over the ranks is the loss of their joint batch. Lovász terms are the exception: they
@@ -43,11 +33,9 @@ def segmentation_loss(
             f"MODEL.MULTI_LOSS_WEIGHT has {len(head_weights)} weight(s), but the model has {len(heads)} "
             "head(s). Give one weight for each."
         )
-    losses = {
-        "softmax_loss": partial(
-            _softmax, class_weights=cfg.SOLVER.CROSS_ENTROPY_WEIGHT, mean_over_ranks=mean_over_ranks
-        ),
-        "bce_loss": partial(_bce, mean_over_ranks=mean_over_ranks),
+    losses: dict[str, Callable[[Value, Value, Value], Value]] = {
+        "softmax_loss": partial(_softmax, class_weights=cfg.SOLVER.CROSS_ENTROPY_WEIGHT, ranks=ranks),
+        "bce_loss": partial(_bce, ranks=ranks),
         "dice_loss": _dice,
         "lovasz_hinge_loss": _lovasz_hinge,
         "lovasz_softmax_loss": _lovasz_softmax,
@@ -65,53 +53,54 @@ def segmentation_loss(
 
 
 def _softmax(
-    scores: Tensor,
-    label: Tensor,
-    mask: Tensor,
+    scores: Value,
+    label: Value,
+    mask: Value,
     class_weights: str | list[float] | None,
-    mean_over_ranks: MeanOverRanks,
-) -> Tensor:
+    ranks: OverRanks,
+) -> Value:
     classes = scores.shape[1]
     # On a CPU this fused kernel is twice as fast as anything built on log_softmax or logsumexp.
     losses = F.cross_entropy(scores, label.unsqueeze(1), reduction="none", axis=1).squeeze(1)
     if class_weights:
         if class_weights == "dynamic":
-            counts = paddle.sum(_memberships(label, mask, classes), axis=1)
-            inverse = 1 / (mean_over_ranks.mean(_constant(counts)) * float(mean_over_ranks.count) + 1)
-            weights = inverse * float(classes) / paddle.sum(inverse)
+            counts = _row_sums(_memberships(label, mask, classes))
+            inverse = 1 / (ranks.mean(_constant(counts)) * float(ranks.count) + 1)
+            weights = inverse / paddle.mean(inverse)
         else:
             weights = paddle.assign(np.array(class_weights, np.float32))
         losses *= _constant(paddle.gather(weights, label.flatten()).reshape([-1, *label.shape[1:]]))
-    return _mean_over_counted(losses, mask, mean_over_ranks)
+    return _mean_over_counted(losses, mask, ranks)
 
 
-def _bce(scores: Tensor, label: Tensor, mask: Tensor, mean_over_ranks: MeanOverRanks) -> Tensor:
+def _bce(scores: Value, label: Value, mask: Value, ranks: OverRanks) -> Value:
     losses = F.binary_cross_entropy_with_logits(scores.squeeze(1), label.astype("float32"), reduction="none")
-    return _mean_over_counted(losses, mask, mean_over_ranks)
+    return _mean_over_counted(losses, mask, ranks)
 
 
-def _dice(scores: Tensor, label: Tensor, mask: Tensor) -> Tensor:
-    predicted, truth = F.sigmoid(scores.squeeze(1)) * mask, label.astype("float32") * mask
-    overlap = paddle.sum(predicted * truth, axis=[1, 2])
-    return paddle.mean(1 - 2 * overlap / (paddle.sum(predicted + truth, axis=[1, 2]) + _EPSILON))
+def _dice(scores: Value, label: Value, mask: Value) -> Value:
+    sigmoid = F.softmax(paddle.concat([paddle.zeros_like(scores), scores], axis=1), axis=1)[:, 1]
+    predicted, truth = ((x * mask).flatten(1) for x in (sigmoid, label.astype("float32")))
+    return paddle.mean(1 - 2 * _row_sums(predicted * truth) / (_row_sums(predicted + truth) + _EPSILON))
 
 
-def _lovasz_hinge(scores: Tensor, label: Tensor, mask: Tensor) -> Tensor:
+def _lovasz_hinge(scores: Value, label: Value, mask: Value) -> Value:
     truth = label.astype("float32") * mask
     errors = F.relu(1 - scores.squeeze(1) * (2 * truth - 1)) * mask
-    return paddle.sum(_lovasz_extension(errors.reshape([1, -1]), truth.reshape([1, -1])))
+    return paddle.mean(_lovasz_extension(errors.reshape([1, -1]), truth.reshape([1, -1])))
 
 
-def _lovasz_softmax(scores: Tensor, label: Tensor, mask: Tensor) -> Tensor:
+def _lovasz_softmax(scores: Value, label: Value, mask: Value) -> Value:
     classes = scores.shape[1]
     truth = _memberships(label, mask, classes)
     predicted = F.softmax(scores, axis=1).transpose([1, 0, 2, 3]).reshape([classes, -1])
-    errors = paddle.abs(truth - predicted) * mask.reshape([1, -1])
+    errors = (truth - predicted) * _constant((2 * truth - 1) * mask.reshape([1, -1]))
     present = paddle.max(truth, axis=1)
-    return paddle.sum(_lovasz_extension(errors, truth) * present) / paddle.clip(paddle.sum(present), min=1.0)
+    share_present = paddle.clip(paddle.mean(present), min=1 / classes)
+    return paddle.mean(_lovasz_extension(errors, truth) * present) / share_present
 
 
-def _lovasz_extension(errors: Tensor, truth: Tensor) -> Tensor:
+def _lovasz_extension(errors: Value, truth: Value) -> Value:
     """For each row: its errors, largest first, each weighted by the IoU that getting it wrong would cost.
 
     Ignored pixels have no error, so they sort last and weigh nothing. The cost is in closed form because
@@ -120,26 +109,27 @@ def _lovasz_extension(errors: Tensor, truth: Tensor) -> Tensor:
     order = _constant(paddle.argsort(errors, axis=1, descending=True))
     is_member = paddle.index_sample(truth, order)
     members = is_member.astype("int64")
-    total = paddle.sum(members, axis=1, keepdim=True)
-    intersection = (total - paddle.cumsum(members, axis=1)).astype("float32")
+    missed = paddle.cumsum(members, axis=1)
+    total = missed[:, -1:]
+    intersection = (total - missed).astype("float32")
     union = (total + paddle.cumsum(1 - members, axis=1)).astype("float32")
     # Where a row has no members, its first false positive takes the IoU from 1 to 0.
     share = paddle.where(union > 1, intersection / paddle.clip(union - 1, min=1.0), paddle.ones_like(union))
     cost = (is_member + (1 - is_member) * share) / union
-    return paddle.sum(paddle.index_sample(errors, order) * _constant(cost), axis=1)
+    return _row_sums(paddle.index_sample(errors, order) * _constant(cost))
 
 
-def _mean_over_counted(losses: Tensor, mask: Tensor, mean_over_ranks: MeanOverRanks) -> Tensor:
-    return paddle.mean(losses * mask) / _constant(mean_over_ranks.mean(paddle.mean(mask)) + _EPSILON)
+def _mean_over_counted(losses: Value, mask: Value, ranks: OverRanks) -> Value:
+    return paddle.mean(losses * mask) / _constant(ranks.mean(paddle.mean(mask)) + _EPSILON)
 
 
-def _memberships(label: Tensor, mask: Tensor, classes: int) -> Tensor:
+def _memberships(label: Value, mask: Value, classes: int) -> Value:
     """[classes, pixels]: 1 where a counted pixel is of that class."""
     column = paddle.assign(np.arange(classes, dtype=np.int64).reshape(-1, 1))
     return _constant(paddle.equal(label.reshape([1, -1]), column).astype("float32") * mask.reshape([1, -1]))
 
 
-def _resize_label(label: Tensor, size: list[int]) -> Tensor:
+def _resize_label(label: Value, size: list[int]) -> Value:
     """Nearest, with corners aligned as they are in the networks' own resizing."""
     for axis, length in enumerate(size, start=1):
         if label.shape[axis] != length:
@@ -148,6 +138,10 @@ def _resize_label(label: Tensor, size: list[int]) -> Tensor:
     return label
 
 
-def _constant(value: Tensor) -> Tensor:
+def _row_sums(matrix: Value) -> Value:
+    return paddle.mean(matrix, axis=1) * _constant(paddle.shape(matrix)[1].astype("float32"))
+
+
+def _constant(value: Value) -> Value:
     value.stop_gradient = True
     return value
