@@ -33,8 +33,8 @@ def read_settings(path: Path) -> dict[Any, Any]:
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise UserError(
-            f"{path}{line}: {error.problem}. Write `KEY: value`, indent with spaces, "
-            "and put single quotes around text that has a backslash or a colon."
+            f"{path}{line}: {error.problem}. Write `KEY: value` with an ASCII colon and space, "
+            "indent with spaces, and put single quotes around text that has a backslash or a colon."
         ) from None
     except (RecursionError, ValueError) as error:
         raise UserError(f"{path} is not a usable YAML file: {error}.") from None

@@ -7,6 +7,7 @@ from collections import Counter
 from pdseg_quant.data.masks import PALETTE, as_key, is_colour, value_of
 
 _MOST_VALUES = 256
+_MOST_GUESSED_CLASSES = 200  # with more, the file is likelier a photograph than a mask
 _MOST_GAPS = 32  # class ids are nearly consecutive; grey levels chosen for the eye are far apart
 _VOC_COLOURS = {value_of(PALETTE[index].tolist()): index for index in (*range(32), 255)}
 
@@ -35,7 +36,7 @@ class Census:
         void = {ignore: ignore} if ignore in values else {}
         if self._is_blurred_black_and_white():
             return {level: int(level >= 128) for level in range(256)}
-        if len(ids) >= _MOST_VALUES:
+        if len(ids) > max(classes or 0, _MOST_GUESSED_CLASSES):
             return None
         if any(map(is_colour, values)) and _VOC_COLOURS.keys() >= set(values):
             return {value: ignore if _VOC_COLOURS[value] == 255 else _VOC_COLOURS[value] for value in values}

@@ -125,7 +125,7 @@ class _Check:
         if labelling.label_map:
             return f"DATASET.LABEL_MAP lacks values. This ignores them; or give each a class:\n    {ignoring}"
         needed = classes_in(proposal, ignore)
-        fix = "" if needed == labelling.classes else f"\n    NUM_CLASSES: {needed}"
+        fix = "" if needed <= labelling.classes else f"\n    NUM_CLASSES: {needed}"
         fix += "" if is_identity(proposal) else f"\n    LABEL_MAP: {as_setting(proposal)}"
         if not unknown:
             if proposal[ignore] == ignore:

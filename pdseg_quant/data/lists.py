@@ -17,6 +17,7 @@ SPLITS = ("train", "val", "test")
 MAX_LINE = 10_000
 _SUFFIX = "(?:" + "|".join(map(re.escape, (*PICTURE_SUFFIXES, ".json"))) + ")"
 _GAP = r"""[\s,;|"'，]"""
+_LABEL_FIRST_HEADER = re.compile(rf"(label|mask|annotation|gt)s?([ _]?(path|file|name))*{_GAP}+(image|img)")
 _PADDING = " \t\n,;|\"'\ufeff"
 
 
@@ -64,23 +65,27 @@ def scan_list(
     path: Path, data_dir: str | Path, separator: str, need_labels: bool = True
 ) -> Iterator[Entry | UserError]:
     """An entry or an error for each line. Blank lines, comments, titles and a header row give neither."""
-    folder, started = _path(data_dir), False
+    folder, started, label_first = _path(data_dir), False, False
     for number, line in enumerate(read_lines(path), 1):
         where, line = f"{path}, line {number}", line.strip(_PADDING)
         names = _names(line, folder, separator)
         is_comment = line.startswith("#") and not (names and _is_file(folder, names[0]))
-        if not line or is_comment or not (names or started):
+        if not line or is_comment:
+            continue
+        if not names and not started:
+            label_first = bool(_LABEL_FIRST_HEADER.match(line.lower()))
             continue
         started = True
         if len(names) == 1 and is_labelme(Path(names[0])):
             names *= 2
         has_label = len(names) == 2 and (bool(Path(names[1]).suffix) or _is_file(folder, names[1]))
         if has_label or (len(names) == 1 and not need_labels):
-            image, *label = (folder / name.replace("\\", "/") for name in names)
+            image, *label = (folder / name.replace("\\", "/") for name in names[:: -1 if label_first else 1])
             yield Entry(image, label[0] if label else None, where)
         else:
             yield UserError(
-                f"{where}: expected an image and its label, as in `a.jpg a.png`, not {line!r:.200}."
+                f"{where}: expected an image and its label, as in `a.jpg a.png`, and no other column. "
+                f"The line is {line!r:.200}."
             )
     if not started:
         raise UserError(
