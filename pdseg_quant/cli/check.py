@@ -24,7 +24,7 @@ def run(args: argparse.Namespace) -> None:
     named = [s for s in SPLITS if cfg.DATASET[f"{s.upper()}_FILE_LIST"] or has_list(cfg.DATASET, s)]
     report = check_dataset(cfg, named or ["train"])
 
-    for topic in Topic:
+    for topic in Topic if report.images else [Topic.LISTS]:  # with no image read, nothing else has passed
         errors, warnings = report.summary(True, (topic,)), report.summary(False, (topic,))
         print(f"{'NOT PASS' if errors else 'PASS'} {topic} check")
         for line in (*errors, *(f"Warning: {warning}" for warning in warnings)):

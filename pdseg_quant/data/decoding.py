@@ -68,7 +68,7 @@ def upright(picture: Image.Image) -> Image.Image:
 
 
 def upright_size(picture: Image.Image) -> tuple[int, int]:
-    on_its_side = exif_turn(picture) in (_TURNS[orientation] for orientation in (5, 6, 7, 8))
+    on_its_side = exif_turn(picture) in [_TURNS[orientation] for orientation in (5, 6, 7, 8)]
     return (picture.height, picture.width) if on_its_side else picture.size
 
 

@@ -71,7 +71,7 @@ class Labelling:
         if all(value == found for value, found in classes.items()):
             return values.astype(np.uint8)
         table = np.zeros(max(classes) + 1, np.uint8)
-        table[list(classes)] = list(classes.values())
+        table[list(classes)] = np.array(list(classes.values()))
         return table.take(values)
 
     def describe_unknown(self, path: Path, values: list[int]) -> str:

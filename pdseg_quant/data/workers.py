@@ -67,7 +67,9 @@ class _Worker:
             self._requests.flush()
             self._unsent = b""
             reply = pickle.load(self._replies)
-        except (OSError, EOFError, pickle.UnpicklingError):
+        except (OSError, EOFError, pickle.UnpicklingError) as error:
+            if isinstance(error, pickle.UnpicklingError):  # it may be alive, but is no longer understood
+                self._process.kill()
             status = self._process.wait()
             ending = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
             raise RunError(
