@@ -14,15 +14,19 @@ _MIN_ROUNDS = 3
 
 
 def interleaved_latencies(
-    runs: Sequence[Run], batch: np.ndarray, seconds: float, max_rounds: int
+    runs: Sequence[Run], batch: np.ndarray, seconds: float, max_rounds: int, pause: float = 0.0
 ) -> list[float]:
-    """Median milliseconds. Each turn runs twice and times the second, so that its caches are its own."""
+    """Median milliseconds. Each turn runs twice and times the second, so that its caches are its own.
+
+    A `pause` before each turn lets the previous runtime's idle threads stop spinning.
+    """
     times: list[list[float]] = [[] for _ in runs]
     deadline = time.perf_counter() + seconds
     for finished in range(max_rounds):
         if finished >= _MIN_ROUNDS and time.perf_counter() > deadline:
             break
         for run, taken in zip(runs, times, strict=True):
+            time.sleep(pause)
             run(batch)
             start = time.perf_counter()
             run(batch)

@@ -77,6 +77,17 @@ def test_an_end_to_end_file_maps_pixels_to_labels(tmp_path, name):
         assert (labels == expected).mean() > 0.98, runtime.title
 
 
+@pytest.mark.parametrize("kernel", [5, 7, 9])
+@pytest.mark.parametrize("size", [(16, 12), (15, 13)])
+def test_a_folded_stem_is_exact(tmp_path, kernel, size):
+    net = Net("integer")
+    stem = net.layer(net.image, 11, kernel=kernel, stride=2)
+    batch = net.rng.normal(size=(1, 3, *size)).astype(np.float32)
+    (runtime,) = written(net.graph(), "onnx", tmp_path)
+    step = net.graph().grid(net.nodes[stem]).scale
+    assert (np.abs(runtime.load(1)(batch) - predict(net.graph(), batch)) < step / 100).mean() > 0.995
+
+
 @pytest.mark.parametrize("side", [16, 15, 7, 6, 4, 1])
 def test_uneven_adaptive_pooling_is_exact(tmp_path, side):
     net = Net("float")

@@ -49,7 +49,10 @@ class Runtime(ABC):
 
     @abstractmethod
     def tensors(self, batch: np.ndarray, names: Sequence[str]) -> list[np.ndarray]:
-        """Inner results of the file as it lies on disk: real values, or a quantizer's integers."""
+        """Results of the named nodes, the last being the output, in the file as it lies on disk.
+
+        Each is real values, or a quantizer's integers.
+        """
 
     @abstractmethod
     def kernels(self, batch: np.ndarray) -> Kernels: ...

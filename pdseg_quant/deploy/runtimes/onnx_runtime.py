@@ -12,9 +12,8 @@ import onnx
 
 from pdseg_quant.deploy.manifest import Manifest
 from pdseg_quant.deploy.runtimes.base import Kernels, Run, Runtime
-from pdseg_quant.deploy.writers.onnx import OnnxWriter
-from pdseg_quant.deploy.writers.onnx_builder import ints
-from pdseg_quant.graph.core import INPUT, Graph, Grid, Node
+from pdseg_quant.deploy.writers.onnx_runtime import OrtWriter
+from pdseg_quant.graph.core import INPUT, Graph
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
@@ -24,52 +23,6 @@ _INTEGER_LAYERS = {"QLinearConv", "QLinearMatMul", "QGemm", "MatMulIntegerToFloa
 _FLOAT_LAYERS = {"Conv", "FusedConv", "ConvTranspose", "Gemm", "FusedGemm"}
 _CASTS = {"QuantizeLinear", "DequantizeLinear"}
 _ERRORS_ONLY = 4  # and those arrive as exceptions
-
-
-class OrtWriter(OnnxWriter):
-    def coding(self, grid: Grid) -> tuple[np.generic, np.generic]:
-        return np.float32(grid.scale), np.uint8(
-            128 if grid.low else 0
-        )  # x86 has no fast int8 by int8 kernels
-
-    def write_quantize(self, node: Node, x: str) -> str:
-        grid = self.graph.grid(node)
-        scale, zero = self.coding(grid)
-        integers = self.op("QuantizeLinear", x, scale, zero)
-        if node.attrs["bits"] < 8:  # a Clip before QuantizeLinear would leave the layer before it in float
-            integers = self.op(
-                "Clip", integers, np.uint8(zero.item() + grid.low), np.uint8(zero.item() + grid.high)
-            )
-        self.integers[node.name] = integers
-        return self.op("DequantizeLinear", integers, scale, zero, out=node.name)
-
-    def write_relu(self, node: Node, x: str) -> str:
-        return x if self.is_implied(node) else super().write_relu(node, x)
-
-    def write_relu6(self, node: Node, x: str) -> str:
-        return x if self.is_implied(node) else super().write_relu6(node, x)
-
-    def write_conv(self, node: Node, x: str) -> str:
-        weight, grid = self.graph.param(node, "weight"), self.grid_of(node.inputs[0])
-        missing = -weight.shape[1] % 4
-        if grid and "weight_scale" in node.params and node.attrs["groups"] == 1 and missing:
-            # The fast kernel takes input channels four at a time. The added ones meet zero weights.
-            padded = self.op("Pad", self.integers[node.inputs[0]], ints(0, 0, 0, 0, 0, missing, 0, 0))
-            x = self.op("DequantizeLinear", padded, *self.coding(grid))
-            weight = np.pad(weight, [(0, 0), (0, missing), (0, 0), (0, 0)])
-        return self.convolve(node, self._input_of(node, x), weight)
-
-    def write_conv_transpose(self, node: Node, x: str) -> str:
-        return super().write_conv_transpose(node, self._input_of(node, x))
-
-    def write_linear(self, node: Node, x: str) -> str:
-        return super().write_linear(node, self._input_of(node, x))
-
-    def _input_of(self, layer: Node, x: str) -> str:
-        """The runtime would quantize a float layer between two quantizers. A copy in front prevents that."""
-        return (
-            self.op("Sum", x) if self.grid_of(layer.inputs[0]) and "weight_scale" not in layer.params else x
-        )
 
 
 class OnnxRuntime(Runtime):

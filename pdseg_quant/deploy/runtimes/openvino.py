@@ -21,10 +21,7 @@ with mock.patch.dict(os.environ, CI="true"):  # or else the import itself sends 
 
 _LAYERS = {"Convolution", "Deconvolution", "FullyConnected"}
 _INTEGERS = {"i8", "u8"}
-
-
-class OpenVinoWriter(OnnxWriter):
-    pass
+_COMPILED_SIZES = 4
 
 
 class OpenVino(Runtime):
@@ -36,24 +33,19 @@ class OpenVino(Runtime):
         return [self.folder / "model.xml", self.folder / "model.bin"]
 
     def write(self, graph: Graph) -> None:
-        model = _core().read_model(OpenVinoWriter(graph, self.manifest).model().SerializeToString())
+        model = _core().read_model(OnnxWriter(graph, self.manifest).model().SerializeToString())
+        # Left dynamic, OpenVINO computes some quantizers wrongly. `reshape` still gives any other size.
+        model.reshape(list(self.manifest.input_shape))
         openvino.save_model(model, self.files[0], compress_to_fp16=False)
 
     def load(self, threads: int | None = None) -> Run:
         model = self._read()
 
-        @functools.lru_cache(maxsize=2)
-        def request(shape: tuple[int, ...] | None) -> Any:
+        @functools.lru_cache(_COMPILED_SIZES)
+        def request(shape: tuple[int, ...]) -> Any:
             return _compile(model, shape, threads).create_infer_request()
 
-        def run(batch: np.ndarray) -> np.ndarray:
-            # Kernels compiled for one shape are faster, but compiling for every shape would not be.
-            usual = batch.shape == self.manifest.input_shape
-            return request(batch.shape if usual else None).infer(
-                batch, share_inputs=True, share_outputs=True
-            )[0]
-
-        return run
+        return lambda batch: request(batch.shape).infer(batch, share_inputs=True, share_outputs=True)[0]
 
     def tensors(self, batch: np.ndarray, names: Sequence[str]) -> list[np.ndarray]:
         model = self._read()
@@ -70,7 +62,7 @@ class OpenVino(Runtime):
                 casts += len({port.get_element_type().to_string() in _INTEGERS for port in ports}) == 2
             elif facts["runtimePrecision"] in _INTEGERS:
                 integer_layers += 1
-            else:
+            elif ":" not in step.get_friendly_name():  # not merely a step of some other op, such as a pool
                 float_layers.append(step.get_friendly_name().removesuffix("/WithoutBiases"))
         return Kernels(integer_layers, float_layers, casts)
 
@@ -87,10 +79,9 @@ def _core() -> Any:
     return openvino.Core()
 
 
-def _compile(model: Any, shape: tuple[int, ...] | None, threads: int | None = None) -> Any:
-    if shape:
-        model = model.clone()
-        model.reshape(list(shape))
+def _compile(model: Any, shape: tuple[int, ...], threads: int | None = None) -> Any:
+    model = model.clone()
+    model.reshape(list(shape))
     # Some CPUs default to 16-bit floats, which is not what was trained.
     settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": threads or 0}
     return _core().compile_model(model, "CPU", settings)

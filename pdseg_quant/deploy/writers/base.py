@@ -6,7 +6,7 @@ import numpy as np
 
 from pdseg_quant.deploy.manifest import Manifest
 from pdseg_quant.errors import UserError
-from pdseg_quant.graph.core import OUTPUT_CHANNEL_AXIS, Graph, Grid, Node
+from pdseg_quant.graph.core import INPUT, OUTPUT_CHANNEL_AXIS, Graph, Grid, Node, Weights
 from pdseg_quant.graph.shapes import infer_shapes
 
 SCORES = "predicted_scores"
@@ -48,18 +48,19 @@ class Writer:
             reader = self.only_reader(reader.name)
         return reader if reader and reader.op == "quantize" else None
 
-    def measurable(self, name: str) -> str:
-        """Where to read a tensor's shape, so that the extra reader keeps no kernels from fusing."""
-        quantizer = self.quantizer_after(name)
-        if quantizer and quantizer.name in self.values:
-            name = quantizer.name
-        return self.integers.get(name, self.values[name])
+    def is_image(self, name: str | None) -> bool:
+        """Whether this is the input, rounded or not."""
+        node = self.nodes.get(name or "")
+        return name == INPUT or (node is not None and (node.op, node.inputs) == ("quantize", (INPUT,)))
 
     def is_implied(self, node: Node) -> bool:
         """Whether this is a ReLU or ReLU6 that clips no more than the quantizer after it."""
         reader = self.only_reader(node.name)
         grid = self.grid_of(reader.name) if reader and node.op in _CEILINGS else None
         return grid is not None and grid.low == 0 and (grid.high - 0.5) * grid.scale < _CEILINGS[node.op]
+
+    def arrays(self, node: Node) -> Weights:
+        return {role: self.graph.param(node, role) for role in node.params}
 
     def real_weight(self, node: Node) -> np.ndarray:
         weight = self.graph.param(node, "weight")

@@ -9,7 +9,8 @@ from pdseg_quant.deploy.manifest import Manifest
 from pdseg_quant.deploy.writers import onnx_resampling
 from pdseg_quant.deploy.writers.base import LABELS, SCORES, Writer
 from pdseg_quant.deploy.writers.onnx_builder import OnnxBuilder, ints
-from pdseg_quant.graph.core import INPUT, OUTPUT_CHANNEL_AXIS, Graph, Grid, Node
+from pdseg_quant.deploy.writers.onnx_sizes import Sizes
+from pdseg_quant.graph.core import INPUT, OUTPUT_CHANNEL_AXIS, Graph, Grid, Node, Weights
 
 f32 = np.float32
 
@@ -19,6 +20,7 @@ class OnnxWriter(Writer):
         super().__init__(graph, manifest)
         self.builder = OnnxBuilder()
         self.op = self.builder.op
+        self.sizes = Sizes(self.builder, graph, self.shapes, channels_last=manifest.end_to_end)
 
     def model(self) -> ModelProto:
         manifest, channels = self.manifest, self.graph.channels
@@ -31,10 +33,10 @@ class OnnxWriter(Writer):
             image = helper.make_tensor_value_info(
                 INPUT, TensorProto.FLOAT, ["batch", channels, height, width]
             )
-        self.builder.layer = INPUT
         self.values[INPUT] = self._normalized() if manifest.end_to_end else INPUT
         for node in self.graph.nodes:
             self.builder.layer = node.name
+            self.sizes.follow(node)
             self.write_node(node)
         scores, shape = self.values[self.graph.outputs[0]], self.shapes[self.graph.outputs[0]]
         sides = [f"output_axis{axis}" for axis in range(2, len(shape))]
@@ -50,9 +52,6 @@ class OnnxWriter(Writer):
         factor, offset = self.normalization()
         pixels = self.op("Transpose", self.op("Cast", INPUT, to=TensorProto.FLOAT), perm=(0, 3, 1, 2))
         return self.op("Add", self.op("Mul", pixels, factor[:, None, None]), offset[:, None, None])
-
-    def sides(self, name: str, start: int, end: int) -> str:
-        return self.builder.sides(self.measurable(name), start, end)
 
     # Quantizers and layers
 
@@ -71,41 +70,37 @@ class OnnxWriter(Writer):
         """The scale, and the zero point whose type is the tensor's."""
         return f32(grid.scale), np.int8(0) if grid.low else np.uint8(0)
 
-    def parameters(self, node: Node, weight: np.ndarray) -> list[str]:
+    def parameters(self, node: Node, arrays: Weights) -> list[str]:
         """The layer's weight and, if it has one, its bias."""
-        stored = [self.builder.constant("weight", weight)]
-        bias = self.graph.param(node, "bias") if "bias" in node.params else None
-        grid = self.grid_of(node.inputs[0])
-        if "weight_scale" in node.params:
-            scale = self.graph.param(node, "weight_scale")
-            zeros, axis = np.zeros(scale.shape, np.int8), OUTPUT_CHANNEL_AXIS[node.op]
-            scale_name = self.builder.constant("weight_scale", scale)
-            stored = [self.op("DequantizeLinear", stored[0], scale_name, zeros, axis=axis)]
-            if grid and bias is not None:
-                step = f32(grid.scale) * scale
-                steps = np.rint(bias / step.astype(np.float64)).clip(-(2**31), 2**31 - 1).astype(np.int32)
-                return [
-                    *stored,
-                    self.op("DequantizeLinear", self.builder.constant("bias", steps), step, axis=0),
-                ]
-        return stored if bias is None else [*stored, self.builder.constant("bias", bias)]
+        constant = self.builder.constant
+        weight, grid = constant("weight", arrays["weight"]), self.grid_of(node.inputs[0])
+        if (scale := arrays.get("weight_scale")) is not None:
+            coding = constant("weight_scale", scale), np.zeros(scale.shape, np.int8)
+            weight = self.op("DequantizeLinear", weight, *coding, axis=OUTPUT_CHANNEL_AXIS[node.op])
+        if "bias" not in arrays:
+            return [weight]
+        if scale is None or grid is None:
+            return [weight, constant("bias", arrays["bias"])]
+        step = f32(grid.scale) * scale
+        steps = np.rint(arrays["bias"] / step.astype(np.float64)).astype(np.int32)
+        return [weight, self.op("DequantizeLinear", constant("bias", steps), step, axis=0)]
 
     def write_conv(self, node: Node, x: str) -> str:
-        return self.convolve(node, x, self.graph.param(node, "weight"))
+        return self.convolve(node, x, self.arrays(node))
 
-    def convolve(self, node: Node, x: str, weight: np.ndarray) -> str:
+    def convolve(self, node: Node, x: str, arrays: Weights) -> str:
         attrs = {name: node.attrs[name] for name in ("strides", "pads", "dilations")}
-        attrs |= {"group": node.attrs["groups"], "kernel_shape": weight.shape[2:]}
-        return self.op("Conv", x, *self.parameters(node, weight), out=node.name, **attrs)
+        attrs |= {"group": node.attrs["groups"], "kernel_shape": arrays["weight"].shape[2:]}
+        return self.op("Conv", x, *self.parameters(node, arrays), out=node.name, **attrs)
 
     def write_conv_transpose(self, node: Node, x: str) -> str:
-        weight = self.graph.param(node, "weight")
+        arrays = self.arrays(node)
         attrs = {name: node.attrs[name] for name in ("strides", "pads", "dilations", "output_padding")}
-        parameters = self.parameters(node, weight)
-        return self.op("ConvTranspose", x, *parameters, kernel_shape=weight.shape[2:], out=node.name, **attrs)
+        attrs["kernel_shape"] = arrays["weight"].shape[2:]
+        return self.op("ConvTranspose", x, *self.parameters(node, arrays), out=node.name, **attrs)
 
     def write_linear(self, node: Node, x: str) -> str:
-        weight, *bias = self.parameters(node, self.graph.param(node, "weight"))
+        weight, *bias = self.parameters(node, self.arrays(node))
         if not bias:
             return self.op("MatMul", x, weight, out=node.name)
         if len(self.shapes[node.name]) == 2:
@@ -121,7 +116,9 @@ class OnnxWriter(Writer):
         grouped = self.op("Reshape", x, ints(0, groups, -1))
         unit = np.ones(groups, f32), np.zeros(groups, f32)
         normal = self.op("InstanceNormalization", grouped, *unit, epsilon=float(node.attrs["epsilon"]))
-        normal = self.op("Reshape", normal, self.sides(node.inputs[0], 0, rank))
+        normal = self.op(
+            "Reshape", normal, self.builder.join(self.sizes.planes(node.name), self.sizes[node.inputs[0]])
+        )
         scale, offset = (
             self.graph.param(node, r).reshape(-1, *[1] * (rank - 2)) for r in ("scale", "offset")
         )
@@ -181,25 +178,16 @@ class OnnxWriter(Writer):
     def write_adaptive_avg_pool(self, node: Node, x: str) -> str:
         if node.attrs["bins"] == (1, 1):
             return self.op("GlobalAveragePool", x, out=node.name)
-        height, width = (self.sides(node.inputs[0], axis, axis + 1) for axis in (2, 3))
-        return onnx_resampling.adaptive_average(self.builder, node, x, height, width)
+        return onnx_resampling.adaptive_average(self.builder, node, x, *self.sizes.apart(node.inputs[0]))
 
     def write_resize(self, node: Node, x: str) -> str:
-        sizes = self.builder.join(self.sides(node.inputs[0], 0, 2), self.resized_sides(node))
-        return onnx_resampling.resize(self.builder, node, x, sizes, out=node.name)
-
-    def resized_sides(self, node: Node) -> str:
-        if node.like:
-            return self.sides(node.like, 2, 4)
-        if "size" in node.attrs:
-            return self.builder.constant("size", ints(*node.attrs["size"]))
-        sides = self.op("Cast", self.sides(node.inputs[0], 2, 4), to=TensorProto.FLOAT)
-        scaled = self.op("Floor", self.op("Mul", sides, np.array(node.attrs["factor"], f32)))
-        return self.op("Cast", scaled, to=TensorProto.INT64)
+        if self.is_image(node.like) and not self.quantizer_after(node.name):
+            return onnx_resampling.resize_by_axis(self.builder, self.sizes, node, x)
+        return onnx_resampling.resize(self.builder, self.sizes, node, x)
 
     def write_reshape(self, node: Node, x: str) -> str:
         shape = node.attrs["shape"]
-        target = self.builder.join(shape, self.sides(node.like, 2, 4)) if node.like else ints(*shape)
+        target = self.builder.join(shape, self.sizes[node.like]) if node.like else ints(*shape)
         return self.op("Reshape", x, target, out=node.name)
 
     def write_transpose(self, node: Node, x: str) -> str:

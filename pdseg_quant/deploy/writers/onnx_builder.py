@@ -16,11 +16,10 @@ class OnnxBuilder:
     """Names everything after `layer`, so that a profile or a viewer leads back to the network."""
 
     def __init__(self) -> None:
-        self.layer = ""
+        self.layer = "image"
         self._nodes: list[NodeProto] = []
         self._constants: list[TensorProto] = []
         self._names: set[str] = set()
-        self._sides: dict[tuple[str, int, int], str] = {}
 
     def op(self, kind: str, *inputs: str | np.ndarray | np.generic, out: str = "", **attrs: Any) -> str:
         """Add a node and return its result's name. An input that is not a name becomes a constant."""
@@ -41,17 +40,19 @@ class OnnxBuilder:
         self._constants.append(numpy_helper.from_array(np.asarray(value), name))
         return name
 
-    def sides(self, x: str, start: int, end: int) -> str:
-        if (x, start, end) not in self._sides:
-            self._sides[x, start, end] = self.op("Shape", x, start=start, end=end)
-        return self._sides[x, start, end]
-
     def join(self, *parts: str | Sequence[int]) -> str:
         """A shape made of computed and constant parts."""
         return self.op("Concat", *(part if isinstance(part, str) else ints(*part) for part in parts), axis=0)
 
     def model(self, image: ValueInfoProto, result: ValueInfoProto) -> ModelProto:
-        graph = helper.make_graph(self._nodes, "model", [image], [result], self._constants)
+        """Leaves out the nodes that the result does not need, which ONNX Runtime would still run."""
+        needed, nodes = {result.name}, []
+        for node in reversed(self._nodes):
+            if node.output[0] in needed:
+                needed.update(node.input)
+                nodes.append(node)
+        constants = [constant for constant in self._constants if constant.name in needed]
+        graph = helper.make_graph(nodes[::-1], "model", [image], [result], constants)
         opsets = [helper.make_opsetid("", _OPSET)]
         return helper.make_model(
             graph, opset_imports=opsets, ir_version=_IR_VERSION, producer_name="pdseg-quant"

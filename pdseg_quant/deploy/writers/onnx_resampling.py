@@ -6,6 +6,7 @@ import numpy as np
 from onnx import TensorProto
 
 from pdseg_quant.deploy.writers.onnx_builder import OnnxBuilder, ints
+from pdseg_quant.deploy.writers.onnx_sizes import Sizes
 from pdseg_quant.graph.core import Node
 
 _RESIZE_ATTRS = {  # by mode and align_corners
@@ -24,9 +25,31 @@ _RESIZE_ATTRS = {  # by mode and align_corners
 }
 
 
-def resize(builder: OnnxBuilder, node: Node, x: str, sizes: str, out: str = "") -> str:
+def resize(builder: OnnxBuilder, sizes: Sizes, node: Node, x: str) -> str:
+    return _resize(builder, node, x, builder.join(sizes.planes(node.name), sizes[node.name]), out=node.name)
+
+
+def _resize(builder: OnnxBuilder, node: Node, x: str, shape: str, out: str = "") -> str:
     attrs = _RESIZE_ATTRS[node.attrs["mode"], node.attrs["align_corners"]]
-    return builder.op("Resize", x, "", "", sizes, out=out, **attrs)
+    return builder.op("Resize", x, "", "", shape, out=out, **attrs)
+
+
+def resize_by_axis(builder: OnnxBuilder, sizes: Sizes, node: Node, x: str) -> str:
+    """The same result, faster for a few large planes such as the class scores.
+
+    Runtimes vectorize a resize over channels. So each of two passes poses as one on a single line with many
+    channels: first all the rows, then a row's pixels. The transposes only name that layout and move nothing.
+    """
+    op, join = builder.op, builder.join
+    (height, width), (new_height, new_width) = sizes.apart(node.inputs[0]), sizes.apart(node.name)
+    planes = sizes.planes(node.name)
+    count = op("ReduceProd", planes)
+    rows = op("Reshape", x, join([1, -1, 1], width))
+    rows = _resize(builder, node, rows, join([1], op("Mul", count, height), [1], new_width))
+    columns = op("Transpose", op("Reshape", rows, join([-1], height, [1], new_width)), perm=(0, 3, 1, 2))
+    columns = _resize(builder, node, columns, join(count, new_width, new_height, [1]))
+    result = op("Transpose", columns, perm=(0, 2, 3, 1))
+    return op("Reshape", result, join(planes, new_height, new_width), out=node.name)
 
 
 def adaptive_average(builder: OnnxBuilder, node: Node, x: str, height: str, width: str) -> str:

@@ -225,6 +225,11 @@ class PaddleWriter(Writer):
         self._cast(scaled, "float32", size, "int32")
         return size
 
+    def measurable(self, name: str) -> str:
+        """Where to read a tensor's shape, so that nothing is computed for its shape alone."""
+        quantizer = self.quantizer_after(name)
+        return self.integers.get(quantizer.name if quantizer else name, self.values[name])
+
     def _sides(self, node: Node, name: str, start: int, end: int) -> str:
         shape = self.builder.variable(f"{node.name}:shape", [len(self.shapes[name])], "int32")
         self.builder.op("shape", {"Input": self.measurable(name)}, {"Out": shape})

@@ -1,0 +1,97 @@
+"""What MNN's converter takes: a float ONNX model, and a table of the trained scales."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from pdseg_quant.deploy.writers import onnx_resampling
+from pdseg_quant.deploy.writers.onnx import OnnxWriter
+from pdseg_quant.graph.core import INPUT, Grid, Node, Weights
+
+_KEPT_IN_FLOAT = {"max_pool", "avg_pool", "adaptive_avg_pool", "resize", "reshape", "transpose"}
+
+
+class MnnWriter(OnnxWriter):
+    """MNN has no quantize op. An integer conv rounds its input and its output by the table's scales."""
+
+    def is_integer(self, node: Node) -> bool:
+        if node.op != "conv" or "weight_scale" not in node.params:
+            return False
+        groups, shape = node.attrs["groups"], self.graph.param(node, "weight").shape
+        whole = groups == 1 or shape[:2] == (
+            groups,
+            1,
+        )  # the converter splits other groupings, losing the scales
+        return whole and bool(self.grid_of(node.inputs[0]) and self.quantizer_after(node.name))
+
+    def parameters(self, node: Node, arrays: Weights) -> list[str]:
+        real = {"weight": self.real_weight(node)} | ({"bias": arrays["bias"]} if "bias" in arrays else {})
+        return super().parameters(node, real)
+
+    def write_resize(self, node: Node, x: str) -> str:
+        return onnx_resampling.resize(self.builder, self.sizes, node, x)
+
+    def write_quantize(self, node: Node, x: str) -> str:
+        source = self.nodes.get(node.inputs[0])
+        if source and self.is_implied(source):
+            source = self.nodes.get(source.inputs[0])
+        written = source is not None and self.is_integer(source)
+        read = any(map(self.is_integer, self.readers[node.name]))
+        if written or (node.attrs["bits"] == 8 and (read or node.attrs["inherited"])):
+            if self.is_image(node.name):
+                return x
+            if self.only_reader(node.inputs[0]):
+                return self.builder.rename(x, node.name)
+        grid, f32 = self.graph.grid(node), np.float32
+        integers = self.op("Round", self.op("Mul", x, f32(1 / grid.scale)))
+        return self.op(
+            "Mul", self.op("Clip", integers, f32(grid.low), f32(grid.high)), f32(grid.scale), out=node.name
+        )
+
+    def write_relu(self, node: Node, x: str) -> str:
+        return x if self._absorbed(node) else super().write_relu(node, x)
+
+    def write_relu6(self, node: Node, x: str) -> str:
+        return x if self._absorbed(node) else super().write_relu6(node, x)
+
+    def _absorbed(self, node: Node) -> bool:
+        return (
+            self.is_implied(node) and node.inputs[0] != INPUT and self.is_integer(self.nodes[node.inputs[0]])
+        )
+
+    def write_node(self, node: Node) -> None:
+        """Keep pools and resizes in float. MNN would spread the scales to them, and on x86 its int8 max-pool
+        compares with the wrong sign while its int8 resize truncates, or crashes."""
+        if not (self.graph.quantized and node.op in _KEPT_IN_FLOAT):
+            return super().write_node(node)
+        result = getattr(self, f"write_{node.op}")(node, self._fence(self.values[node.inputs[0]]))
+        if self.readers[node.name]:
+            result = self._fence(self.builder.rename(result, f"{node.name}:unfenced"), node.name)
+        self.values[node.name] = result
+
+    def _fence(self, x: str, out: str = "") -> str:
+        """A copy that no scale spreads across."""
+        return self.op("Max", x, np.finfo(np.float32).min, out=out)
+
+    def scale_table(self) -> dict[str, Any]:
+        layers = [self._layer_entry(node) for node in self.graph.nodes if self.is_integer(node)]
+        return {"version": "0.0.0", "algo": [{"type": "QUANTIZE", "quantParams": {"layer": layers}}]}
+
+    def _layer_entry(self, node: Node) -> dict[str, Any]:
+        source, result = self.grid_of(node.inputs[0]), self.quantizer_after(node.name)
+        assert source and result
+        scales = self.graph.param(node, "weight_scale").tolist()
+        return {
+            "opName": result.name,
+            "input": [_activation_entry(node.inputs[0], source)],
+            "output": [_activation_entry(result.name, self.graph.grid(result))],
+            "weight": [{"name": node.name, "bits": 8, "scales": scales, "clampMin": -127, "clampMax": 127}],
+        }
+
+
+def _activation_entry(name: str, grid: Grid) -> dict[str, Any]:
+    zero = 0 if grid.low else -128  # MNN's integers are all signed
+    limits = {"zeroPoint": zero, "clampMin": zero + grid.low, "clampMax": zero + grid.high}
+    return {"name": name, "bits": 8, "scales": [grid.scale], **limits}
