@@ -211,9 +211,7 @@ def main() -> None:
     for count in args.threads:
         speedups = [best_speedup(files, count) for _, _, files in results]
         each, mean = ", ".join(f"{speedup:.2f}" for speedup in speedups), statistics.geometric_mean(speedups)
-        print(
-            f"Best int8 over best float, {count} thread{'s' * (count > 1)}: {each}; geometric mean {mean:.2f}."
-        )
+        print(f"Best int8 over best float, threads {count}: {each}; geometric mean {mean:.2f}.")
 
 
 if __name__ == "__main__":

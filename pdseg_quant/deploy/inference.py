@@ -26,7 +26,7 @@ def infer(
     threads: int | None = None,
 ) -> int:
     """Write a palette PNG for each image, and return how many."""
-    masks = _mask_paths(_images(cfg, sources), output_dir.expanduser().resolve())
+    masks = mask_paths(_images(cfg, sources), output_dir.expanduser().resolve())
     tile_size, overlap = cfg.TEST.TILE_SIZE or None, cfg.TEST.TILE_OVERLAP
     if not tile_size and overlap == KEYS["TEST.TILE_OVERLAP"].default:
         overlap = None  # as exported
@@ -51,12 +51,12 @@ def _images(cfg: Config, sources: Sequence[str]) -> list[Path]:
     return [Path(os.path.abspath(image)) for image in images]  # noqa: PTH100 (a link keeps its own name)
 
 
-def _mask_paths(images: list[Path], output_dir: Path) -> dict[Path, Path]:
+def mask_paths(images: list[Path], output_dir: Path) -> dict[Path, Path]:
     """STEM.png. Images that share a stem keep their folders and suffix, so no mask replaces another."""
     if any(image.resolve().is_relative_to(output_dir) for image in images):
         raise UserError(
             f"Some of the images are in {output_dir}, where masks could replace them or be taken for images. "
-            "Choose an --output_dir outside the input."
+            "Choose an output folder outside the input."
         )
     root = Path(os.path.commonpath([image.parent for image in images]))
     short = {image: f"{image.stem}.png" for image in images}

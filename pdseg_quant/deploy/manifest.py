@@ -46,13 +46,16 @@ class Manifest:
     tile_overlap: float
     model_filename: str
     params_filename: str
+    by_paddleslim: bool = False  # matters only for writing, so it is not stored
 
     @classmethod
     def describing(cls, graph: Graph, cfg: Config) -> Manifest:
         preprocessing = Preprocessing.from_config(cfg)
         settings = {**cfg.DATASET, **cfg.TEST, **cfg.FREEZE, "QUANTIZED": graph.quantized}
-        settings["FIXED_SIZE"] = not _takes_other_sizes(graph, preprocessing.eval_crop_size)
-        return cls(preprocessing, **{name: settings[name.upper()] for name in _OWN_FIELDS})
+        by_paddleslim = graph.quantized and cfg.QUANT.ENGINE == "paddleslim"
+        settings["FIXED_SIZE"] = by_paddleslim or not _takes_other_sizes(graph, preprocessing.eval_crop_size)
+        own = {name: settings[name.upper()] for name in _OWN_FIELDS}
+        return cls(preprocessing, **own, by_paddleslim=by_paddleslim)
 
     @classmethod
     def read(cls, folder: Path) -> Manifest:

@@ -21,6 +21,8 @@ _MODULES = {  # format: our module, the library that it imports, what to install
 def runtimes_for(name: str, folder: Path, manifest: Manifest) -> list[Runtime]:
     """One for each file that the format has on this machine; the fastest comes first."""
     module, library, requirement = _MODULES[name]
+    if name == "paddle" and manifest.quantized and manifest.by_paddleslim:
+        return [import_module(f"{__name__}.paddleslim_model").PaddleSlimModel(folder, manifest)]
     if find_spec(library) is None:
         raise UserError(
             f"The format `{name}` needs {library}, which is missing. Run: pip install {requirement}"

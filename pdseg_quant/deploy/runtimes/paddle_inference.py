@@ -50,24 +50,16 @@ class PaddleInference(Runtime):
         block = program.blocks[0]
         computed = {name for op in block.ops for slot in op.outputs for name in slot.arguments}
         for column, name in enumerate(names, 1):
-            add_op(
-                block,
-                "fetch",
-                {"X": name if name in computed else f"{name}:integers"},
-                {"Out": "fetch"},
-                col=column,
-            )
+            variable = name if name in computed else f"{name}:integers"
+            add_op(block, "fetch", {"X": variable}, {"Out": "fetch"}, col=column)
         return _run(self._predictor(program.SerializeToString()), batch)[1:]
 
     def kernels(self, batch: np.ndarray) -> Kernels:
         ops = parse_program(self.files[0].read_bytes()).blocks[0].ops  # the program itself names its kernels
-        floating = [
-            op.outputs[0].arguments[0].removesuffix(":sums") for op in ops if op.type in _FLOAT_LAYERS
-        ]
-        casts = [
-            op for op in ops if op.type in _CASTS and not op.outputs[0].arguments[0].endswith(":weight:real")
-        ]
-        return Kernels(sum(op.type == "fused_conv2d" for op in ops), floating, len(casts))
+        steps = [(op.type, op.outputs[0].arguments[0]) for op in ops]
+        floating = [result.removesuffix(":sums") for kind, result in steps if kind in _FLOAT_LAYERS]
+        casts = sum(kind in _CASTS and not result.endswith(":weight:real") for kind, result in steps)
+        return Kernels(sum(kind == "fused_conv2d" for kind, _ in steps), floating, casts)
 
     def _predictor(self, program: bytes, threads: int | None = None) -> Any:
         parameters = self.files[1].read_bytes()
