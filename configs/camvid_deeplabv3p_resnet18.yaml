@@ -1,6 +1,6 @@
 # DeepLabv3+ on an ImageNet ResNet-18, for CamVid's 11 classes at 480x360.
-# An epoch is 45 steps: `train` takes 1,080 steps and `train_quant` 180.
-BATCH_SIZE: 8
+# An epoch is 61 steps: `train` takes 732 steps and `train_quant` 183.
+BATCH_SIZE: 6
 TRAIN_CROP_SIZE: (256, 192)
 EVAL_CROP_SIZE: (480, 360)
 MEAN: [0.485, 0.456, 0.406]
@@ -22,7 +22,6 @@ MODEL:
     BACKBONE: resnet18
     OUTPUT_STRIDE: 32
     DECODER_USE_SEP_CONV: False
-    ASPP_WITH_SEP_CONV: True
     ENCODER:
       ASPP_CONVS_FILTERS: 128
       ASPP_RATIOS: [1, 2, 3]
@@ -32,11 +31,11 @@ MODEL:
 SOLVER:
   OPTIMIZER: adam
   LR: 0.001
-  NUM_EPOCHS: 24
+  NUM_EPOCHS: 12
   # Small and rare classes count for more, as they do in mIoU.
   CROSS_ENTROPY_WEIGHT: [0.6, 0.6, 2.0, 0.6, 1.0, 0.8, 2.0, 2.0, 1.0, 2.5, 3.0]
 QUANT:
   LR: 0.0001
-  NUM_EPOCHS: 4
+  NUM_EPOCHS: 3
 TRAIN:
   SNAPSHOT_EPOCH: 4

@@ -1,0 +1,53 @@
+"""Quantization-aware training on Paddle's static graph. docs/api.md describes these names, the public ones."""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from pdseg_quant.config import load_config
+    from pdseg_quant.deploy.predictor import Predictor
+    from pdseg_quant.errors import RunError, UserError
+    from pdseg_quant.models.registry import register_model
+    from pdseg_quant.programs.user_programs import convert, quant_aware
+    from pdseg_quant.workflows.evaluate import evaluate
+    from pdseg_quant.workflows.export import export
+    from pdseg_quant.workflows.train import train
+
+__all__ = [
+    "Predictor",
+    "RunError",
+    "UserError",
+    "convert",
+    "evaluate",
+    "export",
+    "load_config",
+    "quant_aware",
+    "register_model",
+    "train",
+]
+
+# Imported on first use, so that `--help` is quick and Predictor needs no Paddle.
+_HOMES = {
+    "Predictor": "deploy.predictor",
+    "RunError": "errors",
+    "UserError": "errors",
+    "convert": "programs.user_programs",
+    "evaluate": "workflows.evaluate",
+    "export": "workflows.export",
+    "load_config": "config",
+    "quant_aware": "programs.user_programs",
+    "register_model": "models.registry",
+    "train": "workflows.train",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

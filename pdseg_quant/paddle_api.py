@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import io
 import logging
 import os
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,7 @@ from paddle.base import core  # noqa: E402
 # Paddle turns on every library's INFO lines.
 _root_log.setLevel(_root_setup[0])
 _root_log.handlers = _root_setup[1]
+paddle.disable_signal_handler()  # it answers a plain SIGTERM with a C++ traceback
 
 Value = Any  # a tensor in a Program
 Operation = Any
@@ -57,7 +59,7 @@ def building(program: Program, startup: Program | None = None) -> Iterator[None]
 
 
 def new_program() -> Program:
-    return pir.Program()
+    return paddle.static.Program()
 
 
 @contextmanager
@@ -80,9 +82,16 @@ def inserting_after(value: Value) -> Iterator[None]:
 
 def variable(name: str, shape: Sequence[int], dtype: str = "float32", trainable: bool = False) -> Value:
     """The scope's tensor `name`. It outlives a run, and every Program that names it shares it."""
+    program = paddle.static.default_main_program()
+    if not is_current_ir(program):
+        value = program.global_block().create_parameter(name=name, shape=shape, dtype=dtype, trainable=trainable)
+        return value if trainable else without_gradient(value)
     value = paddle.static.data(name, list(shape), dtype)
     value.persistable = True
     value.stop_gradient = not trainable
+    first = value.block.front()
+    if first.id() != value.get_defining_op().id():
+        value.get_defining_op().move_before(first)  # so that ops inserted anywhere may read it
     return value
 
 
@@ -131,7 +140,7 @@ def own_weight_decay(parameter: Value) -> float | None:
 
 
 def defining_op(value: Value) -> Operation:
-    return value.get_defining_op()
+    return value.get_defining_op() if isinstance(value, pir.Value) else value.op
 
 
 def join_ranks(backend: str) -> None:
@@ -139,11 +148,68 @@ def join_ranks(backend: str) -> None:
     if paddle.distributed.is_initialized():
         return
     os.environ["PADDLE_DISTRI_BACKEND"] = backend
-    with paddle.base.dygraph.guard():
-        paddle.distributed.fleet.init(is_collective=True, log_level="WARNING")
+    with paddle.base.dygraph.guard(), redirect_stderr(io.StringIO()):  # it prints a table of flags on every rank
+        paddle.distributed.init_parallel_env()
 
 
 def all_reduce(value: Value, how: int) -> Value:
-    result = _C_ops.all_reduce(value, 0, how)
-    result.stop_gradient = True
+    return without_gradient(_C_ops.all_reduce(value, 0, how))
+
+
+def without_gradient(value: Value) -> Value:
+    """Stop the gradient at `value` itself. `detach` would alias memory that the Executor then overwrites."""
+    value.stop_gradient = True
+    return value
+
+
+program_schema = paddle.base.proto.framework_pb2  # the protobuf messages of an old-IR model file
+
+
+def is_current_ir(program: Program) -> bool:
+    return isinstance(program, pir.Program)
+
+
+# Paddle's old IR, which PaddleSlim needs.
+
+
+@contextmanager
+def old_ir() -> Iterator[None]:
+    with static_mode(), paddle.pir_utils.OldIrGuard():
+        yield
+
+
+def sigmoid(x: Value) -> Value:
+    """Under either IR."""
+    if isinstance(x, pir.Value):
+        return paddle.nn.functional.sigmoid(x)
+    result = x.block.create_var(dtype=x.dtype)
+    x.block.append_op(type="sigmoid", inputs={"X": x}, outputs={"Out": result})
     return result
+
+
+def set_name_scope(op: Operation, scope: str) -> None:
+    op._set_attr("op_namescope", scope)
+
+
+def rename_variable(block: Any, old: str, new: str) -> None:
+    block._rename_var(old, new)
+
+
+def insert_op(block: Any, index: int, kind: str, inputs: dict[str, Any], outputs: dict[str, Any], **attrs: Any) -> None:
+    block._insert_op(index, type=kind, inputs=inputs, outputs=outputs, attrs=attrs)
+
+
+def remove_op(block: Any, index: int) -> None:
+    """Remove an op and the variables that it writes."""
+    written = block.ops[index].output_arg_names
+    block._remove_op(index)
+    for name in written:
+        block._remove_var(name)
+
+
+def serialize(program: Program, feed: str, fetch: str) -> tuple[bytes, bytes]:
+    """The model file and the parameter file of an inference model, from the global scope."""
+    ends = [program.global_block().var(feed)], [program.global_block().var(fetch)]
+    executor = paddle.static.Executor(paddle.CPUPlace())
+    model = paddle.static.serialize_program(*ends, program=program)
+    return model, paddle.static.serialize_persistables(*ends, executor, program=program)

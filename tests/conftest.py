@@ -1,3 +1,4 @@
+import logging
 from pathlib import Path
 
 import pytest
@@ -9,3 +10,38 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("needs the real data sets in ../shared/data, which are not part of the project")
     return folder
+
+
+def pytest_addoption(parser):
+    parser.addoption("--update-references", action="store_true", help="rewrite tests/quant/reference/*.txt")
+
+
+@pytest.fixture(autouse=True)
+def _package_log():
+    """A command run in this process sends the package's log to the console. Undo that after each test."""
+    logger = logging.getLogger("pdseg_quant")
+    logger.setLevel(logging.INFO)
+    yield
+    logger.handlers, logger.propagate = [], True
+
+
+@pytest.fixture(scope="session")
+def project(tmp_path_factory):
+    from support.projects import Project
+
+    return Project(tmp_path_factory.mktemp("project"))
+
+
+@pytest.fixture(scope="session")
+def float_run(project):
+    import pdseg_quant
+
+    return pdseg_quant.train(project.cfg({"SOLVER.NUM_EPOCHS": 30, "TRAIN.SNAPSHOT_EPOCH": 15}, project.folder / "float"), do_eval=True)
+
+
+@pytest.fixture(scope="session")
+def quant_run(project, float_run):
+    import pdseg_quant
+
+    cfg = project.cfg({"TRAIN.PRETRAINED_MODEL_DIR": float_run.best_model, "SOLVER.LR": 1e-3}, project.folder / "quant")
+    return pdseg_quant.train(cfg, quantize=True, do_eval=True, log_steps=2)

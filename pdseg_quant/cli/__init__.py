@@ -27,13 +27,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     command = modules[argv[0]]
     parser = argparse.ArgumentParser(f"pdseg-quant {argv[0]}", description=command.__doc__)
     command.add_arguments(parser)
-    args = parser.parse_intermixed_args(argv[1:], argparse.Namespace(argv=argv))
+    args = parser.parse_intermixed_args(argv[1:])
     reclaim_overrides(args)
-    log_to_console(errors_only=os.environ.get("PADDLE_TRAINER_ID", "0") != "0")
+    leads = os.environ.get("PADDLE_TRAINER_ID", "0") == "0"
+    log_to_console(errors_only=not leads)
     try:
         return command.run(args) or 0
     except (UserError, RunError) as error:
-        log.error(error)
+        if leads or not error.on_all_ranks:
+            log.error(error)
         return error.exit_code
     except KeyboardInterrupt:
         return 128 + signal.SIGINT

@@ -18,9 +18,9 @@ class _Console(logging.Handler):
         stream.flush()
 
 
-def log_to_console(errors_only: bool = False, progress: bool = True) -> None:
+def log_to_console(errors_only: bool = False, each_sample: bool = True) -> None:
     handler = _Console()
-    handler.addFilter(lambda record: progress or not getattr(record, "progress", False))
+    handler.addFilter(lambda record: each_sample or not getattr(record, "each_sample", False))
     logger = logging.getLogger("pdseg_quant")
     logger.handlers, logger.propagate = [handler], False
     logger.setLevel(logging.ERROR if errors_only else logging.INFO)

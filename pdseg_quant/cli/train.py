@@ -31,7 +31,7 @@ def run(args: argparse.Namespace, quantize: bool = False) -> int | None:
     from pdseg_quant.workflows.launch import ranks_to_start, run_ranks
 
     if count := ranks_to_start(args.ranks, args.use_gpu):
-        return run_ranks(args.argv, count, args.use_gpu)
+        return run_ranks(count, args.use_gpu)
 
     from pdseg_quant.workflows.train import train
 

@@ -106,8 +106,6 @@ def checked_value(name: str, value: Any, source: str) -> Any:
 
 def _literal(value: Any) -> Any:
     """As in legacy configs, a string that spells a Python literal is that literal: `(769, 769)`, `1e-4`."""
-    if isinstance(value, list):
-        return [_literal(item) if isinstance(item, str) and item[:1].isdigit() else item for item in value]
     if not isinstance(value, str):
         return value
     try:

@@ -21,8 +21,10 @@ def _passing(value: Any, holds: bool) -> Any:
     return value
 
 
-def _is_number(value: Any) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value)
+def _number(value: Any, holds: Callable[[float], bool]) -> float:
+    """Text counts too, since YAML reads the 1e-4 in a list as text."""
+    result = float(str(value))
+    return _passing(result, math.isfinite(result) and holds(result))
 
 
 def _bounds(low: float, high: float) -> str:
@@ -32,13 +34,13 @@ def _bounds(low: float, high: float) -> str:
 def whole(low: int, high: float = math.inf) -> Rule:
     return Rule(
         f"a whole number {_bounds(low, high)}",
-        lambda v: int(_passing(v, _is_number(v) and v == int(v) and low <= v <= high)),
+        lambda v: int(_number(v, lambda x: x == int(x) and low <= x <= high)),
     )
 
 
 def number(low: float, high: float = math.inf) -> Rule:
     return Rule(
-        f"a number {_bounds(low, high)}", lambda v: float(_passing(v, _is_number(v) and low <= v <= high))
+        f"a number {_bounds(low, high)}", lambda v: _number(v, lambda x: low <= x <= high)
     )
 
 
@@ -93,6 +95,6 @@ MAX_SIDE = 16384
 FLAG = Rule("True or False", _flag)
 TEXT = Rule("text", _text, takes_text=True)
 SIZE = Rule(f"(width, height), each from 1 to {MAX_SIDE}", _size)
-POSITIVE = Rule("a number above 0", lambda v: float(_passing(v, _is_number(v) and v > 0)))
+POSITIVE = Rule("a number above 0", lambda v: _number(v, lambda x: x > 0))
 FRACTION = number(0, 1)
 COUNT = whole(1)

@@ -23,6 +23,10 @@ def complete(values: dict[str, Any]) -> dict[str, Any]:
     values["DATASET.DATA_DIM"] = channels
     values["DATASET.PADDING_VALUE"] = [255 * mean for mean in values["MEAN"]]
     values["FREEZE.FORMATS"] = list(dict.fromkeys(values["FREEZE.FORMATS"]))
+    if values["QUANT.ENGINE"] == "paddleslim":
+        values["QUANT.SCHEME"] = "legacy"
+        if values["FREEZE.FORMATS"] == KEYS["FREEZE.FORMATS"].default:
+            values["FREEZE.FORMATS"] = ["paddle"]
     if problems := list(_problems(values)):
         raise UserError("\n".join(problems))
     return values
@@ -55,6 +59,13 @@ def _problems(values: dict[str, Any]) -> Iterator[str]:
         yield f"{name} comes from the launcher, not the config. Remove it, and see docs/distributed.md."
     for name in filter(changed, ("MODEL.FP16", "MODEL.SCALE_LOSS")):
         yield f"{name} is set, but mixed precision is not available. Remove it."
+    if values["QUANT.ENGINE"] == "paddleslim":
+        beyond_legacy = [*filter(changed, ("QUANT.WEIGHT_BITS", "QUANT.ACTIVATION_BITS", "FREEZE.END_TO_END"))]
+        for name in beyond_legacy + ["FREEZE.FORMATS"] * (values["FREEZE.FORMATS"] != ["paddle"]):
+            yield (
+                f"QUANT.ENGINE paddleslim serves the legacy recipe alone (8 bits, a plain Paddle model), so {name} "
+                f"cannot be {values[name]}. Use QUANT.SCHEME legacy with the native engine."
+            )
     yield from _class_problems(values)
     yield from _loss_problems(values)
 

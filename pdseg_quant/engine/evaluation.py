@@ -37,7 +37,7 @@ def evaluate_network(
                 log.info(
                     f"[EVAL]step={step} loss={figures['loss']:.5f} acc={figures['acc']:.4f} "
                     f"IoU={tally.score:.4f} step/sec={speed:.2f} | ETA {eta(len(share) - step, speed)}",
-                    extra={"progress": True},
+                    extra={"each_sample": True},
                 )
                 on_sample()
     tally.totals = ranks.total(tally.totals)

@@ -101,6 +101,11 @@ class Graph:
     def quantized(self) -> bool:
         return any("weight_bits" in node.attrs for node in self.nodes)
 
+    @property
+    def range_keys(self) -> set[str]:
+        """The weights that hold activation ranges."""
+        return {key for node in self.nodes if node.op == "quantize" for key in node.params.values()}
+
     def by_name(self) -> dict[str, Node]:
         return {node.name: node for node in self.nodes}
 

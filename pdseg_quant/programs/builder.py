@@ -14,7 +14,7 @@ from pdseg_quant.programs.optimizer import Optimizer, Policy
 from pdseg_quant.programs.ranks import Ranks
 from pdseg_quant.programs.session import Session
 from pdseg_quant.programs.sync_norm import SyncNorm
-from pdseg_quant.quant.rewrite import insert_quantizers, update_ranges
+from pdseg_quant.quant.engines import engine_for
 from pdseg_quant.tasks.task import Task
 
 
@@ -36,21 +36,16 @@ def build_training(
     ranks: Ranks,
 ) -> TrainPrograms:
     sync_norm = SyncNorm(ranks) if cfg.TRAIN.SYNC_BATCH_NORM and ranks.count > 1 else None
-    network = ForwardBuilder(
-        graph,
-        cfg.TRAIN_CROP_SIZE,
-        session,
-        batch_statistics=True,
-        dropout=True,
-        trainable=policies,
-        sync_norm=sync_norm,
-    ).build()
-    insert_quantizers(network, observe=True)
-    with paddle_api.building(network.program):
-        loss = task.loss(network.outputs, ranks)
-        gradients = paddle.static.gradients(loss, [network.variables[key] for key in policies])
-        if sync_norm:
-            sync_norm.complete_backward()
-        optimizer.accumulate(dict(zip(policies, gradients, strict=True)))
-    update_ranges(network, ranks.max)
+    engine = engine_for(cfg.QUANT.ENGINE, graph)
+    in_training = {"batch_statistics": True, "dropout": True, "trainable": policies, "sync_norm": sync_norm}
+    with engine.ir():
+        network = ForwardBuilder(graph, cfg.TRAIN_CROP_SIZE, session, **in_training).build()
+        engine.before_backward(network)
+        with paddle_api.building(network.program):
+            loss = task.loss(network.outputs, ranks)
+            gradients = paddle.static.gradients(loss, [network.variables[key] for key in policies])
+            if sync_norm:
+                sync_norm.complete_backward()
+            optimizer.accumulate(dict(zip(policies, gradients, strict=True)))
+        engine.after_backward(network, ranks.max)
     return TrainPrograms(network.program, optimizer.update_program(ranks), loss, network.outputs[0])

@@ -29,5 +29,4 @@ def calibrate(
             insert_quantizers(network, observe=True)
             update_ranges(network)
         session.run(network.program, {INPUT: images})
-    ranges = {key for node in graph.nodes if node.op == "quantize" for key in node.params.values()}
-    return replace(graph, weights=graph.weights | session.read(ranges))
+    return replace(graph, weights=graph.weights | session.read(graph.range_keys))

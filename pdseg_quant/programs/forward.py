@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import zlib
 from collections.abc import Iterable
 
@@ -20,8 +21,9 @@ F = paddle.nn.functional
 
 SAMPLE_SEEDS = "sample_seeds"
 _PRIME = 2**31 - 1
-_PLAIN = {"relu": F.relu, "relu6": F.relu6, "hard_swish": F.hardswish, "sigmoid": F.sigmoid}
-_BINARY = {"add": paddle.add, "mul": paddle.multiply, "matmul": paddle.matmul}
+_PLAIN = {"relu": F.relu, "relu6": F.relu6, "hard_swish": F.hardswish, "sigmoid": paddle_api.sigmoid}
+# Operators, because functions such as paddle.matmul no longer build under the old IR.
+_BINARY = {"add": operator.add, "mul": operator.mul, "matmul": operator.matmul}
 
 
 def sample_seeds(seed: int, tickets: Iterable[tuple[int, int]]) -> np.ndarray:
@@ -44,7 +46,7 @@ class ForwardBuilder:
         trainable: Iterable[str] = (),
         sync_norm: SyncNorm | None = None,
     ) -> None:
-        self._network = Network(paddle_api.new_program(), graph)
+        self._network = Network(paddle_api.new_program(), graph, session.scope, session.place)
         self._shapes = infer_shapes(graph, size)
         self._session = session
         self._batch_statistics, self._dropout = batch_statistics, dropout
@@ -114,7 +116,7 @@ class ForwardBuilder:
         (weight,) = self._params(node, "weight")
         attrs = node.attrs
         if node.op == "linear":
-            product = paddle.matmul(x, weight)
+            product = x @ weight
         elif node.op == "conv":
             product = F.conv2d(x, weight, None, attrs["strides"], _padding(node), attrs["dilations"], attrs["groups"])
         else:
@@ -142,16 +144,17 @@ class ForwardBuilder:
         mode, corners = node.attrs["mode"], node.attrs["align_corners"]
         rows, columns = (interpolation_matrix(*sides, mode, corners) for sides in zip(before, after, strict=True))
         name = f"resize/{mode}/{corners}/{before}/{after}"
-        wide = paddle.matmul(x, self._constant(f"{name}/columns", columns.T))
-        return paddle.matmul(self._constant(f"{name}/rows", rows), wide)
+        return self._constant(f"{name}/rows", rows) @ (x @ self._constant(f"{name}/columns", columns.T))
 
     def _drop(self, node: Node, x: Value) -> Value:
         """Hash each position with the sample's seed, so that a mask depends on nothing but the sample."""
         shape, rate = self._shapes[node.name], node.attrs["rate"]
         positions = np.random.default_rng(zlib.crc32(node.name.encode())).integers(1, _PRIME, shape)
         seeds = self._seeds.reshape([-1] + [1] * (len(shape) - 1))
-        draws = (seeds * self._constant(f"{node.name}/{shape}", positions)) % _PRIME
-        return x * ((draws >= int(rate * _PRIME)).astype("float32") / (1 - rate))
+        # Not Python numbers, which the old IR would round to float32.
+        prime, cut = (self._constant(f"integer/{n}", np.array([n])) for n in (_PRIME, int(rate * _PRIME)))
+        draws = (seeds * self._constant(f"{node.name}/{shape}", positions)) % prime
+        return x * ((draws >= cut).astype("float32") / (1 - rate))
 
 
 def _padding(node: Node) -> list[int]:

@@ -120,6 +120,9 @@ def _resize(reader: ProgramReader, op: Operation) -> dict[str, Any]:
         raise Unsupported("use bilinear with align_mode=0, or nearest without align_corners")
     fields = {"mode": mode, "align_corners": corners}
     if attrs["scale"]:
+        if not corners and any(factor % 1 for factor in attrs["scale"]):
+            # Paddle then steps by the factor, and runtimes by the ratio of the rounded sizes.
+            raise Unsupported("a fractional scale_factor needs bilinear with align_corners=True")
         return {**fields, "factor": tuple(attrs["scale"])}
     given = [value for value in op.operands_source()[1:] if value.initialized()]
     size = evaluate(given[0]) if given else [attrs["out_h"], attrs["out_w"]]
@@ -143,7 +146,7 @@ def _tensor_of_size(reader: ProgramReader, size: Sequence[float | Side]) -> str 
     """The tensor whose height and width these are, so that the Graph holds for any image size."""
     height, width = size
     if not isinstance(height, Side) and not isinstance(width, Side):
-        return reader.latest_of_size((int(height), int(width))) if min(height, width) > 0 else None
+        return reader.first_of_size((int(height), int(width))) if min(height, width) > 0 else None
     if isinstance(height, Side) and isinstance(width, Side) and (height.axis, width.axis) == (2, 3):
         return reader.input(height.tensor)
     raise Unsupported("its size is not one tensor's height and width")

@@ -42,7 +42,7 @@ class Ranks:
         return self.sum(value) / self.count if self.count > 1 else value
 
     def _reduced(self, value: Value, how: int) -> Value:
-        return paddle_api.all_reduce(value.detach(), how) if self.count > 1 else value
+        return paddle_api.all_reduce(value, how) if self.count > 1 else value
 
     # Arrays on the host. Every rank must make the same calls in the same order.
 
@@ -83,7 +83,9 @@ class Ranks:
             first = int(failed.argmax())
             own = json.dumps([isinstance(failure, UserError), str(failure)]).encode()
             by_user, message = json.loads(self.broadcast(own, first))
-            raise (UserError if by_user else RunError)(f"On rank {first}: {message}" if first else message)
+            shared = (UserError if by_user else RunError)(f"On rank {first}: {message}" if first else message)
+            shared.on_all_ranks = True
+            raise shared
 
     @contextmanager
     def communicating(self) -> Iterator[None]:

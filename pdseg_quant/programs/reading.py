@@ -25,8 +25,9 @@ class ProgramReader:
         self,
         program: Program,
         parameter_keys: Mapping[str, str] | None = None,
-        scope_of: Callable[[Operation], str] = lambda op: "",
+        scope_of: Callable[[Operation], str] | None = None,
     ) -> None:
+        """A Program keeps no trace of scopes. Without `scope_of`, a node is named after the layer before it."""
         self.network = Network(program, Graph(0, (), ()))
         self._parameter_keys = parameter_keys or {}
         self._scope_of = scope_of
@@ -64,16 +65,16 @@ class ProgramReader:
         self._weights[key] = np.broadcast_to(np.float32(0), value.shape)
         return key
 
-    def latest_of_size(self, size: tuple[int, ...]) -> str | None:
+    def first_of_size(self, size: tuple[int, ...]) -> str | None:
         """The tensor that a constant height and width were most likely taken from."""
-        values = self.network.values
-        return next((n for n in [INPUT, *reversed(values)] if tuple(values[n].shape[2:]) == size), None)
+        return next((name for name, value in self.network.values.items() if (*value.shape[2:],) == size), None)
 
     def add(self, op: Operation, kind: str, inputs: list[str], **fields: Any) -> str:
-        scope = self._scope_of(op)
+        scope = self._scope_of(op) if self._scope_of else ""
+        place = scope if self._scope_of else next(reversed(self.network.layer_ops), "")
         owner = next(iter(fields.get("params", {}).values()), None)
         # A layer is named after its parameters, and any other node after where it was called.
-        stem = owner.rpartition(".")[0] or f"{owner}.{kind}" if owner else f"{scope}.{kind}".lstrip(".")
+        stem = owner.rpartition(".")[0] or f"{owner}.{kind}" if owner else f"{place}.{kind}".lstrip(".")
         self._uses[stem] += 1
         name = stem if self._uses[stem] == 1 and stem != INPUT else f"{stem}_{self._uses[stem]}"
         self._nodes[name] = Node(name, kind, tuple(inputs), scope=scope, **fields)

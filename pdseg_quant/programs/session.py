@@ -54,5 +54,5 @@ class Session:
     def run(
         self, program: Program, feed: Mapping[str, np.ndarray] | None = None, fetch: Sequence[Value] = ()
     ) -> list[np.ndarray]:
-        with paddle_api.static_mode():
+        with paddle_api.static_mode() if paddle_api.is_current_ir(program) else paddle_api.old_ir():
             return self._executor.run(program, dict(feed or {}), list(fetch), scope=self.scope)

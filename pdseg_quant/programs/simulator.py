@@ -11,13 +11,14 @@ from pdseg_quant.graph.core import INPUT, Graph
 from pdseg_quant.graph.freeze import with_real_weights
 from pdseg_quant.programs.forward import ForwardBuilder
 from pdseg_quant.programs.session import Session
+from pdseg_quant.quant.engines import engine_for
 from pdseg_quant.quant.network import Network
-from pdseg_quant.quant.rewrite import insert_quantizers
 
 
 class Simulator:
-    def __init__(self, graph: Graph, use_gpu: bool = False, sharing: Session | None = None) -> None:
+    def __init__(self, graph: Graph, use_gpu: bool = False, sharing: Session | None = None, engine: str = "native") -> None:
         """With `sharing`, run on the weights in that session, as training leaves them, not on the Graph's."""
+        self._engine = engine_for(engine, graph)
         self._graph = with_real_weights(graph)
         self._session = sharing or Session(use_gpu)
         if sharing is None:
@@ -35,6 +36,7 @@ class Simulator:
         return dict(zip(names, arrays, strict=True))
 
     def _build(self, size: tuple[int, int]) -> Network:
-        network = ForwardBuilder(self._graph, size, self._session).build()
-        insert_quantizers(network, observe=False)
+        with self._engine.ir():
+            network = ForwardBuilder(self._graph, size, self._session).build()
+            self._engine.for_evaluation(network)
         return network

@@ -25,7 +25,7 @@ class SyncNorm:
         first, second = paddle.unbind(moments)
         batch_mean, batch_variance = first.astype("float32"), (second - first * first).astype("float32")
         for running, batch in ((mean, batch_mean), (variance, batch_variance)):
-            paddle.assign(running * momentum + batch.detach() * (1 - momentum), running)
+            paddle.assign(running * momentum + paddle_api.without_gradient(batch * (1 - momentum)), running)
         gain = scale * paddle.rsqrt(batch_variance + epsilon)
         shift = offset + (own_mean - batch_mean) * gain
         return centred * gain.reshape(per_channel) + shift.reshape(per_channel)
@@ -42,4 +42,5 @@ class SyncNorm:
     def _mean_over_ranks(self, own: Value) -> Value:
         # The second term is zero. It carries the gradient, through a product that can be found again.
         self._gates.append(paddle.ones([1], "float64"))
-        return self._ranks.mean(own) + (own - own.detach()) * self._gates[-1]
+        zero = own + paddle_api.without_gradient(-own)
+        return self._ranks.mean(own) + zero * self._gates[-1]

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 from collections import defaultdict
 from dataclasses import dataclass, field
+from typing import Any
 
 from pdseg_quant import paddle_api
 from pdseg_quant.graph.core import Graph
-from pdseg_quant.paddle_api import Operation, Program, Value
+from pdseg_quant.paddle_api import Operation, Program, Scope, Value
 
 
 @dataclass
 class Network:
     program: Program
     graph: Graph
+    scope: Scope = None  # where its variables live
+    place: Any = None
     values: dict[str, Value] = field(default_factory=dict)  # by tensor name
     variables: dict[str, Value] = field(default_factory=dict)  # by key in graph.weights
     layer_ops: dict[str, Operation] = field(default_factory=dict)  # the conv or matmul of a weighted node

@@ -16,8 +16,9 @@ def quantize_activation(x: Value, peak: Value, quantizer: Node) -> Value:
 
 
 def batch_peak(x: Value, quantizer: Node) -> Value:
-    x = x.detach()
-    peak = paddle.maximum(x.max(), -x.min()) if quantizer.attrs["signed"] else x.max()
+    peak = paddle_api.without_gradient(x.max())
+    if quantizer.attrs["signed"]:
+        peak = paddle.maximum(peak, -paddle_api.without_gradient(x.min()))
     return paddle.clip(peak.reshape([1]), min=MIN_RANGE)
 
 

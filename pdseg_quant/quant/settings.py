@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from pdseg_quant.config import Config
@@ -26,7 +26,7 @@ _PADDLESLIM_FIXED = {
     "window_size": 10000,
     "for_tensorrt": False,
     "is_full_quantize": False,
-    "onnx_format": False,
+    "onnx_format": True,
 }
 _CONFIG_FIELDS = (
     "scheme",
@@ -50,8 +50,7 @@ class QuantSettings:
 
     @classmethod
     def from_config(cls, quant: Config) -> QuantSettings:
-        settings = cls(**{name: quant[name.upper()] for name in _CONFIG_FIELDS})
-        return replace(settings, scheme="legacy") if quant.ENGINE == "paddleslim" else settings
+        return cls(**{name: quant[name.upper()] for name in _CONFIG_FIELDS})
 
     @classmethod
     def from_paddleslim(cls, config: Mapping[str, Any]) -> QuantSettings:

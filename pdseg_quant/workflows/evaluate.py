@@ -52,7 +52,7 @@ def evaluate(
             )
     task = Segmentation(cfg)
     graph = task.prediction_graph(checkpoint.graph)
-    network = Simulator(freeze(graph) if convert else graph, use_gpu)
+    network = Simulator(freeze(graph) if convert else graph, use_gpu, engine=cfg.QUANT.ENGINE)
     matrix = evaluate_network(network, task, cfg.DATALOADER, ranks, use_mpio).confusion
     by_class = (matrix.iou, matrix.precision, matrix.recall)
     return Scores(matrix.mean_iou, matrix.accuracy, matrix.kappa, *by_class, matrix.counts)

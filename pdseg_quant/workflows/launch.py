@@ -8,8 +8,8 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
-from collections.abc import Sequence
 
 from pdseg_quant.engine.interruption import StopRequest
 from pdseg_quant.errors import RunError, UserError
@@ -17,11 +17,14 @@ from pdseg_quant.programs.session import gpu_count, threads_per_rank
 
 log = logging.getLogger(__name__)
 
+_STARTED_BY = "PDSEG_QUANT_STARTED_BY"
 GRACE_SECONDS = 10  # for the other ranks to end by themselves after one has failed
 
 
 def ranks_to_start(requested: int | None, use_gpu: bool) -> int:
     """0 if this process is itself a rank, or the only one."""
+    if _STARTED_BY in os.environ:
+        threading.Thread(target=_stop_when_orphaned, args=[int(os.environ[_STARTED_BY])], daemon=True).start()
     if "PADDLE_TRAINER_ID" in os.environ:
         return 0
     available = gpu_count() if use_gpu else None
@@ -31,8 +34,8 @@ def ranks_to_start(requested: int | None, use_gpu: bool) -> int:
     return count if count > 1 else 0
 
 
-def run_ranks(argv: Sequence[str], count: int, use_gpu: bool) -> int:
-    """Run `pdseg-quant *argv` as `count` ranks and return the exit status of the run."""
+def run_ranks(count: int, use_gpu: bool) -> int:
+    """Run this very command line as `count` ranks and return the exit status of the run."""
     master, *endpoints = (f"127.0.0.1:{port}" for port in _free_ports(count + 1))
     shared = {
         "PADDLE_MASTER": master,
@@ -40,6 +43,7 @@ def run_ranks(argv: Sequence[str], count: int, use_gpu: bool) -> int:
         "PADDLE_LOCAL_SIZE": str(count),
         "PADDLE_TRAINER_ENDPOINTS": ",".join(endpoints),
         "OMP_NUM_THREADS": str(threads_per_rank(count)),
+        _STARTED_BY: str(os.getpid()),
         "GLOO_SOCKET_IFNAME": socket.if_indextoname(1),  # loopback
     }
     ranks: list[subprocess.Popen[bytes]] = []
@@ -48,7 +52,7 @@ def run_ranks(argv: Sequence[str], count: int, use_gpu: bool) -> int:
             for rank, endpoint in enumerate(endpoints):
                 own = {"PADDLE_TRAINER_ID": str(rank), "PADDLE_CURRENT_ENDPOINT": endpoint}
                 own |= {"FLAGS_selected_gpus": str(rank)} if use_gpu else {}
-                ranks.append(subprocess.Popen([sys.executable, "-m", "pdseg_quant", *argv], env=os.environ | shared | own))
+                ranks.append(subprocess.Popen([sys.executable, *sys.orig_argv[1:]], env=os.environ | shared | own))
             return _supervise(ranks, stop)
         finally:
             for process in ranks:
@@ -73,6 +77,12 @@ def _supervise(ranks: list[subprocess.Popen[bytes]], stop: StopRequest) -> int:
             break
         time.sleep(0.1)
     return RunError.exit_code if first_failure < 0 else first_failure
+
+
+def _stop_when_orphaned(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(0.5)
+    os.kill(os.getpid(), signal.SIGTERM)
 
 
 def _free_ports(count: int) -> list[int]:

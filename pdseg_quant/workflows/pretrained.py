@@ -51,7 +51,7 @@ def take_weights(graph: Graph, offered: Weights, source: str) -> tuple[Graph, li
             f"None of the {len(offered)} tensors in {source} fits this model. Check that MODEL.MODEL_NAME and its "
             f"options are those of the weights. They have names such as {_some(list(offered))}."
         )
-    ranges = {key for node in graph.nodes if node.op == "quantize" for key in node.params.values()}
+    ranges = graph.range_keys
     unset = [key for key in wanted if key not in taken and key not in ranges]
     log.info(f"Took {len(taken)} of the model's {len(taken) + len(unset)} tensors from {source}.")
     misshapen = [f"{key} {offered[key].shape} for {wanted[key].shape}" for key in unset if key in offered]

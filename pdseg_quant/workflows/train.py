@@ -52,12 +52,12 @@ def train(
     """Train in float, or with `quantize` do QAT. Under a launcher, every rank calls this."""
     cfg = _for_this_run(cfg, quantize, not_quant_pattern)
     ranks = Ranks(use_gpu)
-    _check_options(cfg, ranks, log_steps)
     task, folder = Segmentation(cfg), RunFolder(cfg.TRAIN.MODEL_SAVE_DIR)
     with ExitStack() as cleanup:
         files: dict[str, bytes] = {}
         with ranks.failing_together():
             if ranks.leads:
+                _check_options(cfg, ranks, quantize, log_steps)
                 _check_data(cfg, do_eval)
                 cleanup.enter_context(folder.locked())
                 start = starting_point(cfg, task, folder, quantize, use_gpu)
@@ -87,7 +87,9 @@ def _for_this_run(cfg: Config, quantize: bool, patterns: Sequence[str]) -> Confi
     return with_overrides(cfg, changes)
 
 
-def _check_options(cfg: Config, ranks: Ranks, log_steps: int) -> None:
+def _check_options(cfg: Config, ranks: Ranks, quantize: bool, log_steps: int) -> None:
+    if quantize and cfg.QUANT.ENGINE == "paddleslim" and ranks.count > 1:
+        raise UserError("QUANT.ENGINE paddleslim runs on one rank. On several, use QUANT.SCHEME legacy instead.")
     if log_steps < 1:
         raise UserError(f"--log_steps must be at least 1, not {log_steps}.")
     parts = cfg.SOLVER.ACCUMULATION_STEPS

@@ -78,12 +78,7 @@ def test_a_resolved_config_loads_as_itself():
         ("FREEZE.FORMATS", "[onnx,mnn]", ["onnx", "mnn"]),
         ("DATASET.DATA_DIR", "1.10", "1.10"),
         ("DATASET.DATA_DIR", "__import__('os').getcwd()", "__import__('os').getcwd()"),
-        pytest.param(
-            "DATASET.CLASS_NAMES",
-            ["1.10", "1_0", "1,2", *"abcdefghijklmnop"],
-            None,
-            marks=pytest.mark.xfail(reason="text that starts with a digit is parsed as a number"),
-        ),
+        ("DATASET.CLASS_NAMES", ["1.10", "1_0", "1,2", *"abcdefghijklmnop"], None),
         ("DATASET.LABEL_MAP", "{0: 0, '0,255,0': 1}", [[0, 0], [[0, 255, 0], 1]]),
     ],
 )

@@ -60,6 +60,5 @@ class Progress(Hook):
             f"epoch={trainer.epoch} step={trainer.step} lr={rate:.5f} loss={loss:.4f} "
             + "".join(f"{name}={value:.5f} " for name, value in scores.items())
             + f"step/sec={speed:.3f} | ETA {eta(trainer.schedule.total_steps - trainer.step, speed)}",
-            extra={"progress": True},
         )
         self._records.write(trainer, "train", {"lr": rate, "loss": loss, **scores, "steps_per_second": speed})

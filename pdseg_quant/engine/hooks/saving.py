@@ -34,7 +34,8 @@ class BestModel(Hook):
         self._due = False
 
     def start(self, trainer: Trainer, cleanup: ExitStack) -> None:
-        self._network = Simulator(trainer.task.prediction_graph(trainer.graph), sharing=trainer.session)
+        graph = trainer.task.prediction_graph(trainer.graph)
+        self._network = Simulator(graph, sharing=trainer.session, engine=trainer.cfg.QUANT.ENGINE)
 
     def before_first_step(self, trainer: Trainer) -> None:
         self._evaluate_if_due(trainer)

@@ -1,0 +1,133 @@
+"""Real processes, signalled and killed. Each test checks the message, the exit status and that none is left."""
+
+import contextlib
+import resource
+import shutil
+import signal
+import sys
+import time
+
+import psutil
+import pytest
+from support.projects import ROOT, assert_identical, run, start
+
+from pdseg_quant import train
+from pdseg_quant.engine.checkpoint import load_checkpoint
+
+ENDLESS = ("SOLVER.NUM_EPOCHS", 100_000, "TRAIN.SNAPSHOT_EPOCH", 100_000)
+
+
+class Run:
+    """A training command that has taken its first step."""
+
+    def __init__(self, command, cwd):
+        self.process, self.output, self.family = start(command, cwd), "", []
+        for line in self.process.stdout:
+            self.output += line
+            if line.startswith("epoch="):
+                break
+        self.family = psutil.Process(self.process.pid).children(recursive=True)
+
+    def ranks(self):
+        ranks = [each for each in self.family if each.ppid() == self.process.pid]
+        return sorted(ranks, key=lambda rank: rank.environ()["PADDLE_TRAINER_ID"])
+
+    def ending(self):
+        self.output += self.process.communicate(timeout=120)[0]
+        deadline = time.monotonic() + 20
+        while (left := [each for each in self.family if is_alive(each)]) and time.monotonic() < deadline:
+            time.sleep(0.1)
+        assert not left and "Traceback" not in self.output, self.output
+        return self.process.returncode
+
+
+def is_alive(process):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+@pytest.fixture
+def begin(project, tmp_path):
+    runs = []
+
+    def begin(*words, launcher=()):
+        words = ("--log_steps", 1, "--use_mpio", "TRAIN.MODEL_SAVE_DIR", tmp_path / "run", *words)
+        runs.append(Run(project.command("train_quant", *words, launcher=launcher), tmp_path))
+        return runs[-1]
+
+    yield begin
+    for each in runs:
+        each.process.kill()
+        for process in filter(is_alive, each.family):
+            process.kill()
+
+
+def test_a_killed_rank_ends_the_run(begin):
+    training = begin("--ranks", 2, *ENDLESS)
+    training.ranks()[1].kill()
+    assert training.ending() == 1
+    assert "Rank 1 was killed by SIGKILL" in training.output
+
+
+def test_a_killed_rank_ends_a_run_under_paddles_launcher(begin):
+    training = begin(*ENDLESS, launcher=["-m", "paddle.distributed.launch", "--host", "127.0.0.1", "--nproc_per_node", 2])
+    training.ranks()[1].kill()
+    assert training.ending() != 0
+    assert "Rank 0 lost contact with another rank" in training.output
+
+
+def test_a_stalled_rank_ends_the_run_after_the_timeout(begin):
+    training = begin("--ranks", 2, "TRAIN.RANK_TIMEOUT", 15, *ENDLESS)
+    training.ranks()[1].suspend()
+    assert training.ending() == 1
+    assert "Rank 0 made no progress for 15 s" in training.output
+
+
+def test_rank_0_shows_the_error_of_another_ranks_dead_reader(begin):
+    training = begin("--ranks", 2, *ENDLESS)
+    training.ranks()[1].children()[0].kill()
+    assert training.ending() == 1
+    (error,) = [line for line in training.output.splitlines() if line.startswith("error:")]
+    assert "On rank 1" in error and "train.txt, line" in error
+
+
+def test_ranks_and_readers_end_with_the_process_that_started_them(begin):
+    training = begin("--ranks", 2, *ENDLESS)
+    training.process.kill()
+    assert training.ending() == -signal.SIGKILL
+
+
+@pytest.mark.parametrize(("number", "ranks"), [(signal.SIGTERM, 2), (signal.SIGINT, 1)])
+def test_repeated_signals_to_every_process_save_one_agreed_step(begin, tmp_path, number, ranks):
+    training = begin("--ranks", ranks, *ENDLESS)
+    for process in 3 * [psutil.Process(training.process.pid), *training.family]:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process.send_signal(number)
+    assert training.ending() == 128 + number
+    (snapshot,) = (tmp_path / "run").glob("step_*")
+    step = load_checkpoint(snapshot, with_optimizer=True).step
+    assert training.output.count(f"saved at step {step}.") == 1
+
+
+def test_a_full_disk_leaves_the_earlier_checkpoints_whole(project, tmp_path):
+    earlier = train(project.cfg({"SOLVER.NUM_EPOCHS": 2}, tmp_path / "run"))
+    kept = shutil.copytree(earlier.final, tmp_path / "kept")
+    limit = (earlier.final / "optimizer.safetensors").stat().st_size - 1
+    command = project.command("train", "TRAIN.MODEL_SAVE_DIR", "run", "TRAIN.RESUME_MODEL_DIR", "auto")
+
+    status, output = run(command, tmp_path, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit)))
+
+    assert status == 1 and "error: Cannot write run/4: File too large" in output and "Traceback" not in output
+    assert sorted(path.name for path in (tmp_path / "run").iterdir() if path.is_dir()) == ["2", "final"]
+    assert_identical(earlier.final, kept)
+
+
+def test_a_batch_that_does_not_divide_is_refused(project, tmp_path):
+    status, output = run(project.command("train", "--ranks", 2, "BATCH_SIZE", 3), tmp_path)
+    assert status == 2 and output.count("does not divide among 2 rank(s)") == 1
+
+
+def test_random_kills_and_resumes_give_the_uninterrupted_weights(tmp_path):
+    status, output = run([sys.executable, ROOT / "benchmarks" / "kill_and_resume.py", "--kills", "3"], tmp_path)
+    assert status == 0 and "3 kills" in output and "bit for bit" in output, output

@@ -1,0 +1,89 @@
+"""Where the quantizers go. A change shows as a diff in reference/; `pytest --update-references` rewrites it."""
+
+from pathlib import Path
+
+import pytest
+from support.graphs import Builder
+
+from pdseg_quant import UserError
+from pdseg_quant.graph.core import INPUT
+from pdseg_quant.quant.placement import place_quantizers
+from pdseg_quant.quant.settings import QuantSettings
+
+
+def unit(net, x, name, activation="relu", filters=8, **conv):
+    x = net.batch_norm(net.conv(x, filters, bias=False, name=name, **conv), f"{name}_norm")
+    return net.op(activation, x, name=f"{name}_{activation}") if activation else x
+
+
+def residual(net):
+    pooled = net.pool("max_pool", unit(net, INPUT, "stem"), name="pool")
+    branch = unit(net, unit(net, pooled, "first"), "second", None)
+    merged = net.op("relu", net.op("add", branch, pooled, name="add"), name="add_relu")
+    features = net.op("adaptive_avg_pool", merged, bins=(1, 1), name="average")
+    net.linear(net.op("reshape", features, shape=(0, -1), name="flatten"), 4, name="classifier")
+
+
+def squeeze_excite(net):
+    x = unit(net, unit(net, INPUT, "expand", "relu6"), "depthwise", "hard_swish", groups=8)
+    squeezed = net.conv(net.op("adaptive_avg_pool", x, bins=(1, 1), name="squeeze"), 8, 1, name="excite")
+    gated = net.op("mul", x, net.op("sigmoid", squeezed, name="gate"), name="gated")
+    normed = net.group_norm(net.conv(gated, 8, 1, name="project"), 2, "group_norm")
+    net.conv(net.op("relu", normed, name="group_relu"), 4, 1, name="last_conv")
+
+
+def decoder(net):
+    skip = unit(net, INPUT, "skip")
+    scaled = net.op("scale", unit(net, skip, "deep", stride=2), scale=0.1, bias=0.0, name="downscale")
+    grown = net.resize(net.op("dropout", scaled, rate=0.9, name="dropout"), like=skip, name="grow")
+    same_kind = net.op("concat", grown, skip, axis=1, name="join")
+    mixed = net.op("concat", same_kind, net.conv_transpose(scaled, 8, name="deconv"), axis=1, name="mixed_join")
+    net.resize(net.conv(mixed, 4, 1, name="last_conv"), factor=(2, 2), name="full_size")
+
+
+def built(network):
+    net = Builder()
+    network(net)
+    return net.graph()
+
+
+def as_text(graph):
+    lines = []
+    for node in graph.nodes:
+        attrs, note = node.attrs, node.attrs.get("float_reason", "")
+        if node.op == "quantize":
+            note = f"{'' if attrs['signed'] else 'u'}int{attrs['bits']} {node.params['range']}"
+            note += " inherited" * attrs["inherited"]
+        elif "weight_bits" in attrs:
+            note = f"{attrs['weight_bits']}-bit weights"
+        lines.append(f"{node.name} = {node.op}({', '.join(node.inputs)})" + (f"  # {note}" if note else ""))
+    return "\n".join([*lines, f"return {', '.join(graph.outputs)}", ""])
+
+
+CASES = {
+    "residual": (residual, QuantSettings()),
+    "residual_legacy": (residual, QuantSettings(scheme="legacy")),
+    "squeeze_excite": (squeeze_excite, QuantSettings()),
+    "decoder": (decoder, QuantSettings()),
+    "decoder_float_classifier": (decoder, QuantSettings(not_quant_pattern=("last_conv",), full_weight_range=True)),
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_placement_matches_the_reference(name, request):
+    network, settings = CASES[name]
+    text = as_text(place_quantizers(built(network), settings))
+    reference = Path(__file__).parent / "reference" / f"{name}.txt"
+    if request.config.getoption("--update-references"):
+        reference.write_text(text)
+    assert text == reference.read_text()
+
+
+def test_a_pattern_that_matches_nothing_names_the_nearest_layer():
+    with pytest.raises(UserError, match=r"'last_cnov' matches no layer.*nearest names are last_conv"):
+        place_quantizers(built(decoder), QuantSettings(not_quant_pattern=("last_cnov",)))
+
+
+def test_patterns_that_match_everything_are_refused():
+    with pytest.raises(UserError, match="No layer is left"):
+        place_quantizers(built(decoder), QuantSettings(not_quant_pattern=("e", "s")))
