@@ -44,7 +44,8 @@ def residual(net):
         net.layer(x, 16, "relu6", kernel=1, name="expand"), 16, groups=16, dilation=2, name="depthwise"
     )
     y = net.layer(y, 8, None, kernel=1, bias=False, name="project")
-    y = net.layer(net.layer(y, 8, None, groups=8), 8, None, groups=2)
+    x = net.settled(net.op("relu", net.op("add", x, y)))
+    y = net.layer(net.layer(x, 8, None, groups=8), 8, None, groups=2)
     return net.head(net.settled(net.op("relu", net.op("add", x, y))))
 
 

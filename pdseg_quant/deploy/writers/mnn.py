@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,17 +15,27 @@ _KEPT_IN_FLOAT = {"max_pool", "avg_pool", "adaptive_avg_pool", "resize", "reshap
 
 
 class MnnWriter(OnnxWriter):
-    """MNN has no quantize op. An integer conv rounds its input and its output by the table's scales."""
+    """MNN has no quantize op. A tensor is rounded if the table lists it, and the table lists only convs."""
 
     def is_integer(self, node: Node) -> bool:
         if node.op != "conv" or "weight_scale" not in node.params:
             return False
         groups, shape = node.attrs["groups"], self.graph.param(node, "weight").shape
-        whole = groups == 1 or shape[:2] == (
-            groups,
-            1,
-        )  # the converter splits other groupings, losing the scales
+        whole = groups == 1 or shape[:2] == (groups, 1)  # the converter splits other groups, losing scales
         return whole and bool(self.grid_of(node.inputs[0]) and self.quantizer_after(node.name))
+
+    @cached_property
+    def _tabled(self) -> set[str]:
+        layers = [node for node in self.graph.nodes if self.is_integer(node)]
+        results = {quantizer.name for node in layers if (quantizer := self.quantizer_after(node.name))}
+        return results | {node.inputs[0] for node in layers}
+
+    def _writes_integers(self, name: str) -> bool:
+        node, quantizer = self.nodes.get(name), self.quantizer_after(name)
+        if node is None or quantizer is None:
+            return False
+        in_table = self._tabled.issuperset([*node.inputs, quantizer.name])
+        return self.is_integer(node) or (node.op == "add" and in_table and quantizer.attrs["bits"] == 8)
 
     def parameters(self, node: Node, arrays: Weights) -> list[str]:
         real = {"weight": self.real_weight(node)} | ({"bias": arrays["bias"]} if "bias" in arrays else {})
@@ -34,32 +45,29 @@ class MnnWriter(OnnxWriter):
         return onnx_resampling.resize(self.builder, self.sizes, node, x)
 
     def write_quantize(self, node: Node, x: str) -> str:
-        source = self.nodes.get(node.inputs[0])
-        if source and self.is_implied(source):
-            source = self.nodes.get(source.inputs[0])
-        written = source is not None and self.is_integer(source)
-        read = any(map(self.is_integer, self.readers[node.name]))
-        if written or (node.attrs["bits"] == 8 and (read or node.attrs["inherited"])):
-            if self.is_image(node.name):
-                return x
-            if self.only_reader(node.inputs[0]):
-                return self.builder.rename(x, node.name)
+        (source,) = node.inputs
+        if source != INPUT and self.is_implied(self.nodes[source]):
+            (source,) = self.nodes[source].inputs
+        rounded_later = node.attrs["bits"] == 8 and (node.name in self._tabled or node.attrs["inherited"])
+        if rounded_later and self.is_image(node.name):
+            return x
+        if (rounded_later or self._writes_integers(source)) and self.only_reader(node.inputs[0]):
+            return self.builder.rename(x, node.name)
         grid, f32 = self.graph.grid(node), np.float32
         integers = self.op("Round", self.op("Mul", x, f32(1 / grid.scale)))
-        return self.op(
-            "Mul", self.op("Clip", integers, f32(grid.low), f32(grid.high)), f32(grid.scale), out=node.name
-        )
+        clipped = self.op("Clip", integers, f32(grid.low), f32(grid.high))
+        return self.op("Mul", clipped, f32(grid.scale), out=node.name)
 
     def write_relu(self, node: Node, x: str) -> str:
-        return x if self._absorbed(node) else super().write_relu(node, x)
+        if self.is_implied(node) and self._writes_integers(node.inputs[0]):
+            return x
+        if self.graph.quantized:  # fused into an int8 sum, a Relu would clip at the integer 0, not at zero
+            return self.op("Max", x, np.float32(0), out=node.name)
+        return super().write_relu(node, x)
 
     def write_relu6(self, node: Node, x: str) -> str:
-        return x if self._absorbed(node) else super().write_relu6(node, x)
-
-    def _absorbed(self, node: Node) -> bool:
-        return (
-            self.is_implied(node) and node.inputs[0] != INPUT and self.is_integer(self.nodes[node.inputs[0]])
-        )
+        absorbed = self.is_implied(node) and self._writes_integers(node.inputs[0])
+        return x if absorbed else super().write_relu6(node, x)
 
     def write_node(self, node: Node) -> None:
         """Keep pools and resizes in float. MNN would spread the scales to them, and on x86 its int8 max-pool

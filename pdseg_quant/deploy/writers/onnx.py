@@ -67,8 +67,11 @@ class OnnxWriter(Writer):
         )
 
     def coding(self, grid: Grid) -> tuple[np.generic, np.generic]:
-        """The scale, and the zero point whose type is the tensor's."""
-        return f32(grid.scale), np.int8(0) if grid.low else np.uint8(0)
+        """The scale and the zero point. Signed grids are stored as uint8 too.
+
+        With int8, ONNX Runtime is much slower on x86, and OpenVINO joins signed and unsigned tensors wrongly.
+        """
+        return f32(grid.scale), np.uint8(128 if grid.low else 0)
 
     def parameters(self, node: Node, arrays: Weights) -> list[str]:
         """The layer's weight and, if it has one, its bias."""

@@ -9,7 +9,7 @@ import numpy as np
 from pdseg_quant.deploy.manifest import Manifest
 from pdseg_quant.deploy.writers.onnx import OnnxWriter
 from pdseg_quant.deploy.writers.onnx_builder import ints
-from pdseg_quant.graph.core import INPUT, Graph, Grid, Node, Weights
+from pdseg_quant.graph.core import INPUT, Graph, Node, Weights
 
 # Unless its channels are multiples of these, a dense conv gets a general kernel, several times slower.
 _INPUT_CHANNELS, _OUTPUT_CHANNELS = 4, 16
@@ -20,9 +20,6 @@ class OrtWriter(OnnxWriter):
         super().__init__(graph, manifest)
         self._last_quantizer = next((node for node in graph.nodes[::-1] if node.op == "quantize"), None)
         self._widened: set[str] = set()  # quantizers whose input has spare channels
-
-    def coding(self, grid: Grid) -> tuple[np.generic, np.generic]:
-        return np.float32(grid.scale), np.uint8(128 if grid.low else 0)  # x86 has no fast int8 by int8
 
     def write_quantize(self, node: Node, x: str) -> str:
         integers = self._rounded(node, x)
