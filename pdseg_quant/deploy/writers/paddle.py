@@ -12,6 +12,7 @@ from pdseg_quant.deploy.writers.paddle_builder import ProgramBuilder, Slots, typ
 from pdseg_quant.graph.core import INPUT, OUTPUT_CHANNEL_AXIS, Graph, Node
 
 PROBABILITIES = "predicted_probabilities"
+WEIGHT_PEAK = 127
 
 
 class PaddleWriter(Writer):
@@ -29,7 +30,7 @@ class PaddleWriter(Writer):
             best = self.builder.variable(f"{LABELS}:int32", [-1] * (rank - 1), "int32")
             self.builder.op("arg_max", {"X": scores}, {"Out": best}, axis=1, dtype=type_code("int32"))
             result = self.builder.variable(LABELS, [-1] * (rank - 1), "uint8")
-            self._cast(best, "int32", result, "uint8")
+            self.cast(best, "int32", result, "uint8")
         else:  # probabilities, as legacy exports gave
             result = self.builder.variable(PROBABILITIES, self.declared(last.name))
             self.builder.op("softmax", {"X": scores}, {"Out": result}, axis=1)
@@ -46,7 +47,7 @@ class PaddleWriter(Writer):
         builder.op("feed", {"X": "feed"}, {"Out": x}, col=0)
         if not end_to_end:
             return x
-        self._cast(x, "uint8", builder.variable("image:real", packed), "float32")
+        self.cast(x, "uint8", builder.variable("image:real", packed), "float32")
         x = builder.variable("image:planar", planar)
         builder.op("transpose2", {"X": "image:real"}, {"Out": x}, axis=(0, 3, 1, 2))
         for kind, vector in zip(("mul", "add"), self.normalization(), strict=True):
@@ -55,7 +56,7 @@ class PaddleWriter(Writer):
             builder.op(f"elementwise_{kind}", inputs, {"Out": x}, axis=1)
         return x
 
-    def _cast(self, x: str, source: str, out: str, target: str) -> None:
+    def cast(self, x: str, source: str, out: str, target: str) -> None:
         self.builder.op(
             "cast", {"X": x}, {"Out": out}, in_dtype=type_code(source), out_dtype=type_code(target)
         )
@@ -101,11 +102,20 @@ class PaddleWriter(Writer):
         weight = self.stored(node, "weight")
         if "weight_scale" not in node.params:
             return weight
-        inputs = {"X": weight, **self.coding(weight, self.graph.param(node, "weight_scale"), 127)}
+        coding = self.coding(weight, self.graph.param(node, "weight_scale"), WEIGHT_PEAK)
         real = self.builder.variable(f"{weight}:real", self.graph.param(node, "weight").shape)
-        attrs = {"quant_axis": OUTPUT_CHANNEL_AXIS[node.op], "bit_length": 8, "qmin": -128, "qmax": 127}
-        self.builder.op("dequantize_linear", inputs, {"Y": real}, is_test=True, only_observer=False, **attrs)
+        self.dequantize_weight(node, weight, coding, real)
         return real
+
+    def dequantize_weight(self, node: Node, weight: str, coding: dict[str, str], out: str) -> None:
+        attrs = {
+            "quant_axis": OUTPUT_CHANNEL_AXIS[node.op],
+            "bit_length": 8,
+            "qmin": -128,
+            "qmax": WEIGHT_PEAK,
+        }
+        attrs |= {"is_test": True, "only_observer": False}
+        self.builder.op("dequantize_linear", {"X": weight, **coding}, {"Y": out}, **attrs)
 
     def _layer(self, node: Node, kind: str, inputs: Slots, slot: str, **attrs: Any) -> str:
         if "bias" not in node.params:
@@ -218,11 +228,11 @@ class PaddleWriter(Writer):
     def _scaled_sides(self, node: Node) -> str:
         """Not the op's own `scale`, with which it samples by that factor rather than by the two sizes."""
         real, scaled = (self.builder.variable(f"{node.name}:{step}", [2]) for step in ("sides", "scaled"))
-        self._cast(self._sides(node, node.inputs[0], 2, 4), "int32", real, "float32")
+        self.cast(self._sides(node, node.inputs[0], 2, 4), "int32", real, "float32")
         factor = self.builder.parameter(f"{node.name}:factor", np.array(node.attrs["factor"], np.float32))
         self.builder.op("elementwise_mul", {"X": real, "Y": factor}, {"Out": scaled}, axis=-1)
         size = self.builder.variable(f"{node.name}:size", [2], "int32")
-        self._cast(scaled, "float32", size, "int32")
+        self.cast(scaled, "float32", size, "int32")
         return size
 
     def measurable(self, name: str) -> str:

@@ -6,8 +6,8 @@ unsigned, so it runs another model than the trained one. Here the file names eac
 
 from __future__ import annotations
 
-from pdseg_quant.deploy.writers.paddle import PaddleWriter, geometry, window
-from pdseg_quant.graph.core import Node
+from pdseg_quant.deploy.writers.paddle import WEIGHT_PEAK, PaddleWriter, geometry, window
+from pdseg_quant.graph.core import OUTPUT_CHANNEL_AXIS, Node
 
 _INT8 = {"use_onednn": True, "onednn_data_type": "int8"}
 
@@ -34,6 +34,17 @@ class OneDnnWriter(PaddleWriter):
             node, "dequantize", {"Input": self.integers[node.name]}, "Output", Scale=1 / grid.scale
         )
 
+    def dequantize_weight(self, node: Node, weight: str, coding: dict[str, str], out: str) -> None:
+        """In ops that Paddle computes once, on loading. It would run dequantize_linear for every image."""
+        shape, builder = self.graph.param(node, "weight").shape, self.builder
+        whole, shares = (builder.variable(f"{weight}:{step}", shape) for step in ("whole", "shares"))
+        self.cast(weight, "int8", whole, "float32")
+        builder.op(
+            "scale", {"X": whole}, {"Out": shares}, scale=1 / WEIGHT_PEAK, bias=0.0, bias_after_scale=True
+        )
+        axis = OUTPUT_CHANNEL_AXIS[node.op]
+        builder.op("elementwise_mul", {"X": shares, "Y": coding["Scale"]}, {"Out": out}, axis=axis)
+
     def write_conv(self, node: Node, x: str) -> str:
         source = self.grid_of(node.inputs[0])
         if source is None or "weight_scale" not in node.params:
@@ -41,7 +52,9 @@ class OneDnnWriter(PaddleWriter):
         inputs = {"Input": self.integers[node.inputs[0]], "Filter": self.weight(node)}
         if "bias" in node.params:
             inputs["Bias"] = self.stored(node, "bias")
-        scales = (1 / self.graph.param(node, "weight_scale")).tolist()
+        # Without VNNI, oneDNN halves the weights that meet a signed input. Doubled ones lose no bit to that.
+        gain = 2 if source.low and node.attrs["weight_bits"] < 8 else 1
+        scales = (gain / self.graph.param(node, "weight_scale")).tolist()
         attrs = geometry(node) | _INT8 | {"Scale_in": 1 / source.scale, "Scale_weights": scales}
         quantizer = self.quantizer_after(node.name)
         if quantizer is None or quantizer.attrs["bits"] < 8:
