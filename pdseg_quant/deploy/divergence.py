@@ -12,8 +12,8 @@ from pdseg_quant.graph.core import INPUT, Graph, Node
 Simulate = Callable[[np.ndarray, Sequence[str]], Mapping[str, np.ndarray]]
 
 _FUSED = {"relu", "relu6", "quantize"}  # runtimes compute these together with the node before them
-# Values that round the other way cause errors that build up gradually. A fault is a jump.
-_JUMP, _FLOOR = 3.0, 0.01
+# Ties that round the other way cause errors that grow up to fivefold a layer. A fault is a steeper jump.
+_FAULT, _NEGLIGIBLE = 6.0, 0.003
 
 
 def first_divergent_layer(
@@ -23,16 +23,24 @@ def first_divergent_layer(
     probes, manifest = _probes(frozen), runtime.manifest
     names = [probe.name for probe in probes]
     expected = simulate(manifest.normalized(images), names)
-    worst = 0.0
+    errors = {}
     for probe, found in zip(probes, runtime.tensors(manifest.file_input(images), names), strict=True):
         step = frozen.grid(probe).scale if probe.op == "quantize" else 0.0
-        error = _relative_error(
-            found if found.dtype.kind == "f" else found * step, expected[probe.name], step
-        )
-        if not error <= _JUMP * worst + _FLOOR:  # true of NaN too
-            return _layer_of(probe, frozen)
-        worst = max(worst, error)
-    return None
+        real = found if found.dtype.kind == "f" else found * step
+        errors[probe.name] = _relative_error(real, expected[probe.name], step)
+    jumps = _jumps(frozen, errors)
+    steepest = max(probes, key=lambda probe: jumps[probe.name])
+    return _layer_of(steepest, frozen) if jumps[steepest.name] > _FAULT else None
+
+
+def _jumps(graph: Graph, errors: dict[str, float]) -> dict[str, float]:
+    """For each probe, its error over the largest among the probes that it is computed from."""
+    carried, jumps = {INPUT: 0.0}, {}
+    for node in graph.nodes:
+        arriving = max(carried[name] for name in node.inputs)
+        carried[node.name] = errors.get(node.name, arriving)
+        jumps[node.name] = carried[node.name] / (arriving + _NEGLIGIBLE)
+    return jumps
 
 
 def _probes(graph: Graph) -> list[Node]:
@@ -44,8 +52,10 @@ def _probes(graph: Graph) -> list[Node]:
 
 
 def _relative_error(found: np.ndarray, expected: np.ndarray, step: float) -> float:
-    excess = np.maximum(np.abs(found - expected) - step, 0)
-    return float(np.linalg.norm(excess) / max(np.linalg.norm(expected), np.finfo(np.float32).tiny))
+    """Beyond one step of the grid, and at most 1, so that a later blow-up cannot outrank its cause."""
+    excess = float(np.linalg.norm(np.maximum(np.abs(found - expected) - step, 0)))
+    size = float(np.linalg.norm(expected))
+    return excess / size if excess < size else float(excess != 0)
 
 
 def _layer_of(probe: Node, graph: Graph) -> str:

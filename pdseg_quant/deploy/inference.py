@@ -42,12 +42,9 @@ def _images(cfg: Config, sources: Sequence[str]) -> list[Path]:
     lists = [list_path(dataset, split) for split in ("test", "val") if has_list(dataset, split)]
     if not sources and not lists:
         raise UserError("Name the images with --input: an image, a folder or a list.")
-    data_dir = None if KEYS["DATASET.DATA_DIR"].default == dataset.DATA_DIR else dataset.DATA_DIR
-    images = (
-        find_images(sources, data_dir, dataset.SEPARATOR)
-        if sources
-        else find_images(lists[:1], dataset.DATA_DIR, dataset.SEPARATOR)
-    )
+    own_dir = KEYS["DATASET.DATA_DIR"].default != dataset.DATA_DIR
+    data_dir = dataset.DATA_DIR if own_dir or not sources else None
+    images = find_images(sources or lists[:1], data_dir, dataset.SEPARATOR)
     return [Path(os.path.abspath(image)) for image in images]  # noqa: PTH100 (a link keeps its own name)
 
 

@@ -42,7 +42,7 @@ class Manifest:
     quantized: bool
     end_to_end: bool  # uint8 NHWC in and a label map out, not normalized NCHW in and scores out
     fixed_size: bool  # the files take only `size`
-    tile_size: tuple[int, ...]
+    tile_size: Size | tuple[()]
     tile_overlap: float
     model_filename: str
     params_filename: str

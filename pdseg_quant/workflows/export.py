@@ -49,24 +49,14 @@ def export(cfg: Config, not_quant_pattern: Sequence[str] = ()) -> Report:
         log.warning(warning)
     with replacing_export(folder) as draft, TemporaryDirectory() as scratch:
         formats = write_files(frozen, draft, manifest)
-        float_source, twins = None, {}
-        if frozen.quantized:
-            float_source, float_graph = _float_model(checkpoint)
-            in_float = replace(manifest, quantized=False, formats=list({*manifest.formats, "onnx"}))
-            twins = {
-                name: each[0] for name, each in write_files(float_graph, Path(scratch), in_float).items()
-            }
-        report = {
-            "checkpoint": cfg.TEST.TEST_MODEL,
-            "folder": str(folder),
-            "float_layers": float_layers(frozen),
-        }
+        twins = _float_twins(checkpoint, Path(scratch), manifest) if frozen.quantized else {}
+        report = {"checkpoint": cfg.TEST.TEST_MODEL, "folder": str(folder), "saturation_warning": warning}
         report |= _verified(trained, manifest, formats, twins, cfg)
-        report["float_model"]["checkpoint"] = float_source
-        report["notes"] += (
-            speed_notes(report["files"], len(report["float_layers"])) if frozen.quantized else []
-        )
-        report["saturation_warning"] = warning
+        origin = checkpoint.started_from
+        report["float_model"]["checkpoint"] = str(origin) if origin else None
+        report["float_layers"] = float_layers(frozen)
+        if frozen.quantized:
+            report["notes"] += speed_notes(report["files"], len(report["float_layers"]))
         manifest.write(draft, folder)
         (draft / REPORT).write_text(json.dumps(report, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
     return report
@@ -105,11 +95,13 @@ def _verified(
     }
 
 
-def _float_model(checkpoint: Checkpoint) -> tuple[str | None, Graph]:
-    """The checkpoint that training began with, if it is still there, and the frozen float Graph."""
-    source = checkpoint.started_from
-    graph = load_checkpoint(source).graph if source else checkpoint.graph
-    return str(source) if source else None, freeze(dequantized(prediction_graph(graph)))
+def _float_twins(checkpoint: Checkpoint, folder: Path, manifest: Manifest) -> dict[str, Runtime]:
+    """By format, the float model that QAT began with, or else the trained weights without quantizers."""
+    origin = checkpoint.started_from
+    graph = prediction_graph(load_checkpoint(origin).graph if origin else checkpoint.graph)
+    in_float = replace(manifest, quantized=False, formats=list({*manifest.formats, "onnx"}))  # onnx is scored
+    formats = write_files(freeze(dequantized(graph)), folder, in_float)
+    return {name: runtimes[0] for name, runtimes in formats.items()}
 
 
 def _samples(cfg: Config, manifest: Manifest) -> tuple[int, Iterator[Sample]]:
