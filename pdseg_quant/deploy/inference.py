@@ -25,16 +25,21 @@ def infer(
     runtime: str | None = None,
     threads: int | None = None,
 ) -> int:
-    """Write a palette PNG for each image, and return how many."""
+    """Write a palette PNG for each image, or for this rank's share of them, and return how many."""
     masks = mask_paths(_images(cfg, sources), output_dir.expanduser().resolve())
+    rank, ranks = (
+        int(os.environ.get("PADDLE_TRAINER_ID", "0")),
+        int(os.environ.get("PADDLE_TRAINERS_NUM", "1")),
+    )
+    share = list(masks.items())[rank::ranks]  # named first, so that no two ranks choose one name
     tile_size, overlap = cfg.TEST.TILE_SIZE or None, cfg.TEST.TILE_OVERLAP
     if not tile_size and overlap == KEYS["TEST.TILE_OVERLAP"].default:
         overlap = None  # as exported
     folder = model_dir or cfg.FREEZE.SAVE_DIR
     predictor = Predictor(folder, runtime, tile_size=tile_size, tile_overlap=overlap, threads=threads)
-    for image, mask in tqdm(masks.items(), "Predicting", leave=False, disable=None):
+    for image, mask in tqdm(share, "Predicting", leave=False, disable=rank > 0 or None):
         write_mask(mask, predictor.predict(image))
-    return len(masks)
+    return len(share)
 
 
 def _images(cfg: Config, sources: Sequence[str]) -> list[Path]:

@@ -121,6 +121,17 @@ def test_infer_keeps_masks_of_equal_stems_apart(root, image, tmp_path):
     }
 
 
+def test_ranks_share_the_images_and_agree_on_names(root, image, tmp_path, monkeypatch):
+    (tmp_path / "in").mkdir()
+    for name in ("x.jpg", "x.png", "y.png"):
+        cv2.imwrite(str(tmp_path / "in" / name), image)
+    monkeypatch.setenv("PADDLE_TRAINERS_NUM", "2")
+    for rank, expected in (("1", {"x.png.png"}), ("0", {"x.jpg.png", "y.png"})):
+        monkeypatch.setenv("PADDLE_TRAINER_ID", rank)
+        assert infer(root, tmp_path / "in", tmp_path / rank) == 0
+        assert {path.name for path in (tmp_path / rank).iterdir()} == expected
+
+
 def test_infer_never_writes_over_its_input(root, image, tmp_path):
     cv2.imwrite(str(tmp_path / "x.png"), image)
     assert infer(root, tmp_path, tmp_path) == 2
