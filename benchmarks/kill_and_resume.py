@@ -74,7 +74,9 @@ def kill_once(process, run, rng, aim_at_a_save):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("--kills", type=int, default=30)
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
@@ -89,7 +91,9 @@ def main():
             during_saves += half_saved(folder / "killed")
         finish(start(folder, "killed", epochs))
 
-        print(f"{args.kills} kills in {epochs * STEPS_PER_EPOCH} steps, {during_saves} of them during a save.")
+        print(
+            f"{args.kills} kills in {epochs * STEPS_PER_EPOCH} steps, {during_saves} of them during a save."
+        )
         for file in ("final/model", "final/optimizer", "best_model/model"):
             ours, theirs = (folder / run / f"{file}.safetensors" for run in ("killed", "undisturbed"))
             if ours.read_bytes() != theirs.read_bytes():

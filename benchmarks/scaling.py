@@ -1,6 +1,6 @@
 """Two CPU ranks against one, each with one thread and the same batch of its own; and memory over 1,000 steps.
 
-    python benchmarks/scaling.py --cfg configs/camvid_deeplabv3p_resnet18.yaml DATASET.DATA_DIR /data/camvid
+python benchmarks/scaling.py --cfg configs/camvid_deeplabv3p_resnet18.yaml DATASET.DATA_DIR /data/camvid
 """
 
 import argparse
@@ -35,11 +35,23 @@ SMALL = {
 
 @contextmanager
 def training(words, ranks, out, log_steps):
-    """Yield the process and its (step, steps a second) as they are logged. It saves into `out` when stopped."""
-    command = [sys.executable, "-m", "pdseg_quant", "train_quant", "--ranks", ranks, "--log_steps", log_steps, *words]
+    """Yield the process and its (step, steps a second) as logged. It saves into `out` when stopped."""
+    command = [
+        sys.executable,
+        "-m",
+        "pdseg_quant",
+        "train_quant",
+        "--ranks",
+        ranks,
+        "--log_steps",
+        log_steps,
+        *words,
+    ]
     command += ["TRAIN.MODEL_SAVE_DIR", out, "QUANT.CALIBRATION_BATCHES", 1, "FREEZE.FORMATS", "onnx"]
     env = os.environ | {"OMP_NUM_THREADS": "1"}
-    process = subprocess.Popen(map(str, command), env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    process = subprocess.Popen(
+        map(str, command), env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    )
 
     def steps():
         for line in process.stdout:
@@ -65,7 +77,10 @@ def speed(args, folder):
     print(f"QAT images a second: {one:.2f} on one rank, {two:.2f} on two, {two / one:.2f} times as many.")
     saved = load_checkpoint(next((folder / "0").glob("[!.]*/")))
     gradients = sum(saved.graph.weights[key].nbytes for key in saved.policies)
-    print(f"All-reduced a step: {gradients / 1e6:.1f} MB of gradients, {len(saved.graph.range_keys) * 2} B of ranges.")
+    print(
+        f"All-reduced a step: {gradients / 1e6:.1f} MB of gradients, {len(saved.graph.range_keys) * 2} B of "
+        "ranges."
+    )
 
 
 def memory(folder):
@@ -77,13 +92,20 @@ def memory(folder):
         while 1100 not in used:
             step, _ = next(steps)
             used[step] = sum(each.memory_info().rss for each in process.children(recursive=True))
-    print(f"Memory of two ranks and their readers, step 1,100 against step 100: {used[1100] / used[100]:.3f} times.")
+    print(
+        f"Memory of two ranks and their readers, step 1,100 against step 100: {used[1100] / used[100]:.3f} "
+        "times."
+    )
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("--cfg", required=True)
-    parser.add_argument("--rounds", type=int, default=2, help="how often to alternate between one rank and two")
+    parser.add_argument(
+        "--rounds", type=int, default=2, help="how often to alternate between one rank and two"
+    )
     parser.add_argument("overrides", nargs="*")
     args = parser.parse_args()
     print(this_cpu().name)

@@ -1,4 +1,4 @@
-"""Quantization-aware training on Paddle's static graph. docs/api.md describes these names, the public ones."""
+"""Quantization-aware training on Paddle's static graph. docs/api.md describes the public names."""
 
 from __future__ import annotations
 

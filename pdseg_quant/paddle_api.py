@@ -84,14 +84,17 @@ def variable(name: str, shape: Sequence[int], dtype: str = "float32", trainable:
     """The scope's tensor `name`. It outlives a run, and every Program that names it shares it."""
     program = paddle.static.default_main_program()
     if not is_current_ir(program):
-        value = program.global_block().create_parameter(name=name, shape=shape, dtype=dtype, trainable=trainable)
+        value = program.global_block().create_parameter(
+            name=name, shape=shape, dtype=dtype, trainable=trainable
+        )
         return value if trainable else without_gradient(value)
-    value = paddle.static.data(name, list(shape), dtype)
+    # paddle.static.data searches the whole Program on every call. At the start, any op may read it.
+    resume_at = pir.get_current_insertion_point()
+    pir.reset_insertion_point_to_start()
+    value = _C_ops.data(name, list(shape), pir.core.convert_np_dtype_to_dtype_(dtype), core.Place())
+    pir.set_insertion_point(resume_at)
     value.persistable = True
     value.stop_gradient = not trainable
-    first = value.block.front()
-    if first.id() != value.get_defining_op().id():
-        value.get_defining_op().move_before(first)  # so that ops inserted anywhere may read it
     return value
 
 
@@ -106,8 +109,16 @@ def read_variable(scope: Scope, name: str) -> np.ndarray | None:
 
 def run_ops_in_order(threads: int) -> None:
     """One op at a time, so that collectives line up on all ranks and sums repeat bit for bit."""
-    paddle.set_flags({"FLAGS_enable_pir_in_executor_trace_run": True})
+    # The pass that makes ops work in place takes quadratic time: minutes on an HRNet.
+    paddle.set_flags({"FLAGS_enable_pir_in_executor_trace_run": True, "FLAGS_pir_apply_inplace_pass": False})
     core.set_num_threads(threads)
+
+
+def gradients(loss: Value, weights: Sequence[Value]) -> list[Value]:
+    # Paddle lists all ops three times for each one that it differentiates. While they are held here, it
+    # finds their Python objects instead of making them again.
+    _held = paddle.static.default_main_program().global_block().ops
+    return paddle.static.gradients(loss, list(weights))
 
 
 def round_to_grid(x: Value, peak: Value, signed_bits: int) -> Value:
@@ -148,7 +159,10 @@ def join_ranks(backend: str) -> None:
     if paddle.distributed.is_initialized():
         return
     os.environ["PADDLE_DISTRI_BACKEND"] = backend
-    with paddle.base.dygraph.guard(), redirect_stderr(io.StringIO()):  # it prints a table of flags on every rank
+    with (
+        paddle.base.dygraph.guard(),
+        redirect_stderr(io.StringIO()),
+    ):  # it prints a table of flags on every rank
         paddle.distributed.init_parallel_env()
 
 
@@ -195,7 +209,9 @@ def rename_variable(block: Any, old: str, new: str) -> None:
     block._rename_var(old, new)
 
 
-def insert_op(block: Any, index: int, kind: str, inputs: dict[str, Any], outputs: dict[str, Any], **attrs: Any) -> None:
+def insert_op(
+    block: Any, index: int, kind: str, inputs: dict[str, Any], outputs: dict[str, Any], **attrs: Any
+) -> None:
     block._insert_op(index, type=kind, inputs=inputs, outputs=outputs, attrs=attrs)
 
 

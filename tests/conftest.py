@@ -36,12 +36,17 @@ def project(tmp_path_factory):
 def float_run(project):
     import pdseg_quant
 
-    return pdseg_quant.train(project.cfg({"SOLVER.NUM_EPOCHS": 30, "TRAIN.SNAPSHOT_EPOCH": 15}, project.folder / "float"), do_eval=True)
+    return pdseg_quant.train(
+        project.cfg({"SOLVER.NUM_EPOCHS": 30, "TRAIN.SNAPSHOT_EPOCH": 15}, project.folder / "float"),
+        do_eval=True,
+    )
 
 
 @pytest.fixture(scope="session")
 def quant_run(project, float_run):
     import pdseg_quant
 
-    cfg = project.cfg({"TRAIN.PRETRAINED_MODEL_DIR": float_run.best_model, "SOLVER.LR": 1e-3}, project.folder / "quant")
+    cfg = project.cfg(
+        {"TRAIN.PRETRAINED_MODEL_DIR": float_run.best_model, "SOLVER.LR": 1e-3}, project.folder / "quant"
+    )
     return pdseg_quant.train(cfg, quantize=True, do_eval=True, log_steps=2)

@@ -14,7 +14,18 @@ from pdseg_quant.cli.console import log_to_console
 from pdseg_quant.cli.options import reclaim_overrides
 from pdseg_quant.errors import RunError, UserError
 
-COMMANDS = ("demo", "init", "check", "train", "train_quant", "eval", "eval_quant", "vis", "export_model", "infer")
+COMMANDS = (
+    "demo",
+    "init",
+    "check",
+    "train",
+    "train_quant",
+    "eval",
+    "eval_quant",
+    "vis",
+    "export_model",
+    "infer",
+)
 
 log = logging.getLogger(__name__)
 

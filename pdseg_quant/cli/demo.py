@@ -9,7 +9,9 @@ from pdseg_quant.cli.console import log_to_console
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--out", type=Path, metavar="DIR", help="a new folder to work in (default: output/demo)")
+    parser.add_argument(
+        "--out", type=Path, metavar="DIR", help="a new folder to work in (default: output/demo)"
+    )
     parser.add_argument("overrides", nargs="*", metavar="KEY VALUE", help="settings that replace the demo's")
 
 

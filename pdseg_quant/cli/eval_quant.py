@@ -4,7 +4,12 @@ from __future__ import annotations
 
 import argparse
 
-from pdseg_quant.cli.options import add_config_arguments, add_device_arguments, add_pattern_argument, config_from
+from pdseg_quant.cli.options import (
+    add_config_arguments,
+    add_device_arguments,
+    add_pattern_argument,
+    config_from,
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -33,7 +33,7 @@ def add_pattern_argument(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         default=[],
         metavar="PATTERN",
-        help="leave in float the layers whose name or scope contains one of these; a checkpoint remembers them",
+        help="leave in float the layers whose path contains one of these; a checkpoint remembers them",
     )
 
 

@@ -16,7 +16,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--do_eval", action="store_true", help="evaluate at each snapshot and keep the best model")
     add("--log_steps", type=int, default=10, metavar="N", help="log every N steps (default: 10)")
     add("--debug", action="store_true", help="also log accuracy and mIoU on the training batches")
-    add("--enable_ce", action="store_true", help="fix all randomness: SEED always does, and this fixes cuDNN too")
+    add(
+        "--enable_ce",
+        action="store_true",
+        help="fix all randomness: SEED always does, and this fixes cuDNN too",
+    )
     add("--use_vdl", action="store_true", help="write VisualDL logs")
     add("--vdl_log_dir", metavar="DIR", help="where (default: vdl_log); implies --use_vdl")
     add("--is_profiler", action="store_true", help="write a trace of steps 2 to 6")

@@ -35,7 +35,7 @@ def _under(group: str, **keys: Key) -> dict[str, Key]:
 LOSSES = ("softmax_loss", "dice_loss", "bce_loss", "lovasz_hinge_loss", "lovasz_softmax_loss")
 FORMATS = ("paddle", "onnx", "openvino", "mnn")
 _WEIGHT = number(0)
-_COUNTED = "Accepted from legacy configs; the list's lines are counted instead."
+_COUNTED = "If changed, the data check requires the list to have this many images."
 
 KEYS: dict[str, Key] = {
     "TASK": Key("segmentation", one_of("segmentation"), "The job."),

@@ -13,7 +13,7 @@ from typing import Any
 from yacs.config import CfgNode
 
 from pdseg_quant.config.keys import KEYS, UNUSED_LEGACY_KEYS
-from pdseg_quant.config.validation import complete
+from pdseg_quant.config.validation import DERIVED_KEYS, complete
 from pdseg_quant.config.yaml_file import read_settings
 from pdseg_quant.errors import UserError
 
@@ -25,15 +25,16 @@ _GROUPS = {name.rsplit(".", cut)[0] for name in _NAMES for cut in range(1, name.
 
 def load_config(path: str | os.PathLike[str] | None = None, overrides: Overrides = ()) -> CfgNode:
     """Read and validate a config. `overrides` is `{KEY: value}` or `[KEY, value, ...]`, with dotted keys."""
-    values = {name: key.default for name, key in KEYS.items()}
-    if path is not None:
-        values["RECIPE"] = Path(path).stem
-        values |= _checked(read_settings(Path(path)), str(path))
-    return _build(values, overrides)
+    stated = (
+        {} if path is None else {"RECIPE": Path(path).stem, **_checked(read_settings(Path(path)), str(path))}
+    )
+    return _build(stated, overrides)
 
 
 def with_overrides(cfg: CfgNode, overrides: Overrides) -> CfgNode:
-    return _build(flatten(cfg), overrides)
+    return _build(
+        {name: value for name, value in flatten(cfg).items() if name not in DERIVED_KEYS}, overrides
+    )
 
 
 def flatten(cfg: Mapping[str, Any]) -> dict[str, Any]:
@@ -41,7 +42,8 @@ def flatten(cfg: Mapping[str, Any]) -> dict[str, Any]:
     return dict(_leaves(cfg))
 
 
-def _build(values: dict[str, Any], overrides: Overrides) -> CfgNode:
+def _build(stated: dict[str, Any], overrides: Overrides) -> CfgNode:
+    values = {name: key.default for name, key in KEYS.items()} | stated
     changed = _checked(_as_mapping(overrides), "the overrides")
     # Whoever overrides SOLVER.LR means it, also in a recipe that has another rate for QAT.
     outranked = {f"QUANT.{name}": None for name in ("LR", "NUM_EPOCHS") if f"SOLVER.{name}" in changed}

@@ -39,9 +39,7 @@ def whole(low: int, high: float = math.inf) -> Rule:
 
 
 def number(low: float, high: float = math.inf) -> Rule:
-    return Rule(
-        f"a number {_bounds(low, high)}", lambda v: _number(v, lambda x: low <= x <= high)
-    )
+    return Rule(f"a number {_bounds(low, high)}", lambda v: _number(v, lambda x: low <= x <= high))
 
 
 def one_of(*choices: Any) -> Rule:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,6 +10,13 @@ from pdseg_quant.config.keys import KEYS
 from pdseg_quant.errors import UserError
 
 ONE_CHANNEL_LOSSES = frozenset({"dice_loss", "bce_loss", "lovasz_hinge_loss"})
+DERIVED_KEYS = {"DATASET.DATA_DIM": "DATASET.IMAGE_TYPE", "DATASET.PADDING_VALUE": "MEAN"}
+_CHECKPOINT_PATHS = (
+    "TRAIN.MODEL_SAVE_DIR",
+    "TRAIN.PRETRAINED_MODEL_DIR",
+    "TRAIN.RESUME_MODEL_DIR",
+    "TEST.TEST_MODEL",
+)
 
 
 def complete(values: dict[str, Any]) -> dict[str, Any]:
@@ -20,8 +28,12 @@ def complete(values: dict[str, Any]) -> dict[str, Any]:
     for name in ("MEAN", "STD"):
         if len(set(values[name])) == 1:
             values[name] = values[name][:1] * channels
-    values["DATASET.DATA_DIM"] = channels
-    values["DATASET.PADDING_VALUE"] = [255 * mean for mean in values["MEAN"]]
+    for name, derived in zip(DERIVED_KEYS, (channels, [255 * mean for mean in values["MEAN"]]), strict=True):
+        if values[name] not in (derived, KEYS[name].default):
+            raise UserError(f"{name} follows from {DERIVED_KEYS[name]}, so it is {derived}. Remove it.")
+        values[name] = derived
+    for name in _CHECKPOINT_PATHS:
+        values[name] = os.path.expanduser(values[name])  # noqa: PTH111 (Path would turn '' into '.')
     values["FREEZE.FORMATS"] = list(dict.fromkeys(values["FREEZE.FORMATS"]))
     if values["QUANT.ENGINE"] == "paddleslim":
         values["QUANT.SCHEME"] = "legacy"
@@ -60,11 +72,13 @@ def _problems(values: dict[str, Any]) -> Iterator[str]:
     for name in filter(changed, ("MODEL.FP16", "MODEL.SCALE_LOSS")):
         yield f"{name} is set, but mixed precision is not available. Remove it."
     if values["QUANT.ENGINE"] == "paddleslim":
-        beyond_legacy = [*filter(changed, ("QUANT.WEIGHT_BITS", "QUANT.ACTIVATION_BITS", "FREEZE.END_TO_END"))]
+        beyond_legacy = [
+            *filter(changed, ("QUANT.WEIGHT_BITS", "QUANT.ACTIVATION_BITS", "FREEZE.END_TO_END"))
+        ]
         for name in beyond_legacy + ["FREEZE.FORMATS"] * (values["FREEZE.FORMATS"] != ["paddle"]):
             yield (
-                f"QUANT.ENGINE paddleslim serves the legacy recipe alone (8 bits, a plain Paddle model), so {name} "
-                f"cannot be {values[name]}. Use QUANT.SCHEME legacy with the native engine."
+                "QUANT.ENGINE paddleslim serves the legacy recipe alone (8 bits, a plain Paddle model), so "
+                f"{name} cannot be {values[name]}. Use QUANT.SCHEME legacy with the native engine."
             )
     yield from _class_problems(values)
     yield from _loss_problems(values)

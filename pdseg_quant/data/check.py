@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from pdseg_quant.config import Config
+from pdseg_quant.config.keys import KEYS
 from pdseg_quant.data.census import Census, as_setting, classes_in, is_identity
 from pdseg_quant.data.inspection import Inspection, inspect_all
 from pdseg_quant.data.labelme import is_labelme
@@ -39,6 +40,7 @@ class _Check:
             for found in inspect_all(self._entries(split), self._labelling, self._preprocessing.image_type):
                 self._add_image(found, split)
                 self._add_mask(found, split)
+            self._check_total(split)
         if fix := self._label_fix():
             self._report.problems.insert(0, Problem(Topic.LABELS, fix, fatal=True))
         if not self._report.errors:  # otherwise these would be mere consequences
@@ -50,6 +52,13 @@ class _Check:
                 f"{self._eval_size} would hold them all.",
             )
         return self._report
+
+    def _check_total(self, split: str) -> None:
+        key, counted = f"{split.upper()}_TOTAL_IMAGES", self._report.images[split]
+        if (stated := self._cfg.DATASET[key]) not in (counted, KEYS[f"DATASET.{key}"].default):
+            self._fail(
+                Topic.LISTS, f"DATASET.{key} is {stated}, but the list has {counted} images. Remove the key."
+            )
 
     def _fail(self, topic: Topic, message: str) -> None:
         self._report.problems.append(Problem(topic, message, fatal=True))

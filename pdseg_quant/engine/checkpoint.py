@@ -1,4 +1,4 @@
-"""A checkpoint: two safetensors files and a manifest that describes them. docs/formats.md has the layout."""
+"""A checkpoint: two safetensors files and a manifest that describes them. docs/architecture.md has the layout."""
 
 from __future__ import annotations
 
@@ -121,7 +121,11 @@ def from_files(files: Mapping[str, bytes], folder: Path) -> Checkpoint:
 def _read(folder: Path, name: str) -> bytes:
     if not is_checkpoint(folder):
         inside = sorted(path.parent.name for path in folder.glob(f"[!.]*/{MANIFEST}"))
-        hint = f"Name one of those inside it: {', '.join(inside)}" if inside else "Name a folder such as best_model"
+        hint = (
+            f"Name one of those inside it: {', '.join(inside)}"
+            if inside
+            else "Name a folder such as best_model"
+        )
         raise UserError(f"{folder} {'is not a checkpoint' if folder.exists() else 'does not exist'}. {hint}.")
     try:
         return (folder / name).read_bytes()

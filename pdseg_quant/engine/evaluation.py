@@ -19,12 +19,14 @@ log = logging.getLogger(__name__)
 def evaluate_network(
     network: Network,
     task: Task,
+    tally: Tally,
     loader: Config,
     ranks: Ranks,
     processes: bool,
-    on_sample: Callable[[], None] = lambda: None,
-) -> Tally:
-    tally, began = task.new_tally(), time.perf_counter()
+    on_sample: Callable[[], None],
+) -> None:
+    """Fill `tally` with every rank's results, and log them."""
+    began = time.perf_counter()
     with ranks.failing_together():
         samples = task.eval_samples()
         share = [[(0, index)] for index in range(ranks.rank, len(samples), ranks.count)]
@@ -44,4 +46,3 @@ def evaluate_network(
     log.info(f"[EVAL]#image={len(samples)} acc={tally.figures()['acc']:.4f} IoU={tally.score:.4f}")
     for line in tally.summary():
         log.info(f"[EVAL]{line}")
-    return tally

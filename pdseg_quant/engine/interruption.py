@@ -24,7 +24,9 @@ class StopRequest:
 
     def __enter__(self) -> StopRequest:
         if threading.current_thread() is threading.main_thread():  # no other may handle signals
-            self._earlier = {number: signal.signal(number, self._note) for number in (signal.SIGINT, signal.SIGTERM)}
+            self._earlier = {
+                number: signal.signal(number, self._note) for number in (signal.SIGINT, signal.SIGTERM)
+            }
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -49,10 +51,11 @@ class Watchdog:
     def beat(self) -> None:
         self._deadline = time.monotonic() + self._timeout
 
-    def __enter__(self) -> None:
+    def __enter__(self) -> Watchdog:
         self.beat()
         if self._ranks.count > 1:
             threading.Thread(target=self._watch, daemon=True).start()
+        return self
 
     def __exit__(self, *_: object) -> None:
         self._finished.set()
@@ -61,7 +64,8 @@ class Watchdog:
         while not self._finished.wait(self._deadline - time.monotonic()):
             if time.monotonic() >= self._deadline:
                 log.error(
-                    f"Rank {self._ranks.rank} made no progress for {self._timeout:g} s, so a rank has stalled. "
-                    "Continue with TRAIN.RESUME_MODEL_DIR auto; if one step is that slow, raise TRAIN.RANK_TIMEOUT."
+                    f"Rank {self._ranks.rank} made no progress for {self._timeout:g} s, so a rank has "
+                    "stalled. Continue with TRAIN.RESUME_MODEL_DIR auto; if one step is that slow, raise "
+                    "TRAIN.RANK_TIMEOUT."
                 )
                 os._exit(RunError.exit_code)

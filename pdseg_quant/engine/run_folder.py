@@ -33,10 +33,13 @@ class RunFolder:
             lock.acquire(blocking=False)
         except filelock.Timeout:
             raise UserError(
-                f"Another run is training in {self.path}. Wait for it, or choose another TRAIN.MODEL_SAVE_DIR."
+                f"Another run is training in {self.path}. Wait for it, or choose another "
+                "TRAIN.MODEL_SAVE_DIR."
             ) from None
         except OSError as error:
-            raise UserError(f"Cannot write to {self.path}: {error.strerror}. Check TRAIN.MODEL_SAVE_DIR.") from None
+            raise UserError(
+                f"Cannot write to {self.path}: {error.strerror}. Check TRAIN.MODEL_SAVE_DIR."
+            ) from None
         try:
             recover_all(self.path)
             yield
@@ -48,11 +51,15 @@ class RunFolder:
         manifests = self._manifests()
         for folder in self._folders():
             # A damaged checkpoint cannot say whose it is. Beside this run's own, it is taken to be ours.
-            ours = manifests[folder]["run_id"] == run_id if folder in manifests else manifests and is_checkpoint(folder)
+            ours = (
+                manifests[folder]["run_id"] == run_id
+                if folder in manifests
+                else manifests and is_checkpoint(folder)
+            )
             if not ours:
                 raise UserError(
-                    f"{self.path} holds another run's checkpoints, such as {folder.name}. Continue that run with "
-                    "TRAIN.RESUME_MODEL_DIR auto, or choose another TRAIN.MODEL_SAVE_DIR."
+                    f"{self.path} holds another run's checkpoints, such as {folder.name}. Continue that run "
+                    "with TRAIN.RESUME_MODEL_DIR auto, or choose another TRAIN.MODEL_SAVE_DIR."
                 )
 
     def newest_whole(self) -> tuple[Path, Checkpoint] | None:
@@ -64,8 +71,8 @@ class RunFolder:
                 log.warning(f"Passing over a checkpoint. {error}")
         if self._folders():
             raise UserError(
-                f"No checkpoint in {self.path} is whole, so there is nothing to resume. Restore one, or choose "
-                "another TRAIN.MODEL_SAVE_DIR."
+                f"No checkpoint in {self.path} is whole, so there is nothing to resume. Restore one, or "
+                "choose another TRAIN.MODEL_SAVE_DIR."
             )
         return None
 
@@ -79,7 +86,9 @@ class RunFolder:
             discard(folder)
 
     def _folders(self) -> list[Path]:
-        return sorted(p for p in self.path.iterdir() if p.name in (BEST, FINAL) or _SNAPSHOT.fullmatch(p.name))
+        return sorted(
+            p for p in self.path.iterdir() if p.name in (BEST, FINAL) or _SNAPSHOT.fullmatch(p.name)
+        )
 
     def _manifests(self, warn: bool = False) -> dict[Path, dict]:
         """Those that can be read, oldest first."""

@@ -42,5 +42,7 @@ class Schedule:
         if solver.LR_POLICY == "poly":
             return solver.LR * (1 - elapsed / span) ** solver.POWER
         if solver.LR_POLICY == "piecewise":
-            return solver.LR * solver.GAMMA ** sum(elapsed >= epoch * per_epoch for epoch in solver.DECAY_EPOCH)
+            return solver.LR * solver.GAMMA ** sum(
+                elapsed >= epoch * per_epoch for epoch in solver.DECAY_EPOCH
+            )
         return solver.LR / 2 * (1 + math.cos(math.pi * (elapsed // per_epoch) * per_epoch / span))

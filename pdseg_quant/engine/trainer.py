@@ -10,6 +10,7 @@ from itertools import tee
 from typing import Any
 
 import numpy as np
+import safetensors.numpy
 
 from pdseg_quant.data.reader import read_batches
 from pdseg_quant.data.sampler import epoch_batches
@@ -58,7 +59,9 @@ class Hook:
 
 
 class Trainer:
-    def __init__(self, start: Checkpoint, task: Task, session: Session, ranks: Ranks, processes: bool) -> None:
+    def __init__(
+        self, start: Checkpoint, task: Task, session: Session, ranks: Ranks, processes: bool
+    ) -> None:
         self.cfg, self.graph, self.step = start.cfg, start.graph, start.step
         self.task, self.session, self.ranks, self.processes = task, session, ranks, processes
         self.schedule = Schedule(self.cfg.SOLVER, start.samples, self.cfg.BATCH_SIZE)
@@ -89,8 +92,14 @@ class Trainer:
             stop = cleanup.enter_context(StopRequest())
             cleanup.enter_context(self.watchdog)
             with self.ranks.failing_together():
-                options = {"workers": loader.NUM_WORKERS, "buffer": loader.BUF_SIZE, "processes": self.processes}
-                batches = cleanup.enter_context(closing(read_batches(self.task.train_samples(), ahead, **options)))
+                options = {
+                    "workers": loader.NUM_WORKERS,
+                    "buffer": loader.BUF_SIZE,
+                    "processes": self.processes,
+                }
+                batches = cleanup.enter_context(
+                    closing(read_batches(self.task.train_samples(), ahead, **options))
+                )
                 for hook in hooks:
                     if (state := self._start.hooks.get(type(hook).__name__)) is not None:
                         hook.restore(state)
@@ -109,6 +118,12 @@ class Trainer:
             for hook in hooks:
                 hook.finish(self)
 
+    def adopt_leaders_statistics(self) -> None:
+        """Unsynchronized norms drift apart. Rank 0's are the ones that are saved, so the ones to score."""
+        if self.ranks.count > 1:
+            own = self.session.read(self.graph.weights.keys() - self._start.policies.keys())
+            self.session.write(safetensors.numpy.load(self.ranks.broadcast(safetensors.numpy.save(own))))
+
     def checkpoint(self) -> Checkpoint:
         """The run as it stands."""
         weights = self.session.read(self.graph.weights)
@@ -121,7 +136,10 @@ class Trainer:
             graph=replace(self.graph, weights=weights),
             step=self.step,
             optimizer=self.session.read(self._optimizer_keys),
-            hooks={**self._start.hooks, **{name: state for name, state in states.items() if state is not None}},
+            hooks={
+                **self._start.hooks,
+                **{name: state for name, state in states.items() if state is not None},
+            },
         )
 
     def _tickets(self) -> Iterator[Tickets]:
@@ -138,24 +156,28 @@ class Trainer:
         feed = {**self.task.feed(batch), SAMPLE_SEEDS: sample_seeds(self.cfg.SEED, tickets)}
         with self.ranks.communicating():
             fetched = [
-                self.session.run(programs.gradients, {k: np.split(v, parts)[part] for k, v in feed.items()}, fetch)
+                self.session.run(
+                    programs.gradients, {k: np.split(v, parts)[part] for k, v in feed.items()}, fetch
+                )
                 for part in range(parts)
             ]
         own_loss = sum(values[0].item() for values in fetched) / parts
         # A signal is acted on only here, where every rank hears of it at the same step.
-        losses, signals, signalled = self.ranks.total(np.array([own_loss, stop.signal, bool(stop.signal)], float))
+        losses, signals, signalled = self.ranks.total(
+            np.array([own_loss, stop.signal, bool(stop.signal)], float)
+        )
         if not math.isfinite(losses):
             raise self._diverged(f"The loss is {losses} at step {self.step + 1}")
         self.stop_signal = round(signals / max(signalled, 1))
         self.step += 1
         rate = self.schedule.learning_rate(self.step)
         with self.ranks.communicating():
-            self.session.run(programs.update, {LEARNING_RATE: np.float32([rate])})
+            self.session.run(programs.update, {LEARNING_RATE: np.full(1, rate, np.float32)})
         scores = np.concatenate([values[1] for values in fetched]) if wants_scores else None
         return StepResult(losses / self.ranks.count, rate, batch["label"], scores)
 
     def _diverged(self, problem: str) -> RunError:
         return RunError(
-            f"{problem}, so training stopped. The checkpoints in {self.cfg.TRAIN.MODEL_SAVE_DIR} are from before "
-            "that. Lower SOLVER.LR or turn on SOLVER.LR_WARMUP."
+            f"{problem}, so training stopped. The checkpoints in {self.cfg.TRAIN.MODEL_SAVE_DIR} are from "
+            "before that. Lower SOLVER.LR or turn on SOLVER.LR_WARMUP."
         )

@@ -15,7 +15,7 @@ Shape = tuple[int, ...]
 def infer_shapes(graph: Graph, size: tuple[int, int], batch: int = 1) -> dict[str, Shape]:
     """Shapes for images of `size` (width, height). Refuses a size that the network cannot take."""
     width, height = size
-    shapes = {INPUT: (batch, graph.channels, height, width)}
+    shapes: dict[str, Shape] = {INPUT: (batch, graph.channels, height, width)}
     for node in graph.nodes:
         try:
             shapes[node.name] = node_shape(graph, node, shapes)
@@ -58,7 +58,10 @@ def _result(graph: Graph, node: Node, shapes: dict[str, Shape]) -> Shape:
                 return (*x[:2], *shapes[node.like][2:])
             if "size" in attrs:
                 return (*x[:2], *attrs["size"])
-            return (*x[:2], *(int(side * factor) for side, factor in zip(x[2:], attrs["factor"], strict=True)))
+            return (
+                *x[:2],
+                *(int(side * factor) for side, factor in zip(x[2:], attrs["factor"], strict=True)),
+            )
         case "reshape":
             return _reshaped(x, (*attrs["shape"], *(shapes[node.like][2:] if node.like else ())))
         case "transpose":

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pdseg_quant import paddle_api
 from pdseg_quant.config import Config
 from pdseg_quant.graph.core import Graph
-from pdseg_quant.paddle_api import Program, Value, paddle
+from pdseg_quant.paddle_api import Program, Value
 from pdseg_quant.programs.forward import ForwardBuilder
 from pdseg_quant.programs.optimizer import Optimizer, Policy
 from pdseg_quant.programs.ranks import Ranks
@@ -37,13 +37,20 @@ def build_training(
 ) -> TrainPrograms:
     sync_norm = SyncNorm(ranks) if cfg.TRAIN.SYNC_BATCH_NORM and ranks.count > 1 else None
     engine = engine_for(cfg.QUANT.ENGINE, graph)
-    in_training = {"batch_statistics": True, "dropout": True, "trainable": policies, "sync_norm": sync_norm}
     with engine.ir():
-        network = ForwardBuilder(graph, cfg.TRAIN_CROP_SIZE, session, **in_training).build()
+        network = ForwardBuilder(
+            graph,
+            cfg.TRAIN_CROP_SIZE,
+            session,
+            batch_statistics=True,
+            dropout=True,
+            trainable=policies,
+            sync_norm=sync_norm,
+        ).build()
         engine.before_backward(network)
         with paddle_api.building(network.program):
             loss = task.loss(network.outputs, ranks)
-            gradients = paddle.static.gradients(loss, [network.variables[key] for key in policies])
+            gradients = paddle_api.gradients(loss, [network.variables[key] for key in policies])
             if sync_norm:
                 sync_norm.complete_backward()
             optimizer.accumulate(dict(zip(policies, gradients, strict=True)))

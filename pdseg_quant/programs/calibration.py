@@ -10,7 +10,7 @@ import numpy as np
 from pdseg_quant.graph.core import INPUT, Graph
 from pdseg_quant.programs.forward import ForwardBuilder
 from pdseg_quant.programs.session import Session
-from pdseg_quant.quant.rewrite import insert_quantizers, update_ranges
+from pdseg_quant.quant.rewrite import insert_observers, update_ranges
 
 
 def calibrate(
@@ -26,7 +26,7 @@ def calibrate(
         if network is None:
             size = images.shape[3], images.shape[2]
             network = ForwardBuilder(graph, size, session, batch_statistics=batch_statistics).build()
-            insert_quantizers(network, observe=True)
+            insert_observers(network)
             update_ranges(network)
         session.run(network.program, {INPUT: images})
     return replace(graph, weights=graph.weights | session.read(graph.range_keys))

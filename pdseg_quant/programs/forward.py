@@ -29,7 +29,9 @@ _BINARY = {"add": operator.add, "mul": operator.mul, "matmul": operator.matmul}
 def sample_seeds(seed: int, tickets: Iterable[tuple[int, int]]) -> np.ndarray:
     """The feed that decides dropout: one number for each (epoch, sample)."""
     stream = zlib.crc32(b"dropout")
-    return np.array([np.random.default_rng([seed, stream, *ticket]).integers(1, _PRIME) for ticket in tickets])
+    return np.array(
+        [np.random.default_rng([seed, stream, *ticket]).integers(1, _PRIME) for ticket in tickets]
+    )
 
 
 class ForwardBuilder:
@@ -57,7 +59,7 @@ class ForwardBuilder:
         network = self._network
         with paddle_api.building(network.program):
             network.values[INPUT] = paddle.static.data(INPUT, [-1, *self._shapes[INPUT][1:]])
-            self._seeds = paddle.static.data(SAMPLE_SEEDS, [-1], "int64") if self._dropout else None
+            self._seeds: Value = paddle.static.data(SAMPLE_SEEDS, [-1], "int64") if self._dropout else None
             for node in network.graph.nodes:
                 network.values[node.name] = self._emit(node, [network.values[name] for name in node.inputs])
         return network
@@ -85,7 +87,9 @@ class ForwardBuilder:
             case "concat":
                 return paddle.concat(inputs, attrs["axis"])
             case "max_pool" | "avg_pool":
-                pool, counting = (F.max_pool2d, ()) if node.op == "max_pool" else (F.avg_pool2d, ("exclusive",))
+                pool, counting = (
+                    (F.max_pool2d, ()) if node.op == "max_pool" else (F.avg_pool2d, ("exclusive",))
+                )
                 options = {name: attrs[name] for name in ("ceil_mode", *counting)}
                 return pool(x, attrs["kernel"], attrs["strides"], _padding(node), **options)
             case "adaptive_avg_pool":
@@ -118,7 +122,9 @@ class ForwardBuilder:
         if node.op == "linear":
             product = x @ weight
         elif node.op == "conv":
-            product = F.conv2d(x, weight, None, attrs["strides"], _padding(node), attrs["dilations"], attrs["groups"])
+            product = F.conv2d(
+                x, weight, None, attrs["strides"], _padding(node), attrs["dilations"], attrs["groups"]
+            )
         else:
             geometry = {"output_padding": attrs["output_padding"], "dilation": attrs["dilations"]}
             product = F.conv2d_transpose(x, weight, None, attrs["strides"], _padding(node), **geometry)
@@ -133,16 +139,20 @@ class ForwardBuilder:
         momentum, epsilon = node.attrs["momentum"], node.attrs["epsilon"]
         if not self._batch_statistics or momentum is None:
             # Said this way, fixed statistics also have a gradient.
-            return F.batch_norm(x, *params, training=bool(self._trainable), epsilon=epsilon, use_global_stats=True)
+            return F.batch_norm(
+                x, *params, training=bool(self._trainable), epsilon=epsilon, use_global_stats=True
+            )
         if self._sync_norm:
-            return self._sync_norm.normalize(x, *params, momentum=momentum, epsilon=epsilon)
+            return self._sync_norm.normalize(x, params, momentum, epsilon)
         return F.batch_norm(x, *params, training=True, momentum=momentum, epsilon=epsilon)
 
     def _resize(self, node: Node, x: Value) -> Value:
         """As two matrix products, which with their gradients take a third of the time of Paddle's kernel."""
         before, after = self._shapes[node.inputs[0]][2:], self._shapes[node.name][2:]
         mode, corners = node.attrs["mode"], node.attrs["align_corners"]
-        rows, columns = (interpolation_matrix(*sides, mode, corners) for sides in zip(before, after, strict=True))
+        rows, columns = (
+            interpolation_matrix(*sides, mode, corners) for sides in zip(before, after, strict=True)
+        )
         name = f"resize/{mode}/{corners}/{before}/{after}"
         return self._constant(f"{name}/rows", rows) @ (x @ self._constant(f"{name}/columns", columns.T))
 

@@ -28,7 +28,9 @@ def read_operator(reader: ProgramReader, op: Operation) -> None:
 
     match kind:
         case "conv2d" | "depthwise_conv2d":
-            add("conv", ["weight"], **_window(attrs), dilations=(*attrs["dilations"],), groups=attrs["groups"])
+            add(
+                "conv", ["weight"], **_window(attrs), dilations=(*attrs["dilations"],), groups=attrs["groups"]
+            )
         case "conv2d_transpose" if attrs["groups"] == 1 and not evaluate(operands[2]):
             extra = tuple(attrs["output_padding"] or (0, 0))
             dilations = tuple(attrs["dilations"])
@@ -74,7 +76,9 @@ def read_operator(reader: ProgramReader, op: Operation) -> None:
             reader.add(op, "concat", [reader.input(part) for part in parts], attrs={"axis": axis})
         case "add" if reader.tensor(operands[1]) is None:
             source = operands[1].get_defining_op()
-            reader.add_bias(op, x, source.operand_source(0) if source.name() == "pd_op.reshape" else operands[1])
+            reader.add_bias(
+                op, x, source.operand_source(0) if source.name() == "pd_op.reshape" else operands[1]
+            )
         case "add" | "multiply":
             reader.add(op, "add" if kind == "add" else "mul", [reader.input(value) for value in operands])
         case "matmul" if reader.tensor(operands[1]):
@@ -89,7 +93,7 @@ def read_operator(reader: ProgramReader, op: Operation) -> None:
             raise Unsupported("docs/models.md lists those that are")
 
 
-def _window(attrs: dict[str, Any]) -> dict[str, tuple[int, ...]]:
+def _window(attrs: dict[str, Any]) -> dict[str, Any]:
     if attrs["padding_algorithm"] == "SAME":
         raise Unsupported("its padding is 'SAME'; give the padding as numbers")
     pads = attrs["paddings"]

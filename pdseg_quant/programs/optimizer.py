@@ -48,18 +48,22 @@ class Optimizer:
         """Append the ops that add this batch's gradients to the buckets."""
         for name, keys in self._buckets.items():
             bucket = paddle_api.variable(name, [self._length(name)])
-            paddle.assign(bucket + paddle.concat([gradients[key].flatten() for key in keys]), bucket)
+            paddle.assign(bucket + paddle.concat([_flat(gradients[key]) for key in keys]), bucket)
 
     def update_program(self, ranks: Ranks) -> Program:
         program = paddle_api.new_program()
         parts = ranks.count * self._solver.ACCUMULATION_STEPS
         with paddle_api.building(program):
             rate = paddle.static.data(LEARNING_RATE, [1])
+            rates = {
+                factor: rate * factor
+                for factor in sorted({each.rate_factor for each in self._policies.values()})
+            }
             for name, keys in self._buckets.items():
                 bucket = paddle_api.variable(name, [self._length(name)])
                 gradients = paddle.split(ranks.sum(bucket) / parts, [self._sizes[key] for key in keys])
                 for key, gradient in zip(keys, gradients, strict=True):
-                    self._update(key, gradient.reshape(self._shapes[key]), rate)
+                    self._update(key, gradient, rates[self._policies[key].rate_factor])
                 paddle.assign(paddle.zeros_like(bucket), bucket)
         return program
 
@@ -73,18 +77,23 @@ class Optimizer:
         return {
             f"{key}/moment1": zeros,
             f"{key}/moment2": zeros,
-            f"{key}/beta1_power": np.float32([self._solver.MOMENTUM]),
-            f"{key}/beta2_power": np.float32([self._solver.MOMENTUM2]),
+            f"{key}/beta1_power": np.full(1, self._solver.MOMENTUM, np.float32),
+            f"{key}/beta2_power": np.full(1, self._solver.MOMENTUM2, np.float32),
         }
 
     def _update(self, key: str, gradient: Value, rate: Value) -> None:
         solver, policy = self._solver, self._policies[key]
         weight = paddle_api.variable(key, self._shapes[key])
         state = [paddle_api.variable(name, array.shape) for name, array in self._state_of(key).items()]
+        if weight.ndim > 1:
+            gradient = gradient.reshape(weight.shape)
         if decay := solver.WEIGHT_DECAY if policy.decay is None else policy.decay:
             gradient = gradient + weight * decay
-        rate = rate * policy.rate_factor
         if solver.OPTIMIZER == "sgd":
             paddle_api.momentum_update(weight, gradient, state[0], rate, solver.MOMENTUM)
         else:
             paddle_api.adam_update(weight, gradient, state, rate, (solver.MOMENTUM, solver.MOMENTUM2))
+
+
+def _flat(value: Value) -> Value:
+    return value if len(value.shape) == 1 else value.flatten()  # every op saved counts when Paddle compiles

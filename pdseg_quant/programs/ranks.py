@@ -70,7 +70,7 @@ class Ranks:
 
     @contextmanager
     def failing_together(self) -> Iterator[None]:
-        """If the block fails on any rank, raise that error on all, so that none waits and rank 0 shows it."""
+        """If the block fails on any rank, raise that error on all: none waits, and rank 0 shows it."""
         failure: UserError | RunError | None = None
         try:
             yield
@@ -93,10 +93,10 @@ class Ranks:
         try:
             yield
         except (RuntimeError, OSError) as error:
-            if not any(library in str(error).lower() for library in ("gloo", "nccl")):
+            # All that Paddle passes on of a Gloo error is the name of its base class.
+            if self.count == 1 or not (str(error) == "std::exception" or "NCCL" in str(error)):
                 raise
             raise RunError(
-                f"Rank {self.rank} lost contact with another rank, which has died or been killed; its own log "
-                "may say why. Continue with TRAIN.RESUME_MODEL_DIR auto. "
-                f"({str(error).strip().splitlines()[-1].rpartition('] ')[2]})"
+                f"Rank {self.rank} lost contact with another rank ({error}). If that one was not killed, its "
+                "log says why it ended. A training run continues with TRAIN.RESUME_MODEL_DIR auto."
             ) from None

@@ -27,7 +27,7 @@ class ProgramReader:
         parameter_keys: Mapping[str, str] | None = None,
         scope_of: Callable[[Operation], str] | None = None,
     ) -> None:
-        """A Program keeps no trace of scopes. Without `scope_of`, a node is named after the layer before it."""
+        """A Program keeps no trace of scopes. Without `scope_of`, a node is named after the last layer."""
         self.network = Network(program, Graph(0, (), ()))
         self._parameter_keys = parameter_keys or {}
         self._scope_of = scope_of
@@ -67,7 +67,9 @@ class ProgramReader:
 
     def first_of_size(self, size: tuple[int, ...]) -> str | None:
         """The tensor that a constant height and width were most likely taken from."""
-        return next((name for name, value in self.network.values.items() if (*value.shape[2:],) == size), None)
+        return next(
+            (name for name, value in self.network.values.items() if (*value.shape[2:],) == size), None
+        )
 
     def add(self, op: Operation, kind: str, inputs: list[str], **fields: Any) -> str:
         scope = self._scope_of(op) if self._scope_of else ""

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from pdseg_quant import paddle_api
+from pdseg_quant.data.parallel import usable_cores
 from pdseg_quant.errors import UserError
 from pdseg_quant.graph.core import Weights
 from pdseg_quant.paddle_api import Program, Value, paddle
@@ -21,15 +22,16 @@ def gpu_count() -> int:
             "swap the package as docs/distributed.md shows."
         )
     if not (count := paddle.device.cuda.device_count()):
-        raise UserError("--use_gpu found no GPU. Check nvidia-smi and CUDA_VISIBLE_DEVICES, or drop --use_gpu.")
+        raise UserError(
+            "--use_gpu found no GPU. Check nvidia-smi and CUDA_VISIBLE_DEVICES, or drop --use_gpu."
+        )
     return int(count)
 
 
 def threads_per_rank(ranks_here: int) -> int:
     if paddle_api.REQUESTED_THREADS:
         return int(paddle_api.REQUESTED_THREADS)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return max(1, cores // ranks_here)
+    return max(1, usable_cores() // ranks_here)
 
 
 class Session:

@@ -16,7 +16,9 @@ from pdseg_quant.quant.network import Network
 
 
 class Simulator:
-    def __init__(self, graph: Graph, use_gpu: bool = False, sharing: Session | None = None, engine: str = "native") -> None:
+    def __init__(
+        self, graph: Graph, use_gpu: bool = False, sharing: Session | None = None, engine: str = "native"
+    ) -> None:
         """With `sharing`, run on the weights in that session, as training leaves them, not on the Graph's."""
         self._engine = engine_for(engine, graph)
         self._graph = with_real_weights(graph)

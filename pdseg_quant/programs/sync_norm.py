@@ -12,16 +12,17 @@ class SyncNorm:
         self._ranks = ranks
         self._gates: list[Value] = []
 
-    def normalize(
-        self, x: Value, mean: Value, variance: Value, scale: Value, offset: Value, momentum: float, epsilon: float
-    ) -> Value:
+    def normalize(self, x: Value, params: list[Value], momentum: float, epsilon: float) -> Value:
+        mean, variance, scale, offset = params
         axes, per_channel = [0, *range(2, x.ndim)], [-1] + [1] * (x.ndim - 2)
         own_mean = x.mean(axes)
         centred = x - own_mean.reshape(per_channel)
         own_variance = (centred * centred).mean(axes).astype("float64")
         # In float64, since a variance found as E[x²] - E[x]² loses its digits in float32.
         precise_mean = own_mean.astype("float64")
-        moments = self._mean_over_ranks(paddle.stack([precise_mean, own_variance + precise_mean * precise_mean]))
+        moments = self._mean_over_ranks(
+            paddle.stack([precise_mean, own_variance + precise_mean * precise_mean])
+        )
         first, second = paddle.unbind(moments)
         batch_mean, batch_variance = first.astype("float32"), (second - first * first).astype("float32")
         for running, batch in ((mean, batch_mean), (variance, batch_variance)):
@@ -31,7 +32,7 @@ class SyncNorm:
         return centred * gain.reshape(per_channel) + shift.reshape(per_channel)
 
     def complete_backward(self) -> None:
-        """After differentiation: average each gate's incoming gradient, as its statistics served all ranks."""
+        """After differentiation: average each gate's gradient, since its statistics served all ranks."""
         for gate in self._gates:
             for op in gate.all_used_ops():
                 if op.name() == "pd_op.multiply_grad":

@@ -62,7 +62,9 @@ def convert(
     """
     reader: ProgramReader | None = getattr(program, "quantized_by", None)
     if reader is None:
-        raise UserError("convert takes the very Program that quant_aware returned, not a float one or a clone.")
+        raise UserError(
+            "convert takes the very Program that quant_aware returned, not a float one or a clone."
+        )
     graph = reader.network.graph
     name = _last_network_tensor(graph) if output is None else reader.tensor(output)
     if name is None:
@@ -87,7 +89,9 @@ def _check_is_forward(program: Program) -> None:
     if hasattr(program, "quantized_by"):
         raise UserError("This Program has already been through quant_aware.")
     if any(op.name().rstrip("_").endswith("_grad") for op in program.global_block().ops):
-        raise UserError("This Program has gradients already. Call quant_aware first, then optimizer.minimize.")
+        raise UserError(
+            "This Program has gradients already. Call quant_aware first, then optimizer.minimize."
+        )
 
 
 def _last_network_tensor(graph: Graph) -> str:

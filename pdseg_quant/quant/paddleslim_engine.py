@@ -44,19 +44,23 @@ class PaddleSlimEngine:
         self._rewrite(network, for_test=False)
 
     def for_evaluation(self, network: Network) -> None:
-        """A frozen Graph goes on through PaddleSlim's `convert`, which makes integers of the scope's weights."""
+        """A frozen Graph goes on through PaddleSlim's `convert`, which rounds the scope's weights."""
         self.before_backward(network)
         self._rewrite(network, for_test=True)
         graph, block = network.graph, network.program.global_block()
-        # PaddleSlim would reuse the weight scales of the last training step, which a checkpoint does not hold.
+        # PaddleSlim would reuse the last training step's weight scales, which no checkpoint holds.
         ops = [op for op in block.ops if op.type == "quantize_linear" and op.input("X")[0] in graph.weights]
         scales = {op.input("X")[0]: (op.input("Scale")[0], op.attr("quant_axis")) for op in ops}
         if graph.quantized:
             for weight, (scale, axis) in scales.items():
                 results = {"Out": block.create_var(dtype="float32"), "OutScale": scale}
-                paddle_api.insert_op(block, 0, "fake_channel_wise_quantize_abs_max", {"X": weight}, results, quant_axis=axis)
+                paddle_api.insert_op(
+                    block, 0, "fake_channel_wise_quantize_abs_max", {"X": weight}, results, quant_axis=axis
+                )
             return
-        arrays = dict(graph.weights)  # all of them, since the Program for another size may have converted some
+        arrays = dict(
+            graph.weights
+        )  # all of them, since the Program for another size may have converted some
         for weight, (scale, axis) in scales.items():
             channels = np.moveaxis(arrays[weight], axis, 0)
             arrays[scale] = np.abs(channels).reshape(len(channels), -1).max(axis=1, initial=1e-20)
@@ -108,4 +112,6 @@ def _call(function: str, network: Network, **options: Any) -> Program:
 
         for name in (quant.quanter.__name__, paddle.static.quantization.quantization_pass.__name__):
             logging.getLogger(name).setLevel(logging.ERROR)
-        return getattr(quant, function)(network.program, network.place, _config(network), network.scope, **options)
+        return getattr(quant, function)(
+            network.program, network.place, _config(network), network.scope, **options
+        )

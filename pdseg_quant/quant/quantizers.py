@@ -16,32 +16,18 @@ def quantize_activation(x: Value, peak: Value, quantizer: Node) -> Value:
 
 
 def batch_peak(x: Value, quantizer: Node) -> Value:
-    peak = paddle_api.without_gradient(x.max())
-    if quantizer.attrs["signed"]:
-        peak = paddle.maximum(peak, -paddle_api.without_gradient(x.min()))
-    return paddle.clip(peak.reshape([1]), min=MIN_RANGE)
+    return paddle_api.without_gradient((x.abs() if quantizer.attrs["signed"] else x).max())
 
 
 def moving_average(average: Value, seen: Value, peak: Value, rate: float) -> tuple[Value, Value]:
     """The next (average, seen). `seen` is the past batches' total weight, so the first batch counts fully."""
     seen = seen * rate + 1.0
     share = 1.0 / seen
-    return average * (1.0 - share) + peak * share, seen
-
-
-def training_range(average: Value, seen: Value, peak: Value, quantizer: Node) -> Value:
-    """The range that a training step rounds with.
-
-    It is the one from before this batch, which all ranks and all members of a concat have in common.
-    The legacy scheme first moves it towards the batch, as PaddleSlim does.
-    """
-    if quantizer.attrs["adapts_first"]:
-        return moving_average(average, seen, peak, quantizer.attrs["moving_rate"])[0]
-    return paddle.where(seen > 0, average, peak)
+    return average * (1.0 - share) + paddle.clip(peak, min=MIN_RANGE) * share, seen
 
 
 def bias_rounding(gain: Value, bias: Value, step: Value) -> Value:
-    """What to add to a layer's output, ahead of its norm, so that the folded bias is a whole number of steps."""
+    """What to add to a layer's output, ahead of its norm, to make the folded bias a whole number of steps."""
     steps = bias / (step * gain)
     # A dead channel gives a huge number or none at all. Freezing rescales it, and nothing is lost.
     error = paddle.where(steps.abs() < MAX_BIAS_STEPS, steps.round() - steps, paddle.zeros_like(steps))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import reduce
 
 from pdseg_quant import paddle_api
 from pdseg_quant.graph.core import OUTPUT_CHANNEL_AXIS, Node
@@ -30,18 +31,33 @@ def insert_quantizers(network: Network, observe: bool) -> None:
                     _insert_bias_rounding(network, chains[node.name], source, weight_peaks)
 
 
+def insert_observers(network: Network) -> None:
+    """Record each batch's peaks for `update_ranges`, and leave the network in float."""
+    with paddle_api.building(network.program):
+        for node in network.graph.nodes:
+            if node.op == "quantize" and not node.attrs["inherited"]:
+                with paddle_api.inserting_after(network.values[node.inputs[0]]):
+                    _observe(network, node)
+
+
 def update_ranges(network: Network, max_over_ranks: Callable[[Value], Value] = lambda peaks: peaks) -> None:
     """Append the ops that move every range towards this batch's peak. One collective serves them all."""
     owners = {node.params["range"]: node for node in network.graph.nodes if node.op == "quantize"}
     if not owners:
         return
     with paddle_api.building(network.program):
-        peaks = paddle.concat([paddle.concat(network.peaks[key]).max(0, keepdim=True) for key in owners])
-        for node, peak in zip(owners.values(), paddle.split(max_over_ranks(peaks), len(owners)), strict=True):
-            average, seen = (network.variable(node.params[role]) for role in ("range", "seen"))
-            moved = quantizers.moving_average(average, seen, peak, node.attrs["moving_rate"])
-            paddle.assign(moved[0], average)
-            paddle.assign(moved[1], seen)
+        groups = [network.peaks[key] for key in owners]
+        peaks = paddle.stack([reduce(paddle.maximum, each) for each in groups])
+        state = [
+            [network.variable(node.params[role]) for node in owners.values()] for role in ("range", "seen")
+        ]
+        rate = next(iter(owners.values())).attrs["moving_rate"]
+        moved = quantizers.moving_average(
+            paddle.concat(state[0]), paddle.concat(state[1]), max_over_ranks(peaks), rate
+        )
+        for variables, values in zip(state, moved, strict=True):
+            for variable, value in zip(variables, paddle.split(values, len(owners)), strict=True):
+                paddle.assign(value, variable)
 
 
 def _insert_activation(network: Network, node: Node, only_for: list[Node] | None, observe: bool) -> None:
@@ -51,14 +67,22 @@ def _insert_activation(network: Network, node: Node, only_for: list[Node] | None
         return
     readers = x.all_used_ops() if only_for is None else [network.layer_ops[layer.name] for layer in only_for]
     peak = network.variable(node.params["range"])
-    seen = network.variable(node.params["seen"]) if observe else None
     with paddle_api.inserting_after(x):
         if observe:
-            observed = quantizers.batch_peak(x, node)
-            network.peaks[node.params["range"]].append(observed)
-            peak = quantizers.training_range(peak, seen, observed, node)
+            observed = _observe(network, node)
+            # A step rounds with the range from before it, which all ranks and all members of a concat share.
+            # Without calibration there is none, and the legacy scheme follows PaddleSlim in moving it first.
+            if node.attrs["adapts_first"] or not network.graph.param(node, "seen").item():
+                seen = network.variable(node.params["seen"])
+                peak, _ = quantizers.moving_average(peak, seen, observed, node.attrs["moving_rate"])
         network.values[node.name] = quantizers.quantize_activation(x, peak, node)
     _redirect(readers, x, network.values[node.name])
+
+
+def _observe(network: Network, node: Node) -> Value:
+    peak = quantizers.batch_peak(network.values[node.inputs[0]], node)
+    network.peaks[node.params["range"]].append(peak)
+    return peak
 
 
 def _insert_weight(network: Network, layer: Node) -> Value:

@@ -33,7 +33,9 @@ def run_demo(folder: Path | None, overrides: Overrides = ()) -> Report:
     cfg = load_config(config, overrides)
 
     log.info(f"1/3 Training a float UNet on generated shapes, with {config}")
-    in_float = train(with_overrides(cfg, {"TRAIN.MODEL_SAVE_DIR": folder / "float"}), do_eval=True, log_steps=32)
+    in_float = train(
+        with_overrides(cfg, {"TRAIN.MODEL_SAVE_DIR": folder / "float"}), do_eval=True, log_steps=32
+    )
     log.info("\n2/3 Quantization-aware training")
     start = {"TRAIN.MODEL_SAVE_DIR": folder / "quant", "TRAIN.PRETRAINED_MODEL_DIR": in_float.best_model}
     quantized = train(with_overrides(cfg, start), quantize=True, do_eval=True, log_steps=16)
@@ -48,7 +50,11 @@ def _settings(folder: Path) -> dict[str, object]:
         "TRAIN_CROP_SIZE": [64, 64],
         "EVAL_CROP_SIZE": [*_SIZE],
         "AUG": {"AUG_METHOD": "unpadding", "FIX_RESIZE_SIZE": [*_SIZE]},
-        "DATASET": {"DATA_DIR": str(folder / "data"), "NUM_CLASSES": len(CLASS_NAMES), "CLASS_NAMES": [*CLASS_NAMES]},
+        "DATASET": {
+            "DATA_DIR": str(folder / "data"),
+            "NUM_CLASSES": len(CLASS_NAMES),
+            "CLASS_NAMES": [*CLASS_NAMES],
+        },
         "MODEL": {"MODEL_NAME": "unet", "BN_MOMENTUM": 0.9, "UNET": {"BASE_CHANNELS": 16}},
         "SOLVER": {"OPTIMIZER": "adam", "LR": 0.003, "NUM_EPOCHS": 8},
         "QUANT": {"LR": 0.0001, "NUM_EPOCHS": 2},

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -10,14 +9,13 @@ import numpy as np
 
 from pdseg_quant.config import Config
 from pdseg_quant.engine.evaluation import evaluate_network
+from pdseg_quant.engine.interruption import Watchdog
 from pdseg_quant.errors import UserError
 from pdseg_quant.graph.freeze import freeze
 from pdseg_quant.programs.ranks import Ranks
 from pdseg_quant.programs.simulator import Simulator
 from pdseg_quant.tasks.segmentation import Segmentation
 from pdseg_quant.workflows.loading import load_trained
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -48,11 +46,15 @@ def evaluate(
         cfg, checkpoint = load_trained(cfg, not_quant_pattern)
         if expect_quantized and not checkpoint.graph.quantized:
             raise UserError(
-                f"{cfg.TEST.TEST_MODEL} is a float model. Score it with `eval`, or quantize it with `train_quant`."
+                f"{cfg.TEST.TEST_MODEL} is a float model. Score it with `eval`, or quantize it with "
+                "`train_quant`."
             )
     task = Segmentation(cfg)
+    tally = task.new_tally()
     graph = task.prediction_graph(checkpoint.graph)
     network = Simulator(freeze(graph) if convert else graph, use_gpu, engine=cfg.QUANT.ENGINE)
-    matrix = evaluate_network(network, task, cfg.DATALOADER, ranks, use_mpio).confusion
+    with Watchdog(cfg.TRAIN.RANK_TIMEOUT, ranks) as watchdog:
+        evaluate_network(network, task, tally, cfg.DATALOADER, ranks, use_mpio, watchdog.beat)
+    matrix = tally.confusion
     by_class = (matrix.iou, matrix.precision, matrix.recall)
     return Scores(matrix.mean_iou, matrix.accuracy, matrix.kappa, *by_class, matrix.counts)

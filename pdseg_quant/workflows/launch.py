@@ -52,7 +52,9 @@ def run_ranks(count: int, use_gpu: bool) -> int:
             for rank, endpoint in enumerate(endpoints):
                 own = {"PADDLE_TRAINER_ID": str(rank), "PADDLE_CURRENT_ENDPOINT": endpoint}
                 own |= {"FLAGS_selected_gpus": str(rank)} if use_gpu else {}
-                ranks.append(subprocess.Popen([sys.executable, *sys.orig_argv[1:]], env=os.environ | shared | own))
+                ranks.append(
+                    subprocess.Popen([sys.executable, *sys.orig_argv[1:]], env=os.environ | shared | own)
+                )
             return _supervise(ranks, stop)
         finally:
             for process in ranks:

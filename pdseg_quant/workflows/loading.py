@@ -25,9 +25,13 @@ def load_trained(cfg: Config, not_quant_pattern: Sequence[str] = ()) -> tuple[Co
     """The checkpoint, and `cfg` with that checkpoint's model and input settings."""
     source = cfg.TEST.TEST_MODEL
     if not source:
-        raise UserError("TEST.TEST_MODEL is empty. Set it to a checkpoint, such as output/RECIPE/quant/best_model.")
+        raise UserError(
+            "TEST.TEST_MODEL is empty. Set it to a checkpoint, such as output/RECIPE/quant/best_model."
+        )
     if not Path(source).exists():
-        raise UserError(f"TEST.TEST_MODEL {source} does not exist. Name a checkpoint folder, such as best_model.")
+        raise UserError(
+            f"TEST.TEST_MODEL {source} does not exist. Name a checkpoint folder, such as best_model."
+        )
     checkpoint = load_checkpoint(source) if holds_checkpoints(source) else _from_legacy_weights(cfg)
     trained, given = flatten(checkpoint.cfg), flatten(cfg)
     if not_quant_pattern and set(not_quant_pattern) != set(trained["QUANT.NOT_QUANT_PATTERN"]):
@@ -55,7 +59,7 @@ def _from_legacy_weights(cfg: Config) -> Checkpoint:
     graph, unset = take_weights(predicting, legacy_weights(source, model.legacy_names), source)
     if unset:
         raise UserError(
-            f"{source} lacks {len(unset)} of the model's tensors, such as {unset[0]}, so it cannot be run as it is. "
-            "Check the MODEL settings, or fine-tune from it with TRAIN.PRETRAINED_MODEL_DIR."
+            f"{source} lacks {len(unset)} of the model's tensors, such as {unset[0]}, so it cannot be run "
+            "as it is. Check the MODEL settings, or fine-tune from it with TRAIN.PRETRAINED_MODEL_DIR."
         )
     return Checkpoint(cfg, graph, model.policies)

@@ -25,7 +25,8 @@ def with_pretrained(graph: Graph, legacy_names: dict[str, str], cfg: Config) -> 
     if source := cfg.TRAIN.PRETRAINED_MODEL_DIR:
         if not Path(source).exists():
             raise UserError(
-                f"TRAIN.PRETRAINED_MODEL_DIR {source} does not exist. Correct it, or set it to '' to start afresh."
+                f"TRAIN.PRETRAINED_MODEL_DIR {source} does not exist. Correct it, or set it to '' to start "
+                "afresh."
             )
         return take_weights(graph, _weights_in(source, legacy_names, cfg), source)[0]
     if source := cfg.MODEL.PRETRAINED_BACKBONE:
@@ -43,13 +44,15 @@ def legacy_weights(source: str, legacy_names: dict[str, str]) -> Weights:
 
 
 def take_weights(graph: Graph, offered: Weights, source: str) -> tuple[Graph, list[str]]:
-    """Take each offered tensor whose name and shape fit, and say what was left. Also returns what is unset."""
+    """Take each offered tensor whose name and shape fit, and say what was left. Also return what is unset."""
     wanted = graph.weights
-    taken = {k: v.astype(wanted[k].dtype) for k, v in offered.items() if k in wanted and v.shape == wanted[k].shape}
+    taken = {
+        k: v.astype(wanted[k].dtype) for k, v in offered.items() if k in wanted and v.shape == wanted[k].shape
+    }
     if not taken:
         raise UserError(
-            f"None of the {len(offered)} tensors in {source} fits this model. Check that MODEL.MODEL_NAME and its "
-            f"options are those of the weights. They have names such as {_some(list(offered))}."
+            f"None of the {len(offered)} tensors in {source} fits this model. Check that MODEL.MODEL_NAME "
+            f"and its options are those of the weights. They have names such as {_some(list(offered))}."
         )
     ranges = graph.range_keys
     unset = [key for key in wanted if key not in taken and key not in ranges]

@@ -26,6 +26,7 @@ from pdseg_quant.engine.run_folder import BEST, RunFolder
 from pdseg_quant.engine.schedule import Schedule
 from pdseg_quant.errors import UserError
 from pdseg_quant.graph.core import Graph
+from pdseg_quant.graph.shapes import infer_shapes
 from pdseg_quant.programs.calibration import calibrate
 from pdseg_quant.programs.tracing import trace_model
 from pdseg_quant.quant.placement import place_quantizers
@@ -37,15 +38,24 @@ log = logging.getLogger(__name__)
 
 _CALIBRATION_BATCH_SIZE = 8  # whatever the number of ranks, so that the ranges do not depend on it
 # A change to one of these would make the saved weights, optimizer state or position mean something else.
-_FIXED_ON_RESUME = ("TASK", "SEED", "BATCH_SIZE", "DATASET.NUM_CLASSES", "SOLVER.OPTIMIZER", "MODEL.", *INPUT_KEYS)
-_FIXED_IN_QAT = ("QUANT.ENGINE", "QUANT.SCHEME", "QUANT.WEIGHT_BITS", "QUANT.ACTIVATION_BITS")
-_FIXED_IN_QAT += ("QUANT.FULL_WEIGHT_RANGE", "QUANT.MOVING_RATE", "QUANT.NOT_QUANT_PATTERN")
+_FIXED_ON_RESUME = (
+    "TASK",
+    "SEED",
+    "BATCH_SIZE",
+    "DATASET.NUM_CLASSES",
+    "SOLVER.OPTIMIZER",
+    "MODEL.",
+    *INPUT_KEYS,
+)
+_FREE_ON_RESUME = ("MODEL.PRETRAINED_BACKBONE", "QUANT.LR", "QUANT.NUM_EPOCHS", "QUANT.CALIBRATION_BATCHES")
 
 
 def starting_point(cfg: Config, task: Task, folder: RunFolder, quantize: bool, use_gpu: bool) -> Checkpoint:
     samples = len(task.train_samples())
     if samples < cfg.BATCH_SIZE:
-        raise UserError(f"BATCH_SIZE is {cfg.BATCH_SIZE}, but the training list has {samples} images. Lower it.")
+        raise UserError(
+            f"BATCH_SIZE is {cfg.BATCH_SIZE}, but the training list has {samples} images. Lower it."
+        )
     found = _checkpoint_to_resume(cfg.TRAIN.RESUME_MODEL_DIR, folder)
     folder.check_belongs_to(found[1].run_id if found else "")
     if found is None:
@@ -90,25 +100,34 @@ def _calibrated(graph: Graph, cfg: Config, task: Task, use_gpu: bool) -> Graph:
 def _checkpoint_to_resume(choice: str, folder: RunFolder) -> tuple[Path, Checkpoint] | None:
     if choice.lower() == "auto":
         return folder.newest_whole()
-    if choice and Path(choice).exists() and not is_checkpoint(choice) and not any(Path(choice).glob("*/*.json")):
+    if (
+        choice
+        and Path(choice).exists()
+        and not is_checkpoint(choice)
+        and not any(Path(choice).glob("*/*.json"))
+    ):
         raise UserError(
-            f"TRAIN.RESUME_MODEL_DIR {choice} is not a pdseg-quant checkpoint. To carry on from legacy weights, give "
-            "it as TRAIN.PRETRAINED_MODEL_DIR and set SOLVER.BEGIN_EPOCH to the next epoch."
+            f"TRAIN.RESUME_MODEL_DIR {choice} is not a pdseg-quant checkpoint. To carry on from legacy "
+            "weights, give it as TRAIN.PRETRAINED_MODEL_DIR and set SOLVER.BEGIN_EPOCH to the next epoch."
         )
     return (Path(choice), load_checkpoint(choice, with_optimizer=True)) if choice else None
 
 
-def _resumed(saved: Checkpoint, source: Path, cfg: Config, task: Task, samples: int, quantize: bool) -> Checkpoint:
+def _resumed(
+    saved: Checkpoint, source: Path, cfg: Config, task: Task, samples: int, quantize: bool
+) -> Checkpoint:
     if quantize and not cfg.QUANT.NOT_QUANT_PATTERN:
         cfg = with_overrides(cfg, {"QUANT.NOT_QUANT_PATTERN": saved.cfg.QUANT.NOT_QUANT_PATTERN})
     then, now = flatten(saved.cfg), flatten(cfg)
     changed = {key: f"{key} was {then[key]} and is now {now[key]}" for key in now if then[key] != now[key]}
-    changed.pop("MODEL.PRETRAINED_BACKBONE", None)
-    fixed = _FIXED_ON_RESUME + (_FIXED_IN_QAT if quantize else ())
-    conflicts = [change for key, change in changed.items() if key.startswith(fixed)]
+    fixed = (*_FIXED_ON_RESUME, "QUANT.") if quantize else _FIXED_ON_RESUME
+    conflicts = [changed[key] for key in changed if key.startswith(fixed) and key not in _FREE_ON_RESUME]
     if saved.graph.quantized != quantize:
         conflicts.append(f"it was made by {'train_quant' if saved.graph.quantized else 'train'}")
-    if type(task)(saved.cfg).num_outputs != task.num_outputs:
+    if (
+        infer_shapes(saved.graph, cfg.TRAIN_CROP_SIZE)[saved.graph.outputs[0]][1] != task.num_outputs
+        and not conflicts
+    ):
         conflicts.append(changed["SOLVER.LOSS"])
     if saved.samples != samples:
         conflicts.append(f"the training list had {saved.samples} images and now has {samples}")
@@ -116,8 +135,8 @@ def _resumed(saved: Checkpoint, source: Path, cfg: Config, task: Task, samples: 
         conflicts.append(f"it is past SOLVER.NUM_EPOCHS, which is {cfg.SOLVER.NUM_EPOCHS}")
     if conflicts:
         raise UserError(
-            f"Cannot resume {source}: {'; '.join(conflicts)}. Restore the settings, or start a new run from its "
-            "weights with TRAIN.PRETRAINED_MODEL_DIR."
+            f"Cannot resume {source}: {'; '.join(conflicts)}. Restore the settings, or start a new run from "
+            "its weights with TRAIN.PRETRAINED_MODEL_DIR."
         )
     for key, change in changed.items():
         if key.startswith(("SOLVER.", "AUG.", "TRAIN_CROP_SIZE")):
@@ -126,7 +145,7 @@ def _resumed(saved: Checkpoint, source: Path, cfg: Config, task: Task, samples: 
 
 
 def _with_best_model(resumed: Checkpoint, source: Path, folder: RunFolder) -> Checkpoint:
-    """Make the score to beat that of the best model in this folder, which may be newer than the checkpoint."""
+    """The score to beat is that of this folder's best model, which may be newer than the checkpoint."""
     best, beside = folder.path / BEST, source.parent / BEST
     if not best.exists() and is_checkpoint(beside):
         earlier = load_checkpoint(beside, with_optimizer=True)

@@ -65,7 +65,9 @@ def train(
                 files = checkpoint.to_files(start)
         # The other ranks get their state from rank 0, so they need no disk in common with it.
         names = (checkpoint.MANIFEST, checkpoint.MODEL, checkpoint.OPTIMIZER)
-        start = checkpoint.from_files({name: ranks.broadcast(files.pop(name, b"")) for name in names}, folder.path)
+        start = checkpoint.from_files(
+            {name: ranks.broadcast(files.pop(name, b"")) for name in names}, folder.path
+        )
 
         records = Records(folder.path, vdl_log_dir)
         best = BestModel(folder, records)
@@ -83,20 +85,25 @@ def _for_this_run(cfg: Config, quantize: bool, patterns: Sequence[str]) -> Confi
     if patterns:
         changes["QUANT.NOT_QUANT_PATTERN"] = patterns
     if quantize:
-        changes |= {f"SOLVER.{key}": cfg.QUANT[key] for key in ("LR", "NUM_EPOCHS") if cfg.QUANT[key] is not None}
+        changes |= {
+            f"SOLVER.{key}": cfg.QUANT[key] for key in ("LR", "NUM_EPOCHS") if cfg.QUANT[key] is not None
+        }
     return with_overrides(cfg, changes)
 
 
 def _check_options(cfg: Config, ranks: Ranks, quantize: bool, log_steps: int) -> None:
     if quantize and cfg.QUANT.ENGINE == "paddleslim" and ranks.count > 1:
-        raise UserError("QUANT.ENGINE paddleslim runs on one rank. On several, use QUANT.SCHEME legacy instead.")
+        raise UserError(
+            "QUANT.ENGINE paddleslim runs on one rank. On several, use QUANT.SCHEME legacy instead."
+        )
     if log_steps < 1:
         raise UserError(f"--log_steps must be at least 1, not {log_steps}.")
     parts = cfg.SOLVER.ACCUMULATION_STEPS
     if cfg.BATCH_SIZE % (ranks.count * parts):
         raise UserError(
-            f"BATCH_SIZE {cfg.BATCH_SIZE} is the total over all ranks, and does not divide among {ranks.count} rank(s) "
-            f"with SOLVER.ACCUMULATION_STEPS {parts}. Make it a multiple of {ranks.count * parts}."
+            f"BATCH_SIZE {cfg.BATCH_SIZE} is the total over all ranks, and does not divide among "
+            f"{ranks.count} rank(s) with SOLVER.ACCUMULATION_STEPS {parts}. Make it a multiple of "
+            f"{ranks.count * parts}."
         )
 
 

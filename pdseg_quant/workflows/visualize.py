@@ -20,7 +20,7 @@ OVERLAYS = "overlays"
 
 
 def visualize(cfg: Config, folder: Path, most: int | None = None, use_gpu: bool = False) -> int:
-    """Write STEM.png and overlays/STEM.jpg at each image's own size, and return how many images there were."""
+    """Write STEM.png and overlays/STEM.jpg at each image's own size, and return the number of images."""
     dataset = cfg.DATASET
     split = "test" if dataset.TEST_FILE_LIST or has_list(dataset, "test") else "val"
     listed = list_path(dataset, "vis" if dataset.VIS_FILE_LIST else split)
@@ -32,7 +32,9 @@ def visualize(cfg: Config, folder: Path, most: int | None = None, use_gpu: bool 
     network = Simulator(task.prediction_graph(checkpoint.graph), use_gpu)
     for source, target in tqdm(targets.items(), "Drawing", leave=False, disable=None):
         image = read_image(source, preprocessing.image_type)
-        mask = resize_mask(task.predict(network, preprocessing.resize(image)).argmax(0).astype("uint8"), size_of(image))
+        mask = resize_mask(
+            task.predict(network, preprocessing.resize(image)).argmax(0).astype("uint8"), size_of(image)
+        )
         write_mask(target, mask)
         write_image(folder / OVERLAYS / target.relative_to(folder).with_suffix(".jpg"), overlay(image, mask))
     return len(targets)

@@ -8,7 +8,7 @@ import pytest
 import yaml
 from support.projects import ROOT, records, run, start, tensors
 
-from pdseg_quant import train
+from pdseg_quant import evaluate, train
 
 LAUNCH = ["-m", "paddle.distributed.launch", "--host", "127.0.0.1"]
 
@@ -16,11 +16,14 @@ LAUNCH = ["-m", "paddle.distributed.launch", "--host", "127.0.0.1"]
 @pytest.fixture(scope="module")
 def runs(project, float_run, tmp_path_factory):
     folder = tmp_path_factory.mktemp("ranks")
-    (folder / "train.txt").write_text("".join((2 * (project.data / "train.txt").read_text().splitlines(True))[:20]))
+    (folder / "train.txt").write_text(
+        "".join((2 * (project.data / "train.txt").read_text().splitlines(True))[:20])
+    )
     five_steps = {
         "DATASET.TRAIN_FILE_LIST": str(folder / "train.txt"),
         "SOLVER.NUM_EPOCHS": 1,
         "SOLVER.OPTIMIZER": "sgd",
+        "SOLVER.LR": 0.05,
         "SOLVER.CROSS_ENTROPY_WEIGHT": "dynamic",
         "AUG.MIN_SCALE_FACTOR": 0.5,  # padded images give the ranks different numbers of counted pixels
         "TRAIN.SYNC_BATCH_NORM": True,
@@ -42,7 +45,11 @@ def test_all_ranks_hold_the_same_bits(runs, kind):
 
 
 def test_float_training_matches_one_rank(runs, float_run):
-    one, two, before = np.load(runs / "one/float0.npz"), np.load(runs / "two/float0.npz"), tensors(float_run.final)
+    one, two, before = (
+        np.load(runs / "one/float0.npz"),
+        np.load(runs / "two/float0.npz"),
+        tensors(float_run.final),
+    )
     assert max(np.abs(one[key] - before[key]).max() for key in one if key.endswith("weight")) > 0.01
     for key in one:
         np.testing.assert_allclose(two[key], one[key], atol=1e-4, err_msg=key)
@@ -52,7 +59,11 @@ def test_float_training_matches_one_rank(runs, float_run):
 
 def test_qat_matches_one_rank(runs, float_run):
     """Sums in another order tip a few values to the next step. docs/distributed.md explains the bounds."""
-    one, two, before = np.load(runs / "one/quant0.npz"), np.load(runs / "two/quant0.npz"), tensors(float_run.final)
+    one, two, before = (
+        np.load(runs / "one/quant0.npz"),
+        np.load(runs / "two/quant0.npz"),
+        tensors(float_run.final),
+    )
     trained = [key for key in before if key.endswith(("weight", "bias"))]
     apart, moved = (np.concatenate([(x[key] - one[key]).ravel() for key in trained]) for x in (two, before))
     assert np.linalg.norm(apart) < 0.05 * np.linalg.norm(moved)
@@ -82,5 +93,6 @@ def test_two_nodes_with_no_disk_in_common_finish_a_run_that_one_rank_began(proje
 
     assert [process.returncode for process in processes] == [0, 0], outputs
     assert "after step 6" in outputs[0] and "[EVAL]#image=5 " in outputs[0] and "[EVAL]" not in outputs[1]
-    assert [line["step"] for line in records(nodes[0] / "run", "eval")] == [12]
+    (scored,) = records(nodes[0] / "run", "eval")
+    assert scored["mIoU"] == evaluate(project.cfg({"TEST.TEST_MODEL": nodes[0] / "run/final"})).mean_iou
     assert (nodes[0] / "run/final").is_dir() and not (nodes[1] / "run").exists()

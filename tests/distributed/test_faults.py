@@ -1,4 +1,4 @@
-"""Real processes, signalled and killed. Each test checks the message, the exit status and that none is left."""
+"""Real processes, signalled and killed. Each test checks the message, the status and that none is left."""
 
 import contextlib
 import resource
@@ -71,17 +71,19 @@ def test_a_killed_rank_ends_the_run(begin):
 
 
 def test_a_killed_rank_ends_a_run_under_paddles_launcher(begin):
-    training = begin(*ENDLESS, launcher=["-m", "paddle.distributed.launch", "--host", "127.0.0.1", "--nproc_per_node", 2])
+    training = begin(
+        *ENDLESS, launcher=["-m", "paddle.distributed.launch", "--host", "127.0.0.1", "--nproc_per_node", 2]
+    )
     training.ranks()[1].kill()
     assert training.ending() != 0
     assert "Rank 0 lost contact with another rank" in training.output
 
 
 def test_a_stalled_rank_ends_the_run_after_the_timeout(begin):
-    training = begin("--ranks", 2, "TRAIN.RANK_TIMEOUT", 15, *ENDLESS)
+    training = begin("--ranks", 2, "TRAIN.RANK_TIMEOUT", 10, *ENDLESS)
     training.ranks()[1].suspend()
     assert training.ending() == 1
-    assert "Rank 0 made no progress for 15 s" in training.output
+    assert "Rank 0 made no progress for 10 s" in training.output
 
 
 def test_rank_0_shows_the_error_of_another_ranks_dead_reader(begin):
@@ -116,7 +118,9 @@ def test_a_full_disk_leaves_the_earlier_checkpoints_whole(project, tmp_path):
     limit = (earlier.final / "optimizer.safetensors").stat().st_size - 1
     command = project.command("train", "TRAIN.MODEL_SAVE_DIR", "run", "TRAIN.RESUME_MODEL_DIR", "auto")
 
-    status, output = run(command, tmp_path, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit)))
+    status, output = run(
+        command, tmp_path, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
+    )
 
     assert status == 1 and "error: Cannot write run/4: File too large" in output and "Traceback" not in output
     assert sorted(path.name for path in (tmp_path / "run").iterdir() if path.is_dir()) == ["2", "final"]
@@ -129,5 +133,7 @@ def test_a_batch_that_does_not_divide_is_refused(project, tmp_path):
 
 
 def test_random_kills_and_resumes_give_the_uninterrupted_weights(tmp_path):
-    status, output = run([sys.executable, ROOT / "benchmarks" / "kill_and_resume.py", "--kills", "3"], tmp_path)
+    status, output = run(
+        [sys.executable, ROOT / "benchmarks" / "kill_and_resume.py", "--kills", "3"], tmp_path
+    )
     assert status == 0 and "3 kills" in output and "bit for bit" in output, output

@@ -12,7 +12,9 @@ WARM = {"LR_WARMUP": True, "LR_WARMUP_STEPS": 5}
 def schedule(**solver):
     """38 images in batches of 4: the loop takes 9 steps an epoch, and legacy's formulas count 10."""
     settings = {f"SOLVER.{key}": value for key, value in {"LR": 2.0, "NUM_EPOCHS": 4, **solver}.items()}
-    return Schedule(load_config(None, {"TRAIN_CROP_SIZE": (8, 8), "EVAL_CROP_SIZE": (8, 8), **settings}).SOLVER, 38, 4)
+    return Schedule(
+        load_config(None, {"TRAIN_CROP_SIZE": (8, 8), "EVAL_CROP_SIZE": (8, 8), **settings}).SOLVER, 38, 4
+    )
 
 
 @pytest.mark.parametrize(

@@ -21,7 +21,9 @@ def awkward_layer(kind):
         x = net.linear(net.op("reshape", INPUT, shape=(0, -1)), 8, name="layer")
     else:
         x = getattr(net, kind)(INPUT, 8, name="layer")
-    net.op("dropout", net.op("scale", net.op("relu", net.batch_norm(x, "norm")), scale=0.5, bias=0.0), rate=0.5)
+    net.op(
+        "dropout", net.op("scale", net.op("relu", net.batch_norm(x, "norm")), scale=0.5, bias=0.0), rate=0.5
+    )
     weights = net.weights
     weights["norm.scale"][:3] = [-1.3, 0, 1e-12]
     weights["norm.offset"][1:5] = 0.4
@@ -47,7 +49,9 @@ def test_a_frozen_layer_computes_what_evaluation_simulated(kind):
     layer = frozen.by_name()["layer"]
     integers, scale = frozen.param(layer, "weight"), frozen.param(layer, "weight_scale")
     assert integers.dtype == np.int8 and np.abs(integers).max() == 63 and (scale > 0).all()
-    steps = frozen.param(layer, "bias") / (scale.astype(float) * frozen.grid(frozen.by_name()[layer.inputs[0]]).scale)
+    steps = frozen.param(layer, "bias") / (
+        scale.astype(float) * frozen.grid(frozen.by_name()[layer.inputs[0]]).scale
+    )
     assert np.abs(steps).max() < 2**30
     np.testing.assert_allclose(steps, np.rint(steps), rtol=1e-6, atol=1e-2)
 

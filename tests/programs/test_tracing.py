@@ -34,15 +34,23 @@ class EveryOperator(nn.Layer):
             F.dropout(attended, 0.3, training=self.training, mode="downscale_in_infer"),
             F.interpolate(self.up(pooled), paddle.shape(x)[2:], mode="bilinear"),
             F.interpolate(F.sigmoid(F.adaptive_avg_pool2d(x, (3, 5))), x.shape[2:], mode="nearest"),
-            F.interpolate(F.interpolate(F.relu(x), scale_factor=0.5, mode="bilinear", align_corners=True), x.shape[2:], mode="bilinear"),
+            F.interpolate(
+                F.interpolate(F.relu(x), scale_factor=0.5, mode="bilinear", align_corners=True),
+                x.shape[2:],
+                mode="bilinear",
+            ),
         ]
-        return F.interpolate(self.head(paddle.concat(parts, 1)), image.shape[2:], mode="bilinear", align_corners=True)
+        return F.interpolate(
+            self.head(paddle.concat(parts, 1)), image.shape[2:], mode="bilinear", align_corners=True
+        )
 
 
 def traced(name, layer, **overrides):
     register_model(name, layer)
     sizes = {"TRAIN_CROP_SIZE": (33, 24), "EVAL_CROP_SIZE": (41, 36)}
-    return trace_model(load_config(None, {"MODEL.MODEL_NAME": name, "DATASET.NUM_CLASSES": 3, **sizes, **overrides}), 3)
+    return trace_model(
+        load_config(None, {"MODEL.MODEL_NAME": name, "DATASET.NUM_CLASSES": 3, **sizes, **overrides}), 3
+    )
 
 
 @pytest.fixture(scope="module")
@@ -64,7 +72,9 @@ def test_the_graph_computes_what_the_layer_does_at_any_size(model, size):
     tensors = Simulator(model.graph).tensors(image, [node.name for node in model.graph.nodes])
 
     np.testing.assert_allclose(tensors[model.graph.outputs[0]], expected, atol=1e-4)
-    assert {name: array.shape for name, array in tensors.items()}.items() <= infer_shapes(model.graph, size, 2).items()
+    assert {name: array.shape for name, array in tensors.items()}.items() <= infer_shapes(
+        model.graph, size, 2
+    ).items()
 
 
 def test_weights_are_keyed_by_layer_path_and_keep_their_training_attributes(model):
@@ -74,7 +84,9 @@ def test_weights_are_keyed_by_layer_path_and_keep_their_training_attributes(mode
 
 
 def test_the_seed_decides_the_initial_weights():
-    first, again, other = (traced("seeded", EveryOperator, SEED=seed).graph.weights["up.weight"] for seed in (1, 1, 2))
+    first, again, other = (
+        traced("seeded", EveryOperator, SEED=seed).graph.weights["up.weight"] for seed in (1, 1, 2)
+    )
     assert (first == again).all() and (first != other).all()
 
 

@@ -19,9 +19,19 @@ def test_updates_follow_the_formulas(kind, monkeypatch):
     settings = {"SOLVER.OPTIMIZER": kind, "SOLVER.WEIGHT_DECAY": 0.1, "SOLVER.ACCUMULATION_STEPS": 2}
     solver = load_config(None, {"TRAIN_CROP_SIZE": (8, 8), "EVAL_CROP_SIZE": (8, 8), **settings}).SOLVER
     rng = np.random.default_rng(0)
-    weights = {key: rng.normal(size=shape).astype("f") for key, shape in {"a": (2, 3), "b": (4,), "c": (5,)}.items()}
-    policies = {"a": optimizers.Policy(), "b": optimizers.Policy(decay=0.0), "c": optimizers.Policy(rate_factor=0.5)}
-    optimizer, session, gather = optimizers.Optimizer(weights, policies, solver), Session(), paddle_api.new_program()
+    weights = {
+        key: rng.normal(size=shape).astype("f") for key, shape in {"a": (2, 3), "b": (4,), "c": (5,)}.items()
+    }
+    policies = {
+        "a": optimizers.Policy(),
+        "b": optimizers.Policy(decay=0.0),
+        "c": optimizers.Policy(rate_factor=0.5),
+    }
+    optimizer, session, gather = (
+        optimizers.Optimizer(weights, policies, solver),
+        Session(),
+        paddle_api.new_program(),
+    )
     session.write(weights | optimizer.initial_state() | optimizer.empty_buckets())
     with paddle_api.building(gather):
         optimizer.accumulate({key: paddle.static.data(f"d{key}", weights[key].shape) for key in weights})
@@ -29,7 +39,9 @@ def test_updates_follow_the_formulas(kind, monkeypatch):
     first, second = dict.fromkeys(weights, 0.0), dict.fromkeys(weights, 0.0)
 
     for step, rate in enumerate([0.1, 0.05, 0.2], 1):
-        parts = [{f"d{key}": rng.normal(size=w.shape).astype("f") for key, w in weights.items()} for _ in range(2)]
+        parts = [
+            {f"d{key}": rng.normal(size=w.shape).astype("f") for key, w in weights.items()} for _ in range(2)
+        ]
         for part in parts:
             session.run(gather, part)
         session.run(update, {optimizers.LEARNING_RATE: np.float32([rate])})
@@ -38,7 +50,9 @@ def test_updates_follow_the_formulas(kind, monkeypatch):
             first[key] = 0.9 * first[key] + gradient
             second[key] = 0.999 * second[key] + 0.001 * gradient**2
             adam = 0.1 * first[key] / (1 - 0.9**step) / (np.sqrt(second[key] / (1 - 0.999**step)) + 1e-8)
-            weights[key] = weight - rate * (0.5 if key == "c" else 1) * (first[key] if kind == "sgd" else adam)
+            weights[key] = weight - rate * (0.5 if key == "c" else 1) * (
+                first[key] if kind == "sgd" else adam
+            )
 
     for key, array in session.read(weights).items():
         np.testing.assert_allclose(array, weights[key], atol=2e-5)

@@ -31,12 +31,18 @@ def classifier(training):
 def batch(seed):
     rng = np.random.default_rng(seed)
     label = rng.integers(0, 3, (16, 1))
-    return {"x": (rng.normal(size=(16, 3, 8, 8)) + np.eye(3)[label[:, 0], :, None, None]).astype("f"), "y": label}
+    return {
+        "x": (rng.normal(size=(16, 3, 8, 8)) + np.eye(3)[label[:, 0], :, None, None]).astype("f"),
+        "y": label,
+    }
 
 
 def test_a_users_program_trains_and_converts_to_what_its_eval_program_computes():
     paddle.seed(0)
-    place, config = paddle.CPUPlace(), {"weight_bits": 8, "activation_quantize_type": "moving_average_abs_max"}
+    place, config = (
+        paddle.CPUPlace(),
+        {"weight_bits": 8, "activation_quantize_type": "moving_average_abs_max"},
+    )
     train, startup, _, loss = classifier(training=True)
     test, _, logits, _ = classifier(training=False)
     train = pdseg_quant.quant_aware(train, place, config, for_test=False)
@@ -78,5 +84,9 @@ def test_misuse_is_explained():
 def test_op_types_and_patterns_leave_layers_in_float():
     for config in ({"quantize_op_types": ["conv2d"]}, {"not_quant_pattern": ["linear"]}):
         program = pdseg_quant.quant_aware(classifier(training=False)[0], config=config, for_test=True)
-        layers = {op.name(): op.operand_source(1).get_defining_op().name() for op in program.global_block().ops if op.name() in ("pd_op.conv2d", "pd_op.matmul")}
+        layers = {
+            op.name(): op.operand_source(1).get_defining_op().name()
+            for op in program.global_block().ops
+            if op.name() in ("pd_op.conv2d", "pd_op.matmul")
+        }
         assert "quantize" in layers["pd_op.conv2d"] and layers["pd_op.matmul"] == "builtin.parameter"

@@ -23,13 +23,19 @@ def first_step(cfg, start):
     """One batch's scores, then every tensor after its update, from ranges that the batch must move."""
     graph = place_quantizers(start.graph, QuantSettings.from_config(cfg.QUANT))
     graph = replace(graph, weights=graph.weights | {key: np.float32([2.0]) for key in graph.range_keys})
-    task, session, optimizer = Segmentation(cfg), Session(), Optimizer(graph.weights, start.policies, cfg.SOLVER)
+    task, session, optimizer = (
+        Segmentation(cfg),
+        Session(),
+        Optimizer(graph.weights, start.policies, cfg.SOLVER),
+    )
     session.write(graph.weights | optimizer.initial_state() | optimizer.empty_buckets())
     programs = build_training(graph, start.policies, optimizer, task, cfg, session, Ranks())
     tickets = [(1, index) for index in range(4)]
     samples = [task.train_samples().load(*ticket) for ticket in tickets]
     feed = task.feed({name: np.stack([sample[name] for sample in samples]) for name in ("image", "label")})
-    (scores,) = session.run(programs.gradients, feed | {SAMPLE_SEEDS: sample_seeds(0, tickets)}, [programs.scores])
+    (scores,) = session.run(
+        programs.gradients, feed | {SAMPLE_SEEDS: sample_seeds(0, tickets)}, [programs.scores]
+    )
     session.run(programs.update, {LEARNING_RATE: np.float32([0.1])})
     return graph, programs.gradients, scores, session.read(graph.weights)
 
@@ -39,14 +45,18 @@ def test_the_legacy_scheme_gives_paddleslims_logits_scales_and_first_update(proj
     start = load_checkpoint(float_run.final)
     common = {"SOLVER.OPTIMIZER": "sgd", "QUANT.NOT_QUANT_PATTERN": patterns, "FREEZE.FORMATS": ["paddle"]}
     graph, _, our_scores, ours = first_step(project.cfg({**common, "QUANT.SCHEME": "legacy"}), start)
-    _, program, their_scores, theirs = first_step(project.cfg({**common, "QUANT.ENGINE": "paddleslim"}), start)
+    _, program, their_scores, theirs = first_step(
+        project.cfg({**common, "QUANT.ENGINE": "paddleslim"}), start
+    )
 
     assert [op.type for op in program.global_block().ops].count("quantize_linear") == 2 * (4 - len(patterns))
     # The two order their float32 operations differently, so a rare value rounds to the next step.
     assert np.linalg.norm(our_scores - their_scores) < 1e-3 * np.linalg.norm(their_scores)
     for key, before in graph.weights.items():
         change = np.linalg.norm(theirs[key] - before)
-        assert np.linalg.norm(ours[key] - theirs[key]) < (1e-3 if key in graph.range_keys else 1e-2) * change, key
+        assert (
+            np.linalg.norm(ours[key] - theirs[key]) < (1e-3 if key in graph.range_keys else 1e-2) * change
+        ), key
 
 
 def test_it_trains_resumes_evaluates_freezes_and_exports(project, float_run, tmp_path):

@@ -1,4 +1,4 @@
-"""Where the quantizers go. A change shows as a diff in reference/; `pytest --update-references` rewrites it."""
+"""Where the quantizers go. A change shows in reference/, which `pytest --update-references` rewrites."""
 
 from pathlib import Path
 
@@ -37,7 +37,9 @@ def decoder(net):
     scaled = net.op("scale", unit(net, skip, "deep", stride=2), scale=0.1, bias=0.0, name="downscale")
     grown = net.resize(net.op("dropout", scaled, rate=0.9, name="dropout"), like=skip, name="grow")
     same_kind = net.op("concat", grown, skip, axis=1, name="join")
-    mixed = net.op("concat", same_kind, net.conv_transpose(scaled, 8, name="deconv"), axis=1, name="mixed_join")
+    mixed = net.op(
+        "concat", same_kind, net.conv_transpose(scaled, 8, name="deconv"), axis=1, name="mixed_join"
+    )
     net.resize(net.conv(mixed, 4, 1, name="last_conv"), factor=(2, 2), name="full_size")
 
 
@@ -65,7 +67,10 @@ CASES = {
     "residual_legacy": (residual, QuantSettings(scheme="legacy")),
     "squeeze_excite": (squeeze_excite, QuantSettings()),
     "decoder": (decoder, QuantSettings()),
-    "decoder_float_classifier": (decoder, QuantSettings(not_quant_pattern=("last_conv",), full_weight_range=True)),
+    "decoder_float_classifier": (
+        decoder,
+        QuantSettings(not_quant_pattern=("last_conv",), full_weight_range=True),
+    ),
 }
 
 

@@ -48,7 +48,9 @@ def test_weights_round_by_channel_and_pass_the_gradient(bits, shape, axis):
     others = tuple(each for each in range(len(shape)) if each != axis)
     scale = np.abs(weight).max(others, keepdims=True).astype(float) / (2 ** (bits - 1) - 1)
 
-    result, gradient = value_and_gradient(lambda w: paddle_api.round_channels(w, bits, axis)[0], weight, upstream)
+    result, gradient = value_and_gradient(
+        lambda w: paddle_api.round_channels(w, bits, axis)[0], weight, upstream
+    )
 
     np.testing.assert_allclose(result, np.rint(weight / scale) * scale, rtol=1e-5)
     np.testing.assert_array_equal(gradient, upstream)

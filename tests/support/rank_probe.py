@@ -1,4 +1,4 @@
-"""Run as a rank: float training, QAT and evaluation, keeping what this rank alone holds at the end of each."""
+"""Run as a rank: float training, QAT and evaluation, keeping what this rank holds after each."""
 
 import os
 import sys
@@ -26,4 +26,6 @@ out.mkdir(exist_ok=True)
 for name in ("float", "quant"):
     cfg = load_config(config, {"TRAIN.MODEL_SAVE_DIR": out / name, "TRAIN.PRETRAINED_MODEL_DIR": pretrained})
     train(cfg, quantize=name == "quant", log_steps=1)
-np.save(out / f"confusion{rank}.npy", evaluate(load_config(config, {"TEST.TEST_MODEL": pretrained})).confusion)
+np.save(
+    out / f"confusion{rank}.npy", evaluate(load_config(config, {"TEST.TEST_MODEL": pretrained})).confusion
+)

@@ -1,4 +1,4 @@
-"""A user's own Layer, with one of each usual part. Run as a script, it is the command line with this model."""
+"""A user's own Layer, with one of each usual part. As a script, it is the command line with this model."""
 
 import sys
 

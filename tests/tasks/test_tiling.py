@@ -30,5 +30,7 @@ def test_overlap_hides_what_a_tile_gets_wrong_at_its_edges():
         return scores
 
     image = np.zeros((12, 48, 3), np.uint8)
-    wrong = [(predict_scores(run, image, PREPROCESSING, (16, 12), each)[0, 0] < 0).sum() for each in (0, 0.25)]
+    wrong = [
+        (predict_scores(run, image, PREPROCESSING, (16, 12), each)[0, 0] < 0).sum() for each in (0, 0.25)
+    ]
     assert wrong == [6, 2]

@@ -34,7 +34,9 @@ def test_float_training_learns_and_qat_keeps_the_score(project, float_run, quant
 def test_two_epochs_and_a_resume_equal_four_bit_for_bit(project, tmp_path, quantize):
     straight = train(project.cfg(out=tmp_path / "straight"), quantize=quantize, do_eval=True, log_steps=4)
     assert "dropout" in {node.op for node in load_checkpoint(straight.final).graph.nodes}
-    cut = shutil.copytree(tmp_path / "straight", tmp_path / "cut", ignore=shutil.ignore_patterns("4", "final"))
+    cut = shutil.copytree(
+        tmp_path / "straight", tmp_path / "cut", ignore=shutil.ignore_patterns("4", "final")
+    )
 
     cfg = project.cfg({"TRAIN.RESUME_MODEL_DIR": cut / "2", "DATALOADER.NUM_WORKERS": 2}, cut)
     resumed = train(cfg, quantize=quantize, do_eval=True, log_steps=4, use_mpio=True)
@@ -42,7 +44,9 @@ def test_two_epochs_and_a_resume_equal_four_bit_for_bit(project, tmp_path, quant
     assert_identical(resumed.final, straight.final)
     assert resumed.best_score == straight.best_score
     for phase in ("train", "eval"):
-        ours, theirs = ([(r["step"], r["loss"]) for r in records(run.final.parent, phase)] for run in (resumed, straight))
+        ours, theirs = (
+            [(r["step"], r["loss"]) for r in records(run.final.parent, phase)] for run in (resumed, straight)
+        )
         assert ours == theirs
 
 
@@ -85,7 +89,9 @@ def test_visualdl_and_the_profiler_get_their_files(project, tmp_path):
     options = {"vdl_log_dir": str(tmp_path / "vdl"), "profiler_path": str(tmp_path / "trace")}
     train(project.cfg(ONE_EPOCH, tmp_path / "run"), log_steps=1, **options)
     logged = LogReader(file_path=str(next((tmp_path / "vdl").iterdir()))).get_data("scalar", "Train/loss")
-    assert [point.value for point in logged] == pytest.approx([r["loss"] for r in records(tmp_path / "run", "train")])
+    assert [point.value for point in logged] == pytest.approx(
+        [r["loss"] for r in records(tmp_path / "run", "train")]
+    )
     assert "conv2d_grad" in (tmp_path / "trace").read_text()
 
 
@@ -95,9 +101,16 @@ def test_accumulation_gives_the_large_batchs_update(project, tmp_path):
 
     register_model("no_norm", lambda num_classes: paddle.nn.Conv2D(3, num_classes, 3, padding=1))
     # Nothing is padded, so that every part of a batch counts the same number of pixels.
-    settings = {**ONE_EPOCH, "MODEL.MODEL_NAME": "no_norm", "SOLVER.OPTIMIZER": "sgd", "AUG.MIN_SCALE_FACTOR": 1}
+    settings = {
+        **ONE_EPOCH,
+        "MODEL.MODEL_NAME": "no_norm",
+        "SOLVER.OPTIMIZER": "sgd",
+        "AUG.MIN_SCALE_FACTOR": 1,
+    }
     whole, halves = (
-        tensors(train(project.cfg({**settings, "SOLVER.ACCUMULATION_STEPS": parts}, tmp_path / str(parts))).final)
+        tensors(
+            train(project.cfg({**settings, "SOLVER.ACCUMULATION_STEPS": parts}, tmp_path / str(parts))).final
+        )
         for parts in (1, 2)
     )
     np.testing.assert_allclose(halves["weight"], whole["weight"], atol=1e-6)
@@ -110,7 +123,9 @@ def test_snapshots_can_be_taken_by_time_and_capped(project, tmp_path):
 
 def test_patterns_are_saved_and_need_no_repeating(project, tmp_path):
     first = train(project.cfg(ONE_EPOCH, tmp_path), quantize=True, not_quant_pattern=["last_conv"])
-    more = train(project.cfg({"TRAIN.RESUME_MODEL_DIR": first.final, "SOLVER.NUM_EPOCHS": 2}, tmp_path), quantize=True)
+    more = train(
+        project.cfg({"TRAIN.RESUME_MODEL_DIR": first.final, "SOLVER.NUM_EPOCHS": 2}, tmp_path), quantize=True
+    )
     assert "last_conv" in load_checkpoint(more.final).graph.by_name()["last_conv"].attrs["float_reason"]
     with pytest.raises(UserError, match="the checkpoint knows its own"):
         evaluate(project.cfg({"TEST.TEST_MODEL": more.final}), not_quant_pattern=["stem"])
@@ -163,7 +178,16 @@ def test_pretrained_weights_must_exist_and_fit(project, float_run, tmp_path):
 
 
 def test_fine_tuning_to_other_classes_says_what_was_left(project, float_run, tmp_path, caplog):
-    settings = {**ONE_EPOCH, "TRAIN.PRETRAINED_MODEL_DIR": float_run.final, "DATASET.NUM_CLASSES": 5, "SOLVER.LR": 0}
+    settings = {
+        **ONE_EPOCH,
+        "TRAIN.PRETRAINED_MODEL_DIR": float_run.final,
+        "DATASET.NUM_CLASSES": 5,
+        "SOLVER.LR": 0,
+    }
     tuned = train(project.cfg(settings, tmp_path))
-    assert "Took 15 of the model's 17 tensors" in caplog.text and "Another shape (2): last_conv" in caplog.text
-    np.testing.assert_array_equal(tensors(tuned.final)["stem.0.weight"], tensors(float_run.final)["stem.0.weight"])
+    assert (
+        "Took 15 of the model's 17 tensors" in caplog.text and "Another shape (2): last_conv" in caplog.text
+    )
+    np.testing.assert_array_equal(
+        tensors(tuned.final)["stem.0.weight"], tensors(float_run.final)["stem.0.weight"]
+    )

@@ -24,7 +24,9 @@ class Progress(Hook):
 
     def start(self, trainer: Trainer, cleanup: ExitStack) -> None:
         hidden = None if trainer.ranks.leads else True  # None: shown only on a terminal
-        bar = tqdm(total=trainer.schedule.total_steps, initial=trainer.step, disable=hidden, leave=False, unit="step")
+        bar = tqdm(
+            total=trainer.schedule.total_steps, initial=trainer.step, disable=hidden, leave=False, unit="step"
+        )
         self._bar = cleanup.enter_context(bar)
         self._begin_window(trainer)
 

@@ -40,7 +40,9 @@ class Records(Hook):
                 except OSError as error:
                     raise RunError(f"Cannot write {self._path}: {error.strerror}. Free some space.") from None
         for name, value in figures.items() if self._board else ():
-            self._board.add_scalar(f"{'Evaluate' if phase == 'eval' else 'Train'}/{name}", value, trainer.step)
+            self._board.add_scalar(
+                f"{'Evaluate' if phase == 'eval' else 'Train'}/{name}", value, trainer.step
+            )
 
     def state(self) -> Any:
         return {"bytes": self._length}

@@ -55,8 +55,9 @@ class BestModel(Hook):
     def _evaluate_if_due(self, trainer: Trainer) -> None:
         if not self._due:
             return
-        loader, beat = trainer.cfg.DATALOADER, trainer.watchdog.beat
-        tally = evaluate_network(self._network, trainer.task, loader, trainer.ranks, trainer.processes, beat)
+        trainer.adopt_leaders_statistics()
+        tally, loader, beat = trainer.task.new_tally(), trainer.cfg.DATALOADER, trainer.watchdog.beat
+        evaluate_network(self._network, trainer.task, tally, loader, trainer.ranks, trainer.processes, beat)
         self._due = False
         self._records.write(trainer, "eval", tally.figures())
         if self.best is None or tally.score > self.best:
@@ -85,7 +86,9 @@ class Snapshots(Hook):
     def _overdue(self, trainer: Trainer) -> bool:
         if not (minutes := trainer.cfg.TRAIN.SNAPSHOT_MINUTES):
             return False
-        return bool(trainer.ranks.total(np.array([time.monotonic() - self._saved_at >= 60 * minutes], int))[0])
+        return bool(
+            trainer.ranks.total(np.array([time.monotonic() - self._saved_at >= 60 * minutes], int))[0]
+        )
 
     def _snapshot(self, trainer: Trainer, name: str) -> None:
         log.info(f"Save model checkpoint to {self._folder.path / name}")
