@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import logging
 import os
+import sys
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stderr
@@ -19,6 +20,7 @@ warnings.filterwarnings("ignore", "No ccache found")
 warnings.filterwarnings("ignore", "Tensor do not have .place. interface")
 warnings.filterwarnings("ignore", "When training, we now always track global mean and variance")
 
+_first_import = "paddle" not in sys.modules
 _root_log = logging.getLogger()
 _root_setup = _root_log.level, list(_root_log.handlers)
 
@@ -29,7 +31,8 @@ from paddle.base import core  # noqa: E402
 # Paddle turns on every library's INFO lines.
 _root_log.setLevel(_root_setup[0])
 _root_log.handlers = _root_setup[1]
-paddle.disable_signal_handler()  # it answers a plain SIGTERM with a C++ traceback
+if _first_import:
+    paddle.disable_signal_handler()  # it answers a plain SIGTERM with a C++ traceback
 
 Value = Any  # a tensor in a Program
 Operation = Any
@@ -159,10 +162,8 @@ def join_ranks(backend: str) -> None:
     if paddle.distributed.is_initialized():
         return
     os.environ["PADDLE_DISTRI_BACKEND"] = backend
-    with (
-        paddle.base.dygraph.guard(),
-        redirect_stderr(io.StringIO()),
-    ):  # it prints a table of flags on every rank
+    # It prints a table of flags on every rank.
+    with paddle.base.dygraph.guard(), redirect_stderr(io.StringIO()):
         paddle.distributed.init_parallel_env()
 
 
@@ -176,14 +177,13 @@ def without_gradient(value: Value) -> Value:
     return value
 
 
-program_schema = paddle.base.proto.framework_pb2  # the protobuf messages of an old-IR model file
-
-
 def is_current_ir(program: Program) -> bool:
     return isinstance(program, pir.Program)
 
 
-# Paddle's old IR, which PaddleSlim needs.
+# Paddle's old IR, which PaddleSlim and Paddle Inference's integer kernels need.
+
+program_schema = paddle.base.proto.framework_pb2  # the protobuf messages of a model file
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""A checkpoint: two safetensors files and a manifest that describes them. docs/architecture.md has the layout."""
+"""A checkpoint: two safetensors files and their manifest. docs/architecture.md has the layout."""
 
 from __future__ import annotations
 
