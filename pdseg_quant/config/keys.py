@@ -158,7 +158,11 @@ KEYS: dict[str, Key] = {
         MODEL_FILENAME=Key("__model__", TEXT, "The Paddle model's file."),
         PARAMS_FILENAME=Key("__params__", TEXT, "The Paddle weights' file."),
         END_TO_END=Key(False, FLAG, "Normalize and argmax in the file: uint8 image in, label map out."),
-        MIN_AGREEMENT=Key(0.95, FRACTION, "Export fails if a file agrees with the model on fewer pixels."),
+        MIN_AGREEMENT=Key(
+            None,
+            optional(FRACTION),
+            "The share of pixels that a file must agree on. Default: 0.95; see docs/deploy.md.",
+        ),
         VERIFY_IMAGES=Key(0, whole(0), "Verify on so many validation images; 0 for all."),
     ),
     **_under(

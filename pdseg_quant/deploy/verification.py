@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -20,6 +21,13 @@ from pdseg_quant.metrics.confusion import ConfusionMatrix
 from pdseg_quant.programs.simulator import Simulator
 
 _STRAY_PIXELS = 0.001  # a model that gives fewer to its other classes counts as predicting one
+# A barely trained network amplifies any rounding, so by default a file may differ from it this much more than
+# it differs from itself.
+_INSTABILITY_FACTOR = 2
+
+
+def threshold(min_agreement: float | None) -> float:
+    return 0.95 if min_agreement is None else min_agreement
 
 
 @dataclass
@@ -63,17 +71,17 @@ class Verifier:
 
     def __init__(self, trained: Graph, manifest: Manifest, ignore_index: int) -> None:
         self._trained, self._manifest, self._ignore_index = trained, manifest, ignore_index
+        self._simulator = Simulator(trained)
         self.model = self._new_tally()
 
     def measure(self, runtimes: Sequence[Runtime], samples: Iterable[Sample]) -> list[Tally]:
         """Each sample is simulated once, shown to every runtime, and let go."""
-        manifest, simulator = self._manifest, Simulator(self._trained)
+        manifest = self._manifest
         scorers: list[Scorer] = [file_scorer(runtime) for runtime in runtimes]
         tallies = [self._new_tally() for _ in runtimes]
         for sample in samples:
             image = sample["image"]
-            scores = image_scores(lambda images: simulator(manifest.normalized(images)), image, manifest)
-            expected = self.model.add(sample, scores)
+            expected = self.model.add(sample, self._simulated(image))
             for scorer, tally in zip(scorers, tallies, strict=True):
                 tally.add(sample, image_scores(scorer, image, manifest), expected)
         if not self.model.varies:
@@ -83,29 +91,54 @@ class Verifier:
             )
         return tallies
 
-    def check(self, runtime: Runtime, tally: Tally, min_agreement: float) -> None:
-        if np.count_nonzero(tally.pixels_by_class) == 1 and not self.model.one_class:
-            fault = (
-                f"gives a constant output, class {tally.pixels_by_class.argmax()}, unlike the trained model"
-            )
-        elif tally.agreement < min_agreement:
-            fault = (
-                f"agrees with the trained model on {tally.agreement:.2%} of pixels, "
-                f"below FREEZE.MIN_AGREEMENT ({min_agreement:.2%})"
-            )
-        else:
-            return
-        raise RunError(f"{runtime.files[0].name} on {runtime.title} {fault}. {self._cause(runtime, tally)}")
-
-    def _cause(self, runtime: Runtime, tally: Tally) -> str:
-        frozen, (width, height) = freeze(self._trained), self._manifest.size
-        images = self._manifest.preprocessing.pad(tally.worst_image)[None, :height, :width]
-        if layer := first_divergent_layer(runtime, frozen, Simulator(frozen).tensors, images):
-            return f"The first layer that diverges is '{layer}'."
-        return (
-            "No layer diverges by more than rounding, so the model's best two classes are often that close. "
-            "Train it longer, or lower FREEZE.MIN_AGREEMENT."
+    def check(self, runtime: Runtime, tally: Tally, min_agreement: float | None) -> str | None:
+        """Raise if the file is another model. Return a warning if it is only as unstable as the model."""
+        file, needed = f"{runtime.files[0].name} on {runtime.title}", threshold(min_agreement)
+        constant = np.count_nonzero(tally.pixels_by_class) == 1 and not self.model.one_class
+        if tally.agreement >= needed and not constant:
+            return None
+        fault = (
+            f"{file} agrees with the trained model on {tally.agreement:.2%} of pixels, below {needed:.2%}."
         )
+        if constant:
+            fault = f"{file} gives a constant output, unlike the trained model."
+        if layer := self._divergent_layer(runtime, tally.worst_image):
+            raise RunError(f"{fault} The first layer that diverges is '{layer}'.")
+        if min_agreement is None and not constant:
+            unstable = self._instability(tally.worst_image)
+            if 1 - tally.worst_agreement <= _INSTABILITY_FACTOR * unstable:
+                return (
+                    f"{fault} No layer diverges, and the model itself changes {unstable:.0%} of a mask when "
+                    "a few pixels move by one grey level. The file is right, but train longer before you "
+                    "ship it."
+                )
+        raise RunError(
+            f"{fault} No one layer diverges: small errors add up. Heed any warning above, train longer, or "
+            "lower FREEZE.MIN_AGREEMENT."
+        )
+
+    def _divergent_layer(self, runtime: Runtime, image: np.ndarray) -> str | None:
+        width, height = self._manifest.size
+        images = self._manifest.preprocessing.pad(image)[None, :height, :width]
+        return first_divergent_layer(runtime, self._frozen, self._frozen_simulator.tensors, images)
+
+    def _instability(self, image: np.ndarray) -> float:
+        """The share of the model's own mask that changes when one input value in 100 moves by one level."""
+        nudged = image ^ (np.random.default_rng(0).random(image.shape) < 0.01)
+        first, second = (best_classes(self._simulated(each)) for each in (image, nudged))
+        return float(np.mean(first != second))
+
+    def _simulated(self, image: np.ndarray) -> np.ndarray:
+        manifest = self._manifest
+        return image_scores(lambda images: self._simulator(manifest.normalized(images)), image, manifest)
+
+    @cached_property
+    def _frozen(self) -> Graph:
+        return freeze(self._trained)
+
+    @cached_property
+    def _frozen_simulator(self) -> Simulator:
+        return Simulator(self._frozen)
 
     def _new_tally(self) -> Tally:
         classes = self._manifest.num_classes

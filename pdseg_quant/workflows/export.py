@@ -21,7 +21,7 @@ from pdseg_quant.deploy.machine import saturation_warning, this_cpu
 from pdseg_quant.deploy.manifest import REPORT, Manifest
 from pdseg_quant.deploy.report import Report, file_entry, float_layers, format_report, speed_notes
 from pdseg_quant.deploy.runtimes.base import Runtime
-from pdseg_quant.deploy.verification import Verifier
+from pdseg_quant.deploy.verification import Verifier, threshold
 from pdseg_quant.engine.checkpoint import Checkpoint, load_checkpoint
 from pdseg_quant.graph.core import Graph
 from pdseg_quant.graph.freeze import dequantized, freeze
@@ -74,8 +74,11 @@ def _verified(
     count, samples = _samples(cfg, manifest)
     verifier = Verifier(trained, manifest, cfg.DATASET.IGNORE_INDEX)
     tallies = verifier.measure(measured, tqdm(samples, "Verifying", count, leave=False, disable=None))
+    warnings = []
     for (_, runtime), tally in zip(shipped, tallies, strict=False):
-        verifier.check(runtime, tally, cfg.FREEZE.MIN_AGREEMENT)
+        if warning := verifier.check(runtime, tally, cfg.FREEZE.MIN_AGREEMENT):
+            log.warning(warning)
+            warnings.append(warning)
     batch = manifest.file_input(next(_generated(manifest, 1))["image"][None])
     one_class = "The trained model predicts one class nearly everywhere, so agreement says little."
     return {
@@ -83,7 +86,8 @@ def _verified(
         "cpu": asdict(this_cpu()),
         "images": count,
         "labelled": has_list(cfg.DATASET, "val"),
-        "min_agreement": cfg.FREEZE.MIN_AGREEMENT,
+        "min_agreement": threshold(cfg.FREEZE.MIN_AGREEMENT),
+        "agreement_warnings": warnings,
         "timed_size": list(manifest.size),
         "trained_model": {"miou": verifier.model.mean_iou},
         "float_model": {"miou": (tallies[-1] if twins else verifier.model).mean_iou},

@@ -12,16 +12,25 @@ import pytest
 import yaml
 from onnx import numpy_helper
 from support.exports import save_models, settings
+from support.graphs import Builder
+from support.op_graphs import CLASSES, SIZE
 
 from pdseg_quant.config.keys import FORMATS
+from pdseg_quant.config.loading import with_overrides
+from pdseg_quant.data.preprocessing import Preprocessing
+from pdseg_quant.data.samples import EvalSamples
 from pdseg_quant.deploy import machine
 from pdseg_quant.deploy.runtimes.mnn import Mnn
 from pdseg_quant.deploy.runtimes.onnx_runtime import OnnxRuntime
 from pdseg_quant.deploy.runtimes.openvino import OpenVino
 from pdseg_quant.deploy.runtimes.paddle_inference import PaddleInference
-from pdseg_quant.engine.checkpoint import load_checkpoint, save_checkpoint
+from pdseg_quant.engine.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
 from pdseg_quant.errors import RunError, UserError
+from pdseg_quant.graph.core import INPUT
 from pdseg_quant.graph.freeze import freeze
+from pdseg_quant.programs.calibration import calibrate
+from pdseg_quant.quant.placement import place_quantizers
+from pdseg_quant.quant.settings import QuantSettings
 from pdseg_quant.workflows.export import export, format_report
 
 
@@ -125,6 +134,29 @@ def test_a_constant_file_fails_whatever_the_threshold(root, tmp_path, monkeypatc
     damage_onnx(monkeypatch, "classifier:weight", np.zeros_like)
     with pytest.raises(RunError, match=r"constant output.*'classifier'"):
         export(settings(root, tmp_path, FREEZE__MIN_AGREEMENT=0))
+
+
+def test_an_unstable_model_passes_with_a_warning_unless_a_threshold_is_set(root, tmp_path, monkeypatch):
+    cfg, net = settings(root, tmp_path / "out", TEST__TEST_MODEL=str(tmp_path / "deep")), Builder(size=SIZE)
+    x = INPUT
+    for depth in range(24):  # untrained layers with norms amplify any difference
+        x = net.op("relu", net.batch_norm(net.conv(x, 8, name=f"conv{depth}"), f"norm{depth}"))
+        for role, value in {"mean": 0, "variance": 1, "offset": 0}.items():
+            net.weights[f"norm{depth}.{role}"][:] = value
+    net.conv(x, CLASSES)
+    samples, preprocessing = EvalSamples(cfg), Preprocessing.from_config(cfg)
+    images = np.stack([preprocessing.normalize(samples.load(0, index)["image"]) for index in range(4)])
+    graph = calibrate(place_quantizers(net.graph(), QuantSettings()), [images], batch_statistics=True)
+    save_checkpoint(Checkpoint(cfg, graph, {}), tmp_path / "deep")
+    damage_onnx(
+        monkeypatch, "conv0:weight_scale", lambda scales: scales * np.float32(1.0001)
+    )  # tips a few ties
+
+    report = export(cfg)
+
+    assert report["files"][0]["agreement"] < 0.95 and "train longer" in report["agreement_warnings"][0]
+    with pytest.raises(RunError, match="small errors add up"):
+        export(with_overrides(cfg, {"FREEZE.MIN_AGREEMENT": 0.95}))
 
 
 def test_a_constant_model_fails(root, tmp_path):

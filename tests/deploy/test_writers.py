@@ -114,7 +114,7 @@ def test_preflight_names_an_op_that_cannot_ship(name):
 
 def test_preflight_names_the_extra_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "MNN", None)
-    with pytest.raises(UserError, match=r"pip install 'pdseg-quant\[mnn\]'"):
+    with pytest.raises(UserError, match=r"pip install mnn"):
         check_exportable(residual(Net("float")), config(FREEZE__FORMATS=["mnn"]))
 
 

@@ -2,13 +2,16 @@
 
 import numpy as np
 import pytest
+from support.graphs import Builder
 
 from pdseg_quant import paddle_api
 from pdseg_quant.graph.core import INPUT, Graph, Node
 from pdseg_quant.paddle_api import paddle
 from pdseg_quant.programs.calibration import calibrate
 from pdseg_quant.programs.session import Session
+from pdseg_quant.quant.placement import place_quantizers
 from pdseg_quant.quant.quantizers import quantize_activation
+from pdseg_quant.quant.settings import QuantSettings
 
 
 def value_and_gradient(function, x, upstream):
@@ -66,3 +69,16 @@ def test_a_range_is_the_weighted_mean_of_the_batch_peaks():
 
     expected = np.average(np.abs(peaks), weights=0.9 ** np.arange(3, -1, -1))
     assert calibrated.weights["r"].item() == pytest.approx(expected, rel=1e-6)
+
+
+def test_calibration_gives_statistics_only_to_norms_that_have_none():
+    net = Builder()
+    net.conv(net.batch_norm(net.batch_norm(INPUT, "fresh"), "learnt"), 2)
+    net.weights["fresh.mean"][:], net.weights["fresh.variance"][:] = 0, 1
+    graph, images = place_quantizers(net.graph(), QuantSettings()), 3 * net.sample + 2
+
+    weights = calibrate(graph, [images, images], batch_statistics=True).weights
+
+    np.testing.assert_allclose(weights["fresh.mean"], images.mean((0, 2, 3)), rtol=1e-4)
+    np.testing.assert_allclose(weights["fresh.variance"], images.var((0, 2, 3)), rtol=1e-4)
+    np.testing.assert_array_equal(weights["learnt.mean"], graph.weights["learnt.mean"])

@@ -12,8 +12,8 @@ from pdseg_quant.errors import UserError
 
 _MODULES = {  # format: our module, the library that it imports, what to install
     "onnx": ("onnx_runtime", "onnxruntime", "onnxruntime"),
-    "openvino": ("openvino", "openvino", "'pdseg-quant[openvino]'"),
-    "mnn": ("mnn", "MNN", "'pdseg-quant[mnn]'"),
+    "openvino": ("openvino", "openvino", "openvino"),
+    "mnn": ("mnn", "MNN", "mnn"),
     "paddle": ("paddle_inference", "paddle", "paddlepaddle"),
 }
 
