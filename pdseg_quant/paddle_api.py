@@ -131,9 +131,9 @@ def round_to_grid(x: Value, peak: Value, signed_bits: int) -> Value:
     )[0]
 
 
-def round_channels(weight: Value, bits: int, axis: int) -> tuple[Value, Value]:
-    """Round each channel onto a grid that ends at its largest magnitude; also return those magnitudes."""
-    return _C_ops.fake_channel_wise_quantize_dequantize_abs_max(weight, bits, _HALF_TO_EVEN, axis)
+def round_channels(weight: Value, bits: int, axis: int) -> Value:
+    """Round each channel onto a grid that ends at its largest magnitude."""
+    return _C_ops.fake_channel_wise_quantize_dequantize_abs_max(weight, bits, _HALF_TO_EVEN, axis)[0]
 
 
 def momentum_update(weight: Value, gradient: Value, velocity: Value, rate: Value, momentum: float) -> None:

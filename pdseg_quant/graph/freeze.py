@@ -9,20 +9,18 @@ import numpy as np
 from pdseg_quant.graph.core import OUTPUT_CHANNEL_AXIS, WEIGHTED_OPS, Graph, Node, Weights
 from pdseg_quant.graph.fusion import AFFINE_OPS, folded_affine, fused_chains
 
-MAX_BIAS_STEPS = 2**28  # leaves the rest of an int32 accumulator to the products
+_MAX_BIAS_STEPS = 2**28  # leaves the rest of an int32 accumulator to the products
 _MIN_WEIGHT_SCALE = 1e-15  # times any input scale, still a normal float32
 
 
 def freeze(graph: Graph) -> Graph:
     """Keep the first head, drop dropout, fold norms, and turn quantized weights into integers."""
     graph = graph.computing(graph.outputs[:1])
-    chains, weights = fused_chains(graph), dict(graph.weights)
-    inference = graph.without(node.name for node in graph.nodes if node.op == "dropout").by_name()
+    chains, weights, input_scales = fused_chains(graph), dict(graph.weights), _input_scales(graph)
     nodes, absorbed = [], [node.name for node in graph.nodes if node.op == "dropout"]
     for node in graph.nodes:
         if node.op in WEIGHTED_OPS:
-            source = inference.get(inference[node.name].inputs[0])
-            arrays = _folded(graph, chains[node.name], source)
+            arrays = _folded(graph, chains[node.name], input_scales.get(node.name))
             absorbed += [link.name for link in chains[node.name] if link.op in AFFINE_OPS]
             # Keyed by node, since two nodes that share a weight fold different norms into it.
             node = replace(node, params={role: f"{node.name}.{role}" for role in arrays})
@@ -32,6 +30,25 @@ def freeze(graph: Graph) -> Graph:
         nodes.append(node)
     frozen = replace(graph, nodes=tuple(nodes), weights=weights).without(absorbed)
     return frozen.computing(frozen.outputs)
+
+
+def with_rounded_biases(graph: Graph) -> Graph:
+    """A trained Graph, still unfolded, with each quantized bias moved as far as freezing will move it."""
+    chains, input_scales = fused_chains(graph), _input_scales(graph)
+    nodes, weights = [], dict(graph.weights)
+    for node in graph.nodes:
+        if node.name in input_scales:
+            gain, bias = folded_affine(graph, chains[node.name])
+            peaks = _weight_peaks(node, graph.param(node, "weight")).astype(float)
+            step = input_scales[node.name] * peaks / _limit(node)
+            # A dead channel has no such step. Freezing rescales it, and nothing is lost.
+            alive = np.abs(bias) < np.abs(step * gain) * _MAX_BIAS_STEPS
+            steps = np.divide(bias, step * gain, out=np.zeros_like(bias), where=alive)
+            own = graph.param(node, "bias") if "bias" in node.params else 0
+            node = replace(node, params={**node.params, "bias": f"{node.name}.rounded_bias"})
+            weights[node.params["bias"]] = (own + (np.rint(steps) - steps) * step).astype(np.float32)
+        nodes.append(node)
+    return replace(graph, nodes=tuple(nodes), weights=weights)
 
 
 def dequantized(graph: Graph) -> Graph:
@@ -54,20 +71,24 @@ def with_real_weights(graph: Graph) -> Graph:
     return replace(graph, nodes=tuple(nodes), weights=weights)
 
 
-def _folded(graph: Graph, chain: list[Node], source: Node | None) -> Weights:
+def _input_scales(graph: Graph) -> dict[str, float]:
+    """For each quantized layer, the scale of what it reads at inference."""
+    nodes = graph.without(node.name for node in graph.nodes if node.op == "dropout").by_name()
+    layers = [node for node in nodes.values() if "weight_bits" in node.attrs]
+    return {layer.name: graph.grid(nodes[layer.inputs[0]]).scale for layer in layers}
+
+
+def _folded(graph: Graph, chain: list[Node], input_scale: float | None) -> Weights:
     layer = chain[0]
     weight = graph.param(layer, "weight")
-    ones = np.ones(weight.shape[OUTPUT_CHANNEL_AXIS[layer.op]])
-    gain, bias = (ones * term for term in folded_affine(chain, lambda key: graph.weights[key].astype(float)))
-    if "weight_bits" not in layer.attrs:
+    gain, bias = folded_affine(graph, chain)
+    if input_scale is None:
         arrays = {"weight": (weight * _along(layer, gain)).astype(np.float32)}
     else:
-        assert source is not None
-        input_scale = graph.grid(source).scale
         integers, scale = _integers(layer, weight)
         # Folding leaves the integers as trained, but for their sign. Only a dead channel, whose bias would
         # overflow at its own tiny scale, moves to a coarser one.
-        floor = np.maximum(np.abs(bias) / (input_scale * MAX_BIAS_STEPS), _MIN_WEIGHT_SCALE)
+        floor = np.maximum(np.abs(bias) / (input_scale * _MAX_BIAS_STEPS), _MIN_WEIGHT_SCALE)
         folded_scale = np.maximum(scale * np.abs(gain), floor).astype(np.float32)
         integers = np.rint(integers * _along(layer, scale * gain / folded_scale))
         step = input_scale * folded_scale.astype(float)
@@ -80,11 +101,18 @@ def _folded(graph: Graph, chain: list[Node], source: Node | None) -> Weights:
 
 def _integers(layer: Node, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The integers and scales of training's quantizer, by the same float32 steps so that ties fall alike."""
-    limit = np.float32(2 ** (layer.attrs["weight_bits"] - 1) - 1)
-    others = tuple(axis for axis in range(weight.ndim) if axis != OUTPUT_CHANNEL_AXIS[layer.op])
-    peak = np.abs(weight).max(axis=others)
+    limit, peak = _limit(layer), _weight_peaks(layer, weight)
     inverse = 1 / np.where(peak <= 1e-30, np.float32(1e-6), peak)
     return np.rint(_along(layer, limit * inverse) * weight), peak.astype(float) / limit
+
+
+def _limit(layer: Node) -> np.float32:
+    return np.float32(2 ** (layer.attrs["weight_bits"] - 1) - 1)
+
+
+def _weight_peaks(layer: Node, weight: np.ndarray) -> np.ndarray:
+    others = tuple(axis for axis in range(weight.ndim) if axis != OUTPUT_CHANNEL_AXIS[layer.op])
+    return np.abs(weight).max(axis=others)
 
 
 def _along(layer: Node, per_channel: np.ndarray) -> np.ndarray:

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Any
+import numpy as np
 
-from pdseg_quant.graph.core import WEIGHTED_OPS, Graph, Node
+from pdseg_quant.graph.core import OUTPUT_CHANNEL_AXIS, WEIGHTED_OPS, Graph, Node
 
 AFFINE_OPS = frozenset({"batch_norm", "scale"})
 
@@ -38,17 +37,15 @@ def _absorbs(chain: list[Node], node: Node) -> bool:
     return activation is None or (activation == "relu" and passes_relu)
 
 
-def folded_affine(chain: Sequence[Node], param: Callable[[str], Any]) -> tuple[Any, Any]:
-    """(gain, bias) such that the chain, before its activation, is gain * (weights applied to x) + bias.
-
-    `param` looks a weight up, as a NumPy array or as a value in a Program.
-    """
+def folded_affine(graph: Graph, chain: list[Node]) -> tuple[np.ndarray, np.ndarray]:
+    """By channel, (gain, bias): before its activation, the chain is gain * (weights applied to x) + bias."""
     layer = chain[0]
-    gain, bias = 1.0, param(layer.params["bias"]) if "bias" in layer.params else 0.0
+    gain = np.ones(graph.param(layer, "weight").shape[OUTPUT_CHANNEL_AXIS[layer.op]])
+    bias = gain * (graph.param(layer, "bias") if "bias" in layer.params else 0)
     for node in chain[1:]:
         if node.op == "batch_norm":
             scale, offset, mean, variance = (
-                param(node.params[role]) for role in ("scale", "offset", "mean", "variance")
+                graph.param(node, role).astype(float) for role in ("scale", "offset", "mean", "variance")
             )
             factor = scale / (variance + node.attrs["epsilon"]) ** 0.5
             gain, bias = factor * gain, factor * (bias - mean) + offset

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from pdseg_quant import paddle_api
 from pdseg_quant.graph.core import Node
-from pdseg_quant.graph.freeze import MAX_BIAS_STEPS
 from pdseg_quant.paddle_api import Value, paddle
 
 MIN_RANGE = 1e-6  # a tensor that is always zero still needs a usable scale
@@ -24,11 +23,3 @@ def moving_average(average: Value, seen: Value, peak: Value, rate: float) -> tup
     seen = seen * rate + 1.0
     share = 1.0 / seen
     return average * (1.0 - share) + paddle.clip(peak, min=MIN_RANGE) * share, seen
-
-
-def bias_rounding(gain: Value, bias: Value, step: Value) -> Value:
-    """What to add to a layer's output, ahead of its norm, to make the folded bias a whole number of steps."""
-    steps = bias / (step * gain)
-    # A dead channel gives a huge number or none at all. Freezing rescales it, and nothing is lost.
-    error = paddle.where(steps.abs() < MAX_BIAS_STEPS, steps.round() - steps, paddle.zeros_like(steps))
-    return (error * step).astype("float32")

@@ -7,28 +7,22 @@ from functools import reduce
 
 from pdseg_quant import paddle_api
 from pdseg_quant.graph.core import OUTPUT_CHANNEL_AXIS, Node
-from pdseg_quant.graph.fusion import folded_affine, fused_chains
 from pdseg_quant.paddle_api import Value, paddle
 from pdseg_quant.quant import quantizers
 from pdseg_quant.quant.network import Network
 
 
 def insert_quantizers(network: Network, observe: bool) -> None:
-    """With `observe`, record each batch's peaks for `update_ranges`; without, compute what ships."""
+    """With `observe`, record each batch's peaks for `update_ranges`; without, the ranges are only read."""
     graph = network.graph
-    readers, chains, nodes = graph.readers(), fused_chains(graph), graph.by_name()
+    readers = graph.readers()
     with paddle_api.building(network.program):
         for node in graph.nodes:
             if node.op == "quantize":
                 is_sole_reader = len(readers[node.inputs[0]]) == 1
                 _insert_activation(network, node, None if is_sole_reader else readers[node.name], observe)
             elif "weight_bits" in node.attrs:
-                weight_peaks = _insert_weight(network, node)
-                if not observe:
-                    source = nodes[node.inputs[0]]
-                    while source.op == "dropout":
-                        source = nodes[source.inputs[0]]
-                    _insert_bias_rounding(network, chains[node.name], source, weight_peaks)
+                _insert_weight(network, node)
 
 
 def insert_observers(network: Network) -> None:
@@ -85,27 +79,12 @@ def _observe(network: Network, node: Node) -> Value:
     return peak
 
 
-def _insert_weight(network: Network, layer: Node) -> Value:
+def _insert_weight(network: Network, layer: Node) -> None:
     op = network.layer_ops[layer.name]
     with paddle_api.inserting_before(op):
         bits, axis = layer.attrs["weight_bits"], OUTPUT_CHANNEL_AXIS[layer.op]
-        rounded, peaks = paddle_api.round_channels(op.operand_source(1), bits, axis)
+        rounded = paddle_api.round_channels(op.operand_source(1), bits, axis)
     op.operand(1).set_source(rounded)
-    return peaks
-
-
-def _insert_bias_rounding(network: Network, chain: list[Node], source: Node, weight_peaks: Value) -> None:
-    layer, product = chain[0], network.layer_ops[chain[0].name].result(0)
-    if not any("bias" in node.params or node.op == "batch_norm" for node in chain):
-        return
-    readers = product.all_used_ops()
-    levels = network.graph.grid(source).high * (2 ** (layer.attrs["weight_bits"] - 1) - 1)
-    with paddle_api.inserting_after(product):
-        gain, bias = folded_affine(chain, lambda key: network.variable(key).astype("float64"))
-        step = weight_peaks.astype("float64") * network.variable(source.params["range"]).astype("float64")
-        correction = quantizers.bias_rounding(gain, bias, step / levels)
-        corrected = product + (correction if layer.op == "linear" else correction.reshape([-1, 1, 1]))
-    _redirect(readers, product, corrected)
 
 
 def _redirect(ops: list[paddle_api.Operation], old: Value, new: Value) -> None:

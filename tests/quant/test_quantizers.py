@@ -52,7 +52,7 @@ def test_weights_round_by_channel_and_pass_the_gradient(bits, shape, axis):
     scale = np.abs(weight).max(others, keepdims=True).astype(float) / (2 ** (bits - 1) - 1)
 
     result, gradient = value_and_gradient(
-        lambda w: paddle_api.round_channels(w, bits, axis)[0], weight, upstream
+        lambda w: paddle_api.round_channels(w, bits, axis), weight, upstream
     )
 
     np.testing.assert_allclose(result, np.rint(weight / scale) * scale, rtol=1e-5)

@@ -56,6 +56,7 @@ class BestModel(Hook):
         if not self._due:
             return
         trainer.adopt_leaders_statistics()
+        self._network.refresh()
         tally, loader, beat = trainer.task.new_tally(), trainer.cfg.DATALOADER, trainer.watchdog.beat
         evaluate_network(self._network, trainer.task, tally, loader, trainer.ranks, trainer.processes, beat)
         self._due = False
