@@ -11,6 +11,7 @@ from pdseg_quant.graph.core import INPUT, Graph, Node
 
 Simulate = Callable[[np.ndarray, Sequence[str]], Mapping[str, np.ndarray]]
 
+_FOLDED_AWAY = {"reshape", "transpose"}
 _FUSED = {"relu", "relu6", "quantize"}  # runtimes compute these together with the node before them
 # Ties that round the other way cause errors that grow up to fivefold a layer. A fault is a steeper jump.
 _FAULT, _NEGLIGIBLE = 6.0, 0.003
@@ -38,7 +39,8 @@ def _jumps(graph: Graph, errors: dict[str, float]) -> dict[str, float]:
     carried, jumps = {INPUT: 0.0}, {}
     for node in graph.nodes:
         arriving = max(carried[name] for name in node.inputs)
-        carried[node.name] = errors.get(node.name, arriving)
+        # An error that a concat or a pool has diluted comes back later, and is no new fault.
+        carried[node.name] = max(errors.get(node.name, 0.0), arriving)
         jumps[node.name] = carried[node.name] / (arriving + _NEGLIGIBLE)
     return jumps
 
@@ -47,7 +49,12 @@ def _probes(graph: Graph) -> list[Node]:
     """The tensors that a runtime holds anyway, so that reading them leaves its kernels as they are."""
     readers = graph.readers()
     inside = {name for name, users in readers.items() if len(users) == 1 and users[0].op in _FUSED}
-    probes = [node for node in graph.nodes if node.name not in inside or node.op == "quantize"]
+    computed = set(graph.outputs)  # a tensor that only lends its size is in no file
+    for node in reversed(graph.nodes):
+        if node.name in computed:
+            computed.update(node.inputs)
+    held = [node for node in graph.nodes if node.name in computed and node.op not in _FOLDED_AWAY]
+    probes = [node for node in held if node.name not in inside or node.op == "quantize"]
     return [node for node in probes if (node.op, node.inputs) != ("quantize", (INPUT,))]
 
 

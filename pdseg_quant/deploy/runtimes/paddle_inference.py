@@ -52,7 +52,7 @@ class PaddleInference(Runtime):
         for column, name in enumerate(names, 1):
             variable = name if name in computed else f"{name}:integers"
             add_op(block, "fetch", {"X": variable}, {"Out": "fetch"}, col=column)
-        return _run(self._predictor(program.SerializeToString()), batch)[1:]
+        return _run(self._predictor(program.SerializeToString(), fuse=False), batch)[1:]
 
     def kernels(self, batch: np.ndarray) -> Kernels:
         ops = parse_program(self.files[0].read_bytes()).blocks[0].ops  # the program itself names its kernels
@@ -61,11 +61,12 @@ class PaddleInference(Runtime):
         casts = sum(kind in _CASTS and not result.endswith(":weight:real") for kind, result in steps)
         return Kernels(sum(kind == "fused_conv2d" for kind, _ in steps), floating, casts)
 
-    def _predictor(self, program: bytes, threads: int | None = None) -> Any:
+    def _predictor(self, program: bytes, threads: int | None = None, fuse: bool = True) -> Any:
         parameters = self.files[1].read_bytes()
         config = paddle.inference.Config()
         config.set_model_buffer(program, len(program), parameters, len(parameters))
         config.disable_glog_info()
+        config.switch_ir_optim(fuse)  # some fusions remove a tensor even though it is fetched
         config.set_cpu_math_library_num_threads(threads or usable_cores())
         if config.onednn_enabled():
             config.enable_onednn()
