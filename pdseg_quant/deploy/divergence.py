@@ -11,7 +11,7 @@ from pdseg_quant.graph.core import INPUT, Graph, Node
 
 Simulate = Callable[[np.ndarray, Sequence[str]], Mapping[str, np.ndarray]]
 
-_FOLDED_AWAY = {"reshape", "transpose"}
+_FOLDED_AWAY = {"reshape", "transpose", "scale"}
 _FUSED = {"relu", "relu6", "quantize"}  # runtimes compute these together with the node before them
 # Ties that round the other way cause errors that grow up to fivefold a layer. A fault is a steeper jump.
 _FAULT, _NEGLIGIBLE = 6.0, 0.003

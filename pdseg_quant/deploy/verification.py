@@ -21,8 +21,8 @@ from pdseg_quant.metrics.confusion import ConfusionMatrix
 from pdseg_quant.programs.simulator import Simulator
 
 _STRAY_PIXELS = 0.001  # a model that gives fewer to its other classes counts as predicting one
-# A barely trained network amplifies any rounding, so by default a file may differ from it this much more than
-# it differs from itself.
+# A barely trained network amplifies any rounding, so by default a file may differ from it on this many
+# times the pixels on which it is undecided.
 _INSTABILITY_FACTOR = 2
 
 
@@ -108,9 +108,8 @@ class Verifier:
             unstable = self._instability(tally.worst_image)
             if 1 - tally.worst_agreement <= _INSTABILITY_FACTOR * unstable:
                 return (
-                    f"{fault} No layer diverges, and the model itself changes {unstable:.0%} of a mask when "
-                    "a few pixels move by one grey level. The file is right, but train longer before you "
-                    "ship it."
+                    f"{fault} No layer diverges, but the model itself is undecided on {unstable:.0%} of a "
+                    "mask. Train it longer before you ship it."
                 )
         raise RunError(
             f"{fault} No one layer diverges: small errors add up. Heed any warning above, train longer, or "
@@ -123,10 +122,11 @@ class Verifier:
         return first_divergent_layer(runtime, self._frozen, self._frozen_simulator.tensors, images)
 
     def _instability(self, image: np.ndarray) -> float:
-        """The share of the model's own mask that changes when one input value in 100 moves by one level."""
-        nudged = image ^ (np.random.default_rng(0).random(image.shape) < 0.01)
-        first, second = (best_classes(self._simulated(each)) for each in (image, nudged))
-        return float(np.mean(first != second))
+        """The share of pixels whose class is a tie, or changes when 1% of the input moves by one level."""
+        scores = self._simulated(image)
+        nudged = self._simulated(image ^ (np.random.default_rng(0).random(image.shape) < 0.01))
+        tied = np.count_nonzero(np.isclose(scores, scores.max(axis=0)), axis=0) > 1
+        return float(np.mean(tied | (best_classes(scores) != best_classes(nudged))))
 
     def _simulated(self, image: np.ndarray) -> np.ndarray:
         manifest = self._manifest

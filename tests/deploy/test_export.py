@@ -154,7 +154,7 @@ def test_an_unstable_model_passes_with_a_warning_unless_a_threshold_is_set(root,
 
     report = export(cfg)
 
-    assert report["files"][0]["agreement"] < 0.95 and "train longer" in report["agreement_warnings"][0]
+    assert report["files"][0]["agreement"] < 0.95 and "Train it longer" in report["agreement_warnings"][0]
     with pytest.raises(RunError, match="small errors add up"):
         export(with_overrides(cfg, {"FREEZE.MIN_AGREEMENT": 0.95}))
 
