@@ -134,6 +134,7 @@ def measure(path: Path, scratch: Path, args: argparse.Namespace) -> tuple[str, f
     chosen = (samples.load(0, index * len(samples) // count) for index in range(count))
     for file, tally in zip(scored, verifier.measure([file.runtime for file in scored], chosen), strict=True):
         file.miou, file.agreement = tally.mean_iou, tally.agreement
+    files = dict(sorted(files.items()))  # files that are compared take their turns side by side
     for threads in args.threads:
         runs = [file.runtime.load(threads) for file in files.values()]
         latencies = interleaved_latencies(runs, batches[0], args.seconds, 100, SETTLE_SECONDS * (threads > 1))
@@ -195,7 +196,7 @@ def main() -> None:
     )
     parser.add_argument("--threads", nargs="+", type=int, default=THREADS)
     parser.add_argument("--images", type=int, default=0, help="validation images to score on (default: all)")
-    parser.add_argument("--seconds", type=float, default=20, help="timing, per recipe and thread count")
+    parser.add_argument("--seconds", type=float, default=30, help="timing, per recipe and thread count")
     args = parser.parse_args()
     logging.getLogger().setLevel(logging.WARNING)
     results = []

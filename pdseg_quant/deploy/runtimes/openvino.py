@@ -13,7 +13,7 @@ import numpy as np
 
 from pdseg_quant.deploy.manifest import Manifest
 from pdseg_quant.deploy.runtimes.base import Kernels, Run, Runtime
-from pdseg_quant.deploy.writers.onnx import OnnxWriter
+from pdseg_quant.deploy.writers.openvino import OpenVinoWriter
 from pdseg_quant.graph.core import Graph
 
 with mock.patch.dict(os.environ, CI="true"):  # or else the import itself sends a usage event
@@ -33,7 +33,7 @@ class OpenVino(Runtime):
         return [self.folder / "model.xml", self.folder / "model.bin"]
 
     def write(self, graph: Graph) -> None:
-        model = _core().read_model(OnnxWriter(graph, self.manifest).model().SerializeToString())
+        model = _core().read_model(OpenVinoWriter(graph, self.manifest).model().SerializeToString())
         # Left dynamic, OpenVINO computes some quantizers wrongly. `reshape` still gives any other size.
         model.reshape(list(self.manifest.input_shape))
         openvino.save_model(model, self.files[0], compress_to_fp16=False)

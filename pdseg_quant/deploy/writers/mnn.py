@@ -53,10 +53,7 @@ class MnnWriter(OnnxWriter):
             return x
         if (rounded_later or self._writes_integers(source)) and self.only_reader(node.inputs[0]):
             return self.builder.rename(x, node.name)
-        grid, f32 = self.graph.grid(node), np.float32
-        integers = self.op("Round", self.op("Mul", x, f32(1 / grid.scale)))
-        clipped = self.op("Clip", integers, f32(grid.low), f32(grid.high))
-        return self.op("Mul", clipped, f32(grid.scale), out=node.name)
+        return self.rounded_in_float(node, x)
 
     def write_relu(self, node: Node, x: str) -> str:
         if self.is_implied(node) and self._writes_integers(node.inputs[0]):

@@ -66,6 +66,12 @@ class OnnxWriter(Writer):
             out=node.name,
         )
 
+    def rounded_in_float(self, node: Node, x: str) -> str:
+        grid = self.graph.grid(node)
+        integers = self.op("Round", self.op("Mul", x, f32(1 / grid.scale)))
+        clipped = self.op("Clip", integers, f32(grid.low), f32(grid.high))
+        return self.op("Mul", clipped, f32(grid.scale), out=node.name)
+
     def coding(self, grid: Grid) -> tuple[np.generic, np.generic]:
         """The scale and the zero point. Signed grids are stored as uint8 too.
 
