@@ -1,7 +1,11 @@
 import logging
+import os
 from pathlib import Path
 
 import pytest
+
+# As in the processes that tests start, so that results can be compared bit for bit.
+os.environ["OMP_NUM_THREADS"] = "1"
 
 
 @pytest.fixture(scope="session")
