@@ -14,7 +14,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     cfg = config_from(args)
-    from pdseg_quant.workflows.export import export, format_report
+    from pdseg_quant.deploy.report import format_report
+    from pdseg_quant.workflows.export import export
 
     report = export(cfg, args.not_quant_pattern)
     print(format_report(report))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import os
 from pathlib import Path
 
 from pdseg_quant.cli.options import add_config_arguments
@@ -27,4 +28,5 @@ def run(args: argparse.Namespace) -> None:
 
     cfg = load_config(args.cfg, args.overrides if args.cfg else _STAND_INS + args.overrides)
     count = infer(cfg, args.input or (), args.output_dir, args.model_dir, args.runtime, args.threads)
-    print(f"Saved {count} mask{'s' * (count != 1)} to {args.output_dir}")
+    share = " (this rank's share)" if int(os.environ.get("PADDLE_TRAINERS_NUM", "1")) > 1 else ""
+    print(f"Saved {count} mask{'s' * (count != 1)} to {args.output_dir}{share}")

@@ -20,7 +20,7 @@ from pdseg_quant.graph.core import Node
 from pdseg_quant.paddle_api import Program, Value, paddle
 from pdseg_quant.quant.network import Network
 
-INSTALL = "pip install --no-deps paddleslim==2.6.0 && pip install decorator matplotlib pyzmq requests six"
+INSTALL = "pip install decorator matplotlib pyzmq requests six && pip install --no-deps paddleslim==2.6.0"
 _SKIP = "skip_quant"
 
 

@@ -19,7 +19,7 @@ from pdseg_quant.data.samples import EvalSamples, Sample
 from pdseg_quant.deploy.folder import replacing_export, write_files
 from pdseg_quant.deploy.machine import saturation_warning, this_cpu
 from pdseg_quant.deploy.manifest import REPORT, Manifest
-from pdseg_quant.deploy.report import Report, file_entry, float_layers, format_report, speed_notes
+from pdseg_quant.deploy.report import Report, file_entry, float_layers, speed_notes
 from pdseg_quant.deploy.runtimes.base import Runtime
 from pdseg_quant.deploy.verification import Verifier, threshold
 from pdseg_quant.engine.checkpoint import Checkpoint, load_checkpoint
@@ -27,8 +27,6 @@ from pdseg_quant.graph.core import Graph
 from pdseg_quant.graph.freeze import dequantized, freeze
 from pdseg_quant.tasks.segmentation import prediction_graph
 from pdseg_quant.workflows.loading import load_trained
-
-__all__ = ["export", "format_report"]
 
 log = logging.getLogger(__name__)
 

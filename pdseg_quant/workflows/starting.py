@@ -32,7 +32,7 @@ from pdseg_quant.programs.tracing import trace_model
 from pdseg_quant.quant.placement import place_quantizers
 from pdseg_quant.quant.settings import QuantSettings
 from pdseg_quant.tasks.task import Task
-from pdseg_quant.workflows.pretrained import INPUT_KEYS, with_pretrained
+from pdseg_quant.workflows.pretrained import INPUT_KEYS, holds_checkpoints, with_pretrained
 
 log = logging.getLogger(__name__)
 
@@ -100,12 +100,7 @@ def _calibrated(graph: Graph, cfg: Config, task: Task, use_gpu: bool) -> Graph:
 def _checkpoint_to_resume(choice: str, folder: RunFolder) -> tuple[Path, Checkpoint] | None:
     if choice.lower() == "auto":
         return folder.newest_whole()
-    if (
-        choice
-        and Path(choice).exists()
-        and not is_checkpoint(choice)
-        and not any(Path(choice).glob("*/*.json"))
-    ):
+    if choice and Path(choice).exists() and not holds_checkpoints(choice):
         raise UserError(
             f"TRAIN.RESUME_MODEL_DIR {choice} is not a pdseg-quant checkpoint. To carry on from legacy "
             "weights, give it as TRAIN.PRETRAINED_MODEL_DIR and set SOLVER.BEGIN_EPOCH to the next epoch."

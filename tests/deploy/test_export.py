@@ -20,6 +20,7 @@ from pdseg_quant.config.loading import with_overrides
 from pdseg_quant.data.preprocessing import Preprocessing
 from pdseg_quant.data.samples import EvalSamples
 from pdseg_quant.deploy import machine
+from pdseg_quant.deploy.report import format_report
 from pdseg_quant.deploy.runtimes.mnn import Mnn
 from pdseg_quant.deploy.runtimes.onnx_runtime import OnnxRuntime
 from pdseg_quant.deploy.runtimes.openvino import OpenVino
@@ -31,7 +32,7 @@ from pdseg_quant.graph.freeze import freeze
 from pdseg_quant.programs.calibration import calibrate
 from pdseg_quant.quant.placement import place_quantizers
 from pdseg_quant.quant.settings import QuantSettings
-from pdseg_quant.workflows.export import export, format_report
+from pdseg_quant.workflows.export import export
 
 
 @pytest.fixture(scope="module")
