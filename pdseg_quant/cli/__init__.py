@@ -13,6 +13,7 @@ from collections.abc import Sequence
 from pdseg_quant.cli.console import log_to_console
 from pdseg_quant.cli.options import reclaim_overrides
 from pdseg_quant.errors import RunError, UserError
+from pdseg_quant.launcher import own_rank
 
 COMMANDS = (
     "demo",
@@ -40,7 +41,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     command.add_arguments(parser)
     args = parser.parse_intermixed_args(argv[1:])
     reclaim_overrides(args)
-    leads = os.environ.get("PADDLE_TRAINER_ID", "0") == "0"
+    leads = own_rank() == 0
     log_to_console(errors_only=not leads)
     try:
         return command.run(args) or 0

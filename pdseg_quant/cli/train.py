@@ -34,8 +34,9 @@ def run(args: argparse.Namespace, quantize: bool = False) -> int | None:
 
     from pdseg_quant.workflows.launch import ranks_to_start, run_ranks
 
-    if count := ranks_to_start(args.ranks, args.use_gpu):
-        return run_ranks(count, args.use_gpu)
+    device = "gpu" if args.use_gpu else cfg.DEVICE
+    if count := ranks_to_start(args.ranks, device):
+        return run_ranks(count, device)
 
     from pdseg_quant.workflows.train import train
 

@@ -37,14 +37,20 @@ def with_overrides(cfg: CfgNode, overrides: Overrides) -> CfgNode:
     )
 
 
+def on_device(cfg: CfgNode, use_gpu: bool) -> CfgNode:
+    """Legacy's --use_gpu is DEVICE gpu."""
+    return with_overrides(cfg, {"DEVICE": "gpu"}) if use_gpu else cfg
+
+
 def flatten(cfg: Mapping[str, Any]) -> dict[str, Any]:
     """The config as `{dotted key: value}`."""
     return dict(_leaves(cfg))
 
 
 def _build(stated: dict[str, Any], overrides: Overrides) -> CfgNode:
-    values = {name: key.default for name, key in KEYS.items()} | stated
     changed = _checked(_as_mapping(overrides), "the overrides")
+    task = (stated | changed).get("TASK", KEYS["TASK"].default)
+    values = {name: key.default_for(task) for name, key in KEYS.items()} | stated
     # Whoever overrides SOLVER.LR means it, also in a recipe that has another rate for QAT.
     outranked = {f"QUANT.{name}": None for name in ("LR", "NUM_EPOCHS") if f"SOLVER.{name}" in changed}
     tree: dict[str, Any] = {}

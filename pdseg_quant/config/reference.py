@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from itertools import groupby
-
 from pdseg_quant.config.keys import KEYS
+from pdseg_quant.config.keys.key import TASKS
 from pdseg_quant.config.yaml_file import MAX_CONFIG_BYTES
 
 _INTRODUCTION = f"""\
@@ -26,14 +25,25 @@ A setting comes from the defaults below, then the `--cfg` file, then the `KEY VA
 
 def reference_page() -> str:
     lines = [_INTRODUCTION]
-    for group, names in groupby(KEYS, lambda name: name.partition(".")[0] if "." in name else ""):
+    for group in dict.fromkeys(map(_group, KEYS)):
         lines += [f"## {group or 'Top level'}\n", "| Key | Default | Meaning |", "|-|-|-|"]
-        for name in names:
-            default, rule, meaning = KEYS[name]
-            choices = f" {rule.expects.capitalize()}." if "one of" in rule.expects else ""
-            lines.append(f"| `{name.removeprefix(f'{group}.')}` | `{default!r}` | {meaning}{choices} |")
-        lines.append("")
+        lines += [*(_row(name) for name in KEYS if _group(name) == group), ""]
     return "\n".join(lines)
+
+
+def _group(name: str) -> str:
+    return name.partition(".")[0] if "." in name else ""
+
+
+def _row(name: str) -> str:
+    key = KEYS[name]
+    notes = [key.meaning]
+    if "one of" in key.rule.expects:
+        notes.append(f"{key.rule.expects.capitalize()}.")
+    if key.tasks != TASKS:
+        notes.append(f"For {', '.join(key.tasks)}.")
+    defaults = [f"`{key.default!r}`", *(f"{task}: `{value!r}`" for task, value in key.task_defaults.items())]
+    return f"| `{name.removeprefix(f'{_group(name)}.')}` | {'; '.join(defaults)} | {' '.join(notes)} |"
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ from pdseg_quant.quant.rewrite import insert_observers, update_ranges
 
 
 def calibrate(
-    graph: Graph, batches: Iterable[np.ndarray], batch_statistics: bool = False, use_gpu: bool = False
+    graph: Graph, batches: Iterable[np.ndarray], batch_statistics: bool = False, device: str = "cpu"
 ) -> Graph:
     """`graph` with its ranges moved towards normalized NCHW batches of one size.
 
@@ -25,7 +25,7 @@ def calibrate(
     momenta = {
         node.params[role]: node.attrs["momentum"] for node in unlearnt for role in ("mean", "variance")
     }
-    session, network, count = Session(use_gpu), None, 0
+    session, network, count = Session(device), None, 0
     session.write(graph.weights | {key: np.zeros_like(graph.weights[key]) for key in momenta})
     for images in batches:
         if network is None:

@@ -118,16 +118,7 @@ class ForwardBuilder:
 
     def _layer(self, node: Node, x: Value) -> Value:
         (weight,) = self._params(node, "weight")
-        attrs = node.attrs
-        if node.op == "linear":
-            product = x @ weight
-        elif node.op == "conv":
-            product = F.conv2d(
-                x, weight, None, attrs["strides"], _padding(node), attrs["dilations"], attrs["groups"]
-            )
-        else:
-            geometry = {"output_padding": attrs["output_padding"], "dilation": attrs["dilations"]}
-            product = F.conv2d_transpose(x, weight, None, attrs["strides"], _padding(node), **geometry)
+        product = weighted_product(node, x, weight)
         self._network.layer_ops[node.name] = paddle_api.defining_op(product)
         if "bias" not in node.params:
             return product
@@ -165,6 +156,19 @@ class ForwardBuilder:
         prime, cut = (self._constant(f"integer/{n}", np.array([n])) for n in (_PRIME, int(rate * _PRIME)))
         draws = (seeds * self._constant(f"{node.name}/{shape}", positions)) % prime
         return x * ((draws >= cut).astype("float32") / (1 - rate))
+
+
+def weighted_product(node: Node, x: Value, weight: Value) -> Value:
+    """A weighted layer without its bias, as one op."""
+    attrs = node.attrs
+    if node.op == "linear":
+        return x @ weight
+    if node.op == "conv":
+        return F.conv2d(
+            x, weight, None, attrs["strides"], _padding(node), attrs["dilations"], attrs["groups"]
+        )
+    geometry = {"output_padding": attrs["output_padding"], "dilation": attrs["dilations"]}
+    return F.conv2d_transpose(x, weight, None, attrs["strides"], _padding(node), **geometry)
 
 
 def _padding(node: Node) -> list[int]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -11,20 +10,21 @@ import numpy as np
 
 from pdseg_quant import paddle_api
 from pdseg_quant.errors import RunError, UserError
+from pdseg_quant.launcher import own_rank, rank_count
 from pdseg_quant.paddle_api import Program, Value, paddle
+from pdseg_quant.programs.devices import COLLECTIVE_BACKENDS
 from pdseg_quant.programs.session import Session
 
 _CHUNK_WORDS = 2**22
 
 
 class Ranks:
-    def __init__(self, use_gpu: bool = False) -> None:
-        self.rank = int(os.environ.get("PADDLE_TRAINER_ID", "0"))
-        self.count = int(os.environ.get("PADDLE_TRAINERS_NUM", "1"))
-        self._session = Session(use_gpu)
+    def __init__(self, device: str = "cpu") -> None:
+        self.rank, self.count = own_rank(), rank_count()
+        self._session = Session(device)
         self._programs: dict[str, tuple[Program, Value]] = {}
         if self.count > 1:
-            paddle_api.join_ranks("nccl" if use_gpu else "gloo")
+            paddle_api.join_ranks(COLLECTIVE_BACKENDS[device])
 
     @property
     def leads(self) -> bool:

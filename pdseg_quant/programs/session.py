@@ -9,23 +9,9 @@ import numpy as np
 
 from pdseg_quant import paddle_api
 from pdseg_quant.data.parallel import usable_cores
-from pdseg_quant.errors import UserError
 from pdseg_quant.graph.core import Weights
 from pdseg_quant.paddle_api import Program, Value, paddle
-
-
-def gpu_count() -> int:
-    """The visible GPUs, of which there must be one."""
-    if not paddle.is_compiled_with_cuda():
-        raise UserError(
-            "--use_gpu needs the paddlepaddle-gpu package, and this is the CPU build. Drop --use_gpu, or "
-            "swap the package as docs/distributed.md shows."
-        )
-    if not (count := paddle.device.cuda.device_count()):
-        raise UserError(
-            "--use_gpu found no GPU. Check nvidia-smi and CUDA_VISIBLE_DEVICES, or drop --use_gpu."
-        )
-    return int(count)
+from pdseg_quant.programs.devices import place_of
 
 
 def threads_per_rank(ranks_here: int) -> int:
@@ -35,12 +21,8 @@ def threads_per_rank(ranks_here: int) -> int:
 
 
 class Session:
-    def __init__(self, use_gpu: bool = False) -> None:
-        if use_gpu:
-            gpu_count()
-            self.place = paddle.CUDAPlace(int(os.environ.get("FLAGS_selected_gpus", "0").split(",")[0]))  # noqa: SIM112
-        else:
-            self.place = paddle.CPUPlace()
+    def __init__(self, device: str = "cpu") -> None:
+        self.place = place_of(device)
         paddle_api.run_ops_in_order(threads_per_rank(int(os.environ.get("PADDLE_LOCAL_SIZE", "1"))))
         self.scope = paddle.static.Scope()
         self._executor = paddle.static.Executor(self.place)

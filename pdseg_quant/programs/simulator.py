@@ -18,12 +18,12 @@ from pdseg_quant.quant.network import Network
 
 class Simulator:
     def __init__(
-        self, graph: Graph, use_gpu: bool = False, sharing: Session | None = None, engine: str = "native"
+        self, graph: Graph, device: str = "cpu", sharing: Session | None = None, engine: str = "native"
     ) -> None:
         """With `sharing`, run on the weights in that session, as training leaves them, not on the Graph's."""
         self._engine = engine_for(engine, graph)
         self._trained = with_real_weights(graph)
-        self._session = sharing or Session(use_gpu)
+        self._session = sharing or Session(device)
         if sharing is None:
             self._session.write(self._trained.weights)
         self.refresh()

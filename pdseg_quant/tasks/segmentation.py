@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from pdseg_quant.config import Config
-from pdseg_quant.config.validation import ONE_CHANNEL_LOSSES
+from pdseg_quant.config.keys.training import ONE_CHANNEL_LOSSES
 from pdseg_quant.data.preprocessing import Preprocessing, resize_mask
 from pdseg_quant.data.samples import EvalSamples, Sample, TrainSamples
 from pdseg_quant.graph.core import INPUT, Graph, Node

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pdseg_quant.config import Config
+from pdseg_quant.config.loading import on_device
 from pdseg_quant.engine.evaluation import evaluate_network
 from pdseg_quant.engine.interruption import Watchdog
 from pdseg_quant.errors import UserError
@@ -41,7 +42,8 @@ def evaluate(
     use_mpio: bool = False,
 ) -> Scores:
     """Score TEST.TEST_MODEL as trained or, with `convert`, frozen as it ships. Ranks share the images."""
-    ranks = Ranks(use_gpu)
+    cfg = on_device(cfg, use_gpu)
+    ranks = Ranks(cfg.DEVICE)
     with ranks.failing_together():
         cfg, checkpoint = load_trained(cfg, not_quant_pattern)
         if expect_quantized and not checkpoint.graph.quantized:
@@ -52,7 +54,7 @@ def evaluate(
     task = Segmentation(cfg)
     tally = task.new_tally()
     graph = task.prediction_graph(checkpoint.graph)
-    network = Simulator(freeze(graph) if convert else graph, use_gpu, engine=cfg.QUANT.ENGINE)
+    network = Simulator(freeze(graph) if convert else graph, cfg.DEVICE, engine=cfg.QUANT.ENGINE)
     with Watchdog(cfg.TRAIN.RANK_TIMEOUT, ranks) as watchdog:
         evaluate_network(network, task, tally, cfg.DATALOADER, ranks, use_mpio, watchdog.beat)
     matrix = tally.confusion

@@ -13,7 +13,8 @@ import time
 
 from pdseg_quant.engine.interruption import StopRequest
 from pdseg_quant.errors import RunError, UserError
-from pdseg_quant.programs.session import gpu_count, threads_per_rank
+from pdseg_quant.programs.devices import accelerator_count, selection_variable
+from pdseg_quant.programs.session import threads_per_rank
 
 log = logging.getLogger(__name__)
 
@@ -21,20 +22,20 @@ _STARTED_BY = "PDSEG_QUANT_STARTED_BY"
 GRACE_SECONDS = 10  # for the other ranks to end by themselves after one has failed
 
 
-def ranks_to_start(requested: int | None, use_gpu: bool) -> int:
+def ranks_to_start(requested: int | None, device: str) -> int:
     """0 if this process is itself a rank, or the only one."""
     if _STARTED_BY in os.environ:
         threading.Thread(target=_stop_when_orphaned, args=[int(os.environ[_STARTED_BY])], daemon=True).start()
     if "PADDLE_TRAINER_ID" in os.environ:
         return 0
-    available = gpu_count() if use_gpu else None
+    available = None if device == "cpu" else accelerator_count(device)
     count = (available or 1) if requested is None else requested
     if count < 1 or count > (available or count):
-        raise UserError(f"--ranks must be at least 1 and at most the number of GPUs, not {count}.")
+        raise UserError(f"--ranks must be at least 1 and at most the number of devices, not {count}.")
     return count if count > 1 else 0
 
 
-def run_ranks(count: int, use_gpu: bool) -> int:
+def run_ranks(count: int, device: str) -> int:
     """Run this very command line as `count` ranks and return the exit status of the run."""
     master, *endpoints = (f"127.0.0.1:{port}" for port in _free_ports(count + 1))
     shared = {
@@ -51,7 +52,7 @@ def run_ranks(count: int, use_gpu: bool) -> int:
         try:
             for rank, endpoint in enumerate(endpoints):
                 own = {"PADDLE_TRAINER_ID": str(rank), "PADDLE_CURRENT_ENDPOINT": endpoint}
-                own |= {"FLAGS_selected_gpus": str(rank)} if use_gpu else {}
+                own |= {} if device == "cpu" else {selection_variable(device): str(rank)}
                 ranks.append(
                     subprocess.Popen([sys.executable, *sys.orig_argv[1:]], env=os.environ | shared | own)
                 )

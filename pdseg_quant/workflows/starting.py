@@ -50,7 +50,7 @@ _FIXED_ON_RESUME = (
 _FREE_ON_RESUME = ("MODEL.PRETRAINED_BACKBONE", "QUANT.LR", "QUANT.NUM_EPOCHS", "QUANT.CALIBRATION_BATCHES")
 
 
-def starting_point(cfg: Config, task: Task, folder: RunFolder, quantize: bool, use_gpu: bool) -> Checkpoint:
+def starting_point(cfg: Config, task: Task, folder: RunFolder, quantize: bool) -> Checkpoint:
     samples = len(task.train_samples())
     if samples < cfg.BATCH_SIZE:
         raise UserError(
@@ -59,21 +59,21 @@ def starting_point(cfg: Config, task: Task, folder: RunFolder, quantize: bool, u
     found = _checkpoint_to_resume(cfg.TRAIN.RESUME_MODEL_DIR, folder)
     folder.check_belongs_to(found[1].run_id if found else "")
     if found is None:
-        return _fresh(cfg, task, samples, quantize, use_gpu)
+        return _fresh(cfg, task, samples, quantize)
     source, saved = found
     resumed = _resumed(saved, source, cfg, task, samples, quantize)
     log.info(f"Resuming from {source}, after step {saved.step}.")
     return _with_best_model(resumed, source, folder)
 
 
-def _fresh(cfg: Config, task: Task, samples: int, quantize: bool, use_gpu: bool) -> Checkpoint:
+def _fresh(cfg: Config, task: Task, samples: int, quantize: bool) -> Checkpoint:
     model = trace_model(cfg, task.num_outputs)
     graph = place_quantizers(model.graph, QuantSettings.from_config(cfg.QUANT)) if quantize else model.graph
     graph = with_pretrained(graph, model.legacy_names, cfg)
     source = cfg.TRAIN.PRETRAINED_MODEL_DIR
     return Checkpoint(
         cfg,
-        _calibrated(graph, cfg, task, use_gpu) if quantize else graph,
+        _calibrated(graph, cfg, task) if quantize else graph,
         model.policies,
         run_id=uuid.uuid4().hex,
         step=Schedule(cfg.SOLVER, samples, cfg.BATCH_SIZE).first_step,
@@ -88,13 +88,15 @@ def _is_float_checkpoint(source: str) -> bool:
     return not Graph.from_json(read_manifest(Path(source))["graph"], {}).quantized
 
 
-def _calibrated(graph: Graph, cfg: Config, task: Task, use_gpu: bool) -> Graph:
+def _calibrated(graph: Graph, cfg: Config, task: Task) -> Graph:
     samples, size = task.train_samples(), min(cfg.BATCH_SIZE, _CALIBRATION_BATCH_SIZE)
     tickets = (batch for epoch in count(1) for batch in epoch_batches(len(samples), size, cfg.SEED, epoch))
     chosen = islice(tickets, cfg.QUANT.CALIBRATION_BATCHES)
     log.info(f"Calibrating activation ranges on {cfg.QUANT.CALIBRATION_BATCHES} batches.")
     with closing(read_batches(samples, chosen, workers=1, processes=False, buffer=size)) as batches:
-        return calibrate(graph, (batch["image"] for batch in batches), batch_statistics=True, use_gpu=use_gpu)
+        return calibrate(
+            graph, (batch["image"] for batch in batches), batch_statistics=True, device=cfg.DEVICE
+        )
 
 
 def _checkpoint_to_resume(choice: str, folder: RunFolder) -> tuple[Path, Checkpoint] | None:

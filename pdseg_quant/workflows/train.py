@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pdseg_quant.config import Config
-from pdseg_quant.config.loading import with_overrides
+from pdseg_quant.config.loading import on_device, with_overrides
 from pdseg_quant.data.check import check_dataset
 from pdseg_quant.deploy.preflight import check_exportable
 from pdseg_quant.engine import checkpoint
@@ -50,8 +50,8 @@ def train(
     profiler_path: str | None = None,
 ) -> TrainResult:
     """Train in float, or with `quantize` do QAT. Under a launcher, every rank calls this."""
-    cfg = _for_this_run(cfg, quantize, not_quant_pattern)
-    ranks = Ranks(use_gpu)
+    cfg = _for_this_run(on_device(cfg, use_gpu), quantize, not_quant_pattern)
+    ranks = Ranks(cfg.DEVICE)
     task, folder = Segmentation(cfg), RunFolder(cfg.TRAIN.MODEL_SAVE_DIR)
     with ExitStack() as cleanup:
         files: dict[str, bytes] = {}
@@ -60,7 +60,7 @@ def train(
                 _check_options(cfg, ranks, quantize, log_steps)
                 _check_data(cfg, do_eval)
                 cleanup.enter_context(folder.locked())
-                start = starting_point(cfg, task, folder, quantize, use_gpu)
+                start = starting_point(cfg, task, folder, quantize)
                 check_exportable(freeze(task.prediction_graph(start.graph)), cfg)
                 files = checkpoint.to_files(start)
         # The other ranks get their state from rank 0, so they need no disk in common with it.
@@ -73,7 +73,7 @@ def train(
         best = BestModel(folder, records)
         hooks: list[Hook] = [records, Progress(records, log_steps, debug)]
         hooks += [*([Profiling(profiler_path)] if profiler_path else []), *([best] if do_eval else [])]
-        Trainer(start, task, Session(use_gpu), ranks, use_mpio).run([*hooks, Snapshots(folder)])
+        Trainer(start, task, Session(cfg.DEVICE), ranks, use_mpio).run([*hooks, Snapshots(folder)])
     return TrainResult(folder.path / FINAL, None if best.best is None else folder.path / BEST, best.best)
 
 

@@ -1,0 +1,123 @@
+"""The keys that say what the samples are and how they are read."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from pdseg_quant.config.keys.key import Key, Values, only_for, under
+from pdseg_quant.config.label_map import LABEL_MAP
+from pdseg_quant.config.rules import (
+    COUNT,
+    FLAG,
+    FRACTION,
+    POSITIVE,
+    SIZE,
+    TEXT,
+    list_of,
+    number,
+    one_of,
+    optional,
+    whole,
+)
+
+_COUNTED = "If changed, the data check requires the list to have this many images."
+
+KEYS: dict[str, Key] = {
+    **under(
+        "DATALOADER",
+        NUM_WORKERS=Key(8, COUNT, "Reader threads or processes, at most one per core."),
+        BUF_SIZE=Key(256, COUNT, "Most samples read ahead."),
+    ),
+    **under(
+        "DATASET",
+        DATA_DIR=Key("./dataset/cityscapes/", TEXT, "Paths in the lists are relative to this."),
+        TRAIN_FILE_LIST=Key("", TEXT, "Default: train.txt or train.list in DATA_DIR."),
+        VAL_FILE_LIST=Key("", TEXT, "Default: val.txt or val.list in DATA_DIR."),
+        TEST_FILE_LIST=Key("", TEXT, "Checked by `check`. Default: test.txt or test.list in DATA_DIR."),
+        VIS_FILE_LIST=Key(None, optional(TEXT), "Images for `vis`. Default: the test list, else val."),
+        TRAIN_TOTAL_IMAGES=Key(2975, whole(0), _COUNTED),
+        VAL_TOTAL_IMAGES=Key(500, whole(0), _COUNTED),
+        TEST_TOTAL_IMAGES=Key(500, whole(0), _COUNTED),
+        NUM_CLASSES=Key(19, whole(2, 255), "Classes, background included."),
+        CLASS_NAMES=Key([], list_of(TEXT), "For reports, and to number labelme's labels."),
+        IMAGE_TYPE=Key("rgb", one_of("rgb", "rgba", "gray"), "`rgb` is BGR unless AUG.TO_RGB is set."),
+        DATA_DIM=Key(3, one_of(3, 4), "Input channels; follows from IMAGE_TYPE."),
+        SEPARATOR=Key(" ", TEXT, "Between image and label in a list."),
+        IGNORE_INDEX=Key(255, whole(0, 255), "Pixels with this label count in no loss or score."),
+        PADDING_VALUE=Key([127.5] * 3, list_of(number(0, 255)), "Follows from MEAN: 255 * MEAN."),
+        LABEL_MAP=Key(None, optional(LABEL_MAP), "Mask values or colours to classes: `{0: 0, 255: 1}`."),
+    ),
+    **under(
+        "AUG",
+        AUG_METHOD=Key("unpadding", one_of("unpadding", "stepscaling", "rangescaling"), "How to resize."),
+        FIX_RESIZE_SIZE=Key((512, 512), SIZE, "unpadding: every image is stretched to this."),
+        MIN_SCALE_FACTOR=Key(0.5, POSITIVE, "stepscaling: the smallest factor."),
+        MAX_SCALE_FACTOR=Key(2.0, POSITIVE, "stepscaling: the largest factor."),
+        SCALE_STEP_SIZE=Key(0.25, number(0), "stepscaling: the gap between factors; 0 for any factor."),
+        MIN_RESIZE_VALUE=Key(400, COUNT, "rangescaling: the shortest long side."),
+        MAX_RESIZE_VALUE=Key(600, COUNT, "rangescaling: the longest long side."),
+        INF_RESIZE_VALUE=Key(500, COUNT, "rangescaling: the long side at evaluation."),
+        MIRROR=Key(True, FLAG, "Flip half of the images left to right."),
+        FLIP=Key(False, FLAG, "Flip images upside down."),
+        FLIP_RATIO=Key(0.5, FRACTION, "How often FLIP applies."),
+        TO_RGB=Key(False, FLAG, "Feed RGB instead of BGR."),
+    ),
+    **under(
+        "AUG.RICH_CROP",
+        ENABLE=Key(False, FLAG, "Blur, rotate, crop and jitter colours."),
+        MAX_ROTATION=Key(15.0, number(0, 180), "In degrees, either way."),
+        MIN_AREA_RATIO=Key(0.5, FRACTION, "The smallest window; 0 turns the window off."),
+        ASPECT_RATIO=Key(0.33, FRACTION, "The narrowest window; 0 turns the window off."),
+        BRIGHTNESS_JITTER_RATIO=Key(0.5, FRACTION, "Strength of brightness changes."),
+        SATURATION_JITTER_RATIO=Key(0.5, FRACTION, "Strength of saturation changes."),
+        CONTRAST_JITTER_RATIO=Key(0.5, FRACTION, "Strength of contrast changes."),
+        BLUR=Key(False, FLAG, "Gaussian blur."),
+        BLUR_RATIO=Key(0.1, FRACTION, "How often BLUR applies."),
+    ),
+    **only_for(
+        ("retrieval",),
+        under(
+            "DATASET",
+            GALLERY_FILE_LIST=Key("", TEXT, "Default: gallery.txt or gallery.list in DATA_DIR."),
+            QUERY_FILE_LIST=Key("", TEXT, "Default: query.txt or query.list in DATA_DIR."),
+        ),
+    ),
+    **only_for(
+        ("video",),
+        under(
+            "VIDEO", NUM_SEGMENTS=Key(3, whole(1, 256), "Frames taken from a clip, one from each equal part.")
+        ),
+    ),
+    **only_for(
+        ("retrieval",),
+        under(
+            "RETRIEVAL",
+            IMAGES_PER_IDENTITY=Key(
+                0, whole(0), "K: a batch holds BATCH_SIZE / K identities. 0 shuffles freely."
+            ),
+            NORMALIZE=Key(True, FLAG, "Rank by cosine, not by inner product."),
+            BLOCK_SIZE=Key(1024, COUNT, "Queries and gallery images compared at a time."),
+            RECALL_AT=Key([1, 5], list_of(COUNT), "The k of each Recall@k."),
+        ),
+    ),
+}
+
+
+def problems(values: Values) -> Iterator[str]:
+    if not values["AUG.FIX_RESIZE_SIZE"]:
+        yield "AUG.FIX_RESIZE_SIZE is empty. Set it to (width, height), such as (512, 512)."
+    for low, high in (
+        ("AUG.MIN_SCALE_FACTOR", "AUG.MAX_SCALE_FACTOR"),
+        ("AUG.MIN_RESIZE_VALUE", "AUG.MAX_RESIZE_VALUE"),
+    ):
+        if values[low] > values[high]:
+            yield f"{low} ({values[low]}) must not be above {high} ({values[high]})."
+    classes, ignored = values["DATASET.NUM_CLASSES"], values["DATASET.IGNORE_INDEX"]
+    if len(names := values["DATASET.CLASS_NAMES"]) not in (0, classes):
+        yield f"DATASET.CLASS_NAMES has {len(names)} items, but DATASET.NUM_CLASSES is {classes}."
+    for source, target in values["DATASET.LABEL_MAP"] or ():
+        if target >= classes and target != ignored:
+            yield (
+                f"DATASET.LABEL_MAP sends {source} to {target}, which is neither a class "
+                f"(0 to {classes - 1}) nor DATASET.IGNORE_INDEX ({ignored})."
+            )

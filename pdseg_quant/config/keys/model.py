@@ -1,0 +1,98 @@
+"""The keys that choose and shape the network."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from pdseg_quant.config.keys.key import Key, Values, under
+from pdseg_quant.config.rules import (
+    COUNT,
+    FLAG,
+    FRACTION,
+    POSITIVE,
+    SIZE,
+    TEXT,
+    WEIGHT,
+    either,
+    list_of,
+    number,
+    one_of,
+    optional,
+)
+
+KEYS: dict[str, Key] = {
+    **under(
+        "MODEL",
+        MODEL_NAME=Key("", TEXT, "A built-in or registered network. Required."),
+        PRETRAINED_BACKBONE=Key("", TEXT, "timm weights: a Hugging Face name or a safetensors file."),
+        DEFAULT_NORM_TYPE=Key("bn", one_of("bn", "gn"), "Batch or group norm."),
+        DEFAULT_GROUP_NUMBER=Key(32, COUNT, "Groups of a group norm."),
+        DEFAULT_EPSILON=Key(1e-5, POSITIVE, "The norms' epsilon."),
+        BN_MOMENTUM=Key(0.99, FRACTION, "How slowly norm statistics follow the batches."),
+        MULTI_LOSS_WEIGHT=Key([1.0], list_of(WEIGHT), "A loss weight for each head."),
+        FP16=Key(False, FLAG, "Mixed precision. Not available: True is refused."),
+        SCALE_LOSS=Key("dynamic", either(one_of("dynamic"), POSITIVE), "Belongs to FP16."),
+    ),
+    **under(
+        "MODEL.DEEPLAB",
+        BACKBONE=Key("xception_65", TEXT, "See docs/models.md."),
+        OUTPUT_STRIDE=Key(16, one_of(8, 16, 32), "How far the backbone shrinks the image."),
+        DEPTH_MULTIPLIER=Key(1.0, POSITIVE, "The width of a MobileNet."),
+        ENCODER_WITH_ASPP=Key(True, FLAG, "Use the atrous pyramid."),
+        ENABLE_DECODER=Key(True, FLAG, "Use the decoder."),
+        ASPP_WITH_SEP_CONV=Key(True, FLAG, "Separable convs in the pyramid."),
+        DECODER_USE_SEP_CONV=Key(True, FLAG, "Separable convs in the decoder."),
+        BACKBONE_LR_MULT_LIST=Key(None, optional(list_of(WEIGHT, (5,))), "Rate factors by backbone stage."),
+    ),
+    **under(
+        "MODEL.DEEPLAB.ENCODER",
+        POOLING_CROP_SIZE=Key(None, optional(SIZE), "Pool over windows of this many input pixels."),
+        POOLING_STRIDE=Key([1, 1], list_of(COUNT, (2,)), "The step between those windows."),
+        ASPP_RATIOS=Key(None, optional(list_of(COUNT, (3,))), "Dilations. Default: by OUTPUT_STRIDE."),
+        ASPP_CONVS_FILTERS=Key(256, COUNT, "Channels of the pyramid."),
+        ASPP_WITH_SE=Key(False, FLAG, "The pooled features gate the pyramid."),
+        SE_USE_QSIGMOID=Key(False, FLAG, "That gate is a hard sigmoid."),
+        ASPP_WITH_CONCAT_PROJECTION=Key(True, FLAG, "A 1x1 conv and dropout follow the pyramid."),
+        ADD_IMAGE_LEVEL_FEATURE=Key(True, FLAG, "The pooled features join the pyramid."),
+        DROPOUT_RATE=Key(0.9, number(0, 0.99), "After the projection. Legacy weights need 0.9."),
+    ),
+    **under(
+        "MODEL.DEEPLAB.DECODER",
+        CONV_FILTERS=Key(256, COUNT, "Channels of the decoder."),
+        USE_SUM_MERGE=Key(False, FLAG, "Add the skip features instead of joining them."),
+        OUTPUT_IS_LOGITS=Key(False, FLAG, "The decoder's output is the class scores."),
+    ),
+    **under(
+        "MODEL.UNET",
+        UPSAMPLE_MODE=Key("bilinear", one_of("bilinear", "deconv"), "How the decoder grows."),
+        BASE_CHANNELS=Key(64, COUNT, "Channels of the first block; the others are multiples."),
+    ),
+    **{
+        f"MODEL.{model}.{name}": key
+        for model, width in (("ICNET", 0.5), ("PSPNET", 1.0))
+        for name, key in (
+            ("DEPTH_MULTIPLIER", Key(width, POSITIVE, "The width of the ResNet.")),
+            ("LAYERS", Key(50, one_of(18, 34, 50, 101, 152), "The depth of the ResNet.")),
+        )
+    },
+    **{
+        f"MODEL.HRNET.STAGE{stage}.{name}": key
+        for stage, modules in ((2, 1), (3, 4), (4, 3))
+        for name, key in (
+            ("NUM_MODULES", Key(modules, COUNT, "Modules in this stage.")),
+            ("NUM_CHANNELS", Key([40, 80, 160, 320][:stage], list_of(COUNT, (stage,)), "By branch.")),
+        )
+    },
+    **under(
+        "MODEL.OCR",
+        OCR_MID_CHANNELS=Key(512, COUNT, "Channels of the pixel features."),
+        OCR_KEY_CHANNELS=Key(256, COUNT, "Channels of the attention keys."),
+    ),
+}
+
+
+def problems(values: Values) -> Iterator[str]:
+    if not values["MODEL.MULTI_LOSS_WEIGHT"]:
+        yield "MODEL.MULTI_LOSS_WEIGHT is empty. Its default is [1.0]."
+    if values["MODEL.SCALE_LOSS"] != "dynamic" and not values["MODEL.FP16"]:
+        yield "MODEL.SCALE_LOSS has no effect without MODEL.FP16. Remove it."
