@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from pdseg_quant.config.keys.key import Key, Values, under
+from pdseg_quant.config.keys.key import SEGMENTATION, Key, Values, only_for, under
 from pdseg_quant.config.rules import (
     FLAG,
     FRACTION,
@@ -23,8 +23,15 @@ KEYS: dict[str, Key] = {
     **under(
         "TEST",
         TEST_MODEL=Key("", TEXT, "The checkpoint to evaluate or export."),
-        TILE_SIZE=Key((), SIZE, "Predict larger images in tiles of this size."),
-        TILE_OVERLAP=Key(0.25, number(0, 0.9), "The share of a tile that its neighbour covers too."),
+        STUDENT=Key(1, whole(1, 2), "Which student of mutual learning to evaluate or export: 1 or 2."),
+    ),
+    **only_for(
+        SEGMENTATION,
+        under(
+            "TEST",
+            TILE_SIZE=Key((), SIZE, "Predict larger images in tiles of this size."),
+            TILE_OVERLAP=Key(0.25, number(0, 0.9), "The share of a tile that its neighbour covers too."),
+        ),
     ),
     **under(
         "FREEZE",
@@ -32,13 +39,17 @@ KEYS: dict[str, Key] = {
         FORMATS=Key(["paddle", "onnx"], list_of(one_of(*FORMATS)), "The files to write and verify."),
         MODEL_FILENAME=Key("__model__", TEXT, "The Paddle model's file."),
         PARAMS_FILENAME=Key("__params__", TEXT, "The Paddle weights' file."),
-        END_TO_END=Key(False, FLAG, "Normalize and argmax in the file: uint8 image in, label map out."),
+        END_TO_END=Key(
+            False, FLAG, "Normalize and argmax in the file: uint8 image in, label map out.", SEGMENTATION
+        ),
         MIN_AGREEMENT=Key(
             None,
             optional(FRACTION),
-            "The share of pixels that a file must agree on. Default: 0.95; see docs/deploy.md.",
+            "The share of pixels, images or clips on which a file must agree with the trained model. "
+            "Default: 0.95; see docs/deploy.md.",
         ),
-        VERIFY_IMAGES=Key(0, whole(0), "Verify on so many validation images; 0 for all."),
+        VERIFY_IMAGES=Key(0, whole(0), "Verify on so many validation images or clips; 0 for all."),
+        REPORT_IMAGES=Key(4, whole(0, 50), "Show so many validation images in report.html."),
     ),
 }
 
