@@ -42,16 +42,21 @@ class Style:
             decay_norm=False,
         )
 
+    @classmethod
+    def standard(cls, cfg: Config) -> Style:
+        """The style of networks that legacy did not have."""
+        return replace(cls.configured(cfg), names=naming.unnamed, norm_groups=None)
+
     def at_rate(self, rate: float) -> Style:
         return replace(self, rate=rate, norm_rate=rate)
 
-    def norm(self, channels: int) -> nn.Layer:
+    def norm(self, channels: int, batch_norm: type[nn.Layer] = nn.BatchNorm2D) -> nn.Layer:
         attr = paddle.ParamAttr(
             learning_rate=self.norm_rate, regularizer=None if self.decay_norm else L2Decay(0.0)
         )
         shared = {"epsilon": self.epsilon, "weight_attr": attr, "bias_attr": attr}
         if self.norm_groups is None:
-            return nn.BatchNorm2D(channels, momentum=self.momentum, **shared)
+            return batch_norm(channels, momentum=self.momentum, **shared)
         return nn.GroupNorm(nearest_divisor(channels, self.norm_groups), channels, **shared)
 
 

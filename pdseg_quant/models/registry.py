@@ -11,6 +11,7 @@ from paddle import nn
 
 from pdseg_quant.config import Config
 from pdseg_quant.errors import UserError
+from pdseg_quant.models.classifier import CLASSIFIERS, Classifier
 from pdseg_quant.models.deeplab import DeepLabV3P
 from pdseg_quant.models.fast_scnn import FastSCNN
 from pdseg_quant.models.hrnet import HRNet, OCRNet
@@ -21,7 +22,7 @@ from pdseg_quant.models.unet import UNet
 Factory = TypeVar("Factory", bound=Callable[..., Any])
 
 # Each with the numbers of heads that it can have.
-_BUILT_IN: dict[str, tuple[Callable[..., nn.Layer], tuple[int, ...]]] = {
+_SEGMENTERS: dict[str, tuple[Callable[..., nn.Layer], tuple[int, ...]]] = {
     "deeplabv3p": (DeepLabV3P, (1,)),
     "fast_scnn": (FastSCNN, (1, 2, 3)),
     "hrnet": (HRNet, (1,)),
@@ -46,7 +47,7 @@ def register_model(name: str, factory: Callable[..., Any] | None = None) -> Call
     if not isinstance(name, str) or not name.strip():
         raise UserError('register_model needs a name first, as in @register_model("my_net").')
     key = name.strip().lower()
-    if key in _BUILT_IN:
+    if key in _SEGMENTERS or key in CLASSIFIERS:
         raise UserError(f"{name!r} is a built-in model. Register yours under another name.")
     if factory is None:
         return lambda decorated: register_model(key, decorated)
@@ -64,9 +65,12 @@ def build_model(cfg: Config, num_outputs: int) -> nn.Layer:
     name = cfg.MODEL.MODEL_NAME
     if name in _registered:
         return _build_registered(name, cfg, num_outputs)
-    if name not in _BUILT_IN:
-        raise UserError(_unknown(name))
-    network, head_counts = _BUILT_IN[name]
+    suitable = _SEGMENTERS if cfg.TASK == "segmentation" else CLASSIFIERS
+    if name not in suitable:
+        raise UserError(_unsuitable(name, cfg.TASK, sorted([*suitable, *_registered])))
+    if name in CLASSIFIERS:
+        return Classifier(num_outputs, cfg)
+    network, head_counts = _SEGMENTERS[name]
     if (weights := len(cfg.MODEL.MULTI_LOSS_WEIGHT)) not in head_counts:
         raise UserError(
             f"MODEL.MULTI_LOSS_WEIGHT has {weights} weight(s), but {name} needs "
@@ -93,9 +97,11 @@ def _build_registered(name: str, cfg: Config, num_outputs: int) -> nn.Layer:
     return model
 
 
-def _unknown(name: str) -> str:
-    names = sorted([*_BUILT_IN, *_registered])
-    choices = f"The models are {', '.join(names)}; pdseg_quant.register_model adds your own."
+def _unsuitable(name: str, task: str, names: list[str]) -> str:
+    choices = f"The models for {task} are {', '.join(names)}; pdseg_quant.register_model adds your own."
+    if name in _SEGMENTERS or name in CLASSIFIERS:
+        result = "pixel" if name in _SEGMENTERS else "image"
+        return f"MODEL.MODEL_NAME {name} gives a result for each {result}, but TASK is {task}. {choices}"
     if not name:
         return f"MODEL.MODEL_NAME is not set. {choices}"
     nearest = difflib.get_close_matches(name, names, n=1, cutoff=0)[0]

@@ -1,10 +1,9 @@
-"""ImageNet weights for DeepLab's standard backbones, from timm's safetensors files."""
+"""ImageNet weights for the classifiers and DeepLab's standard backbones, from timm's safetensors files."""
 
 from __future__ import annotations
 
 import logging
 import re
-from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -13,9 +12,10 @@ from safetensors.numpy import load_file
 
 from pdseg_quant.config import Config
 from pdseg_quant.errors import UserError
-from pdseg_quant.models.backbones.mobilenet_v2 import STAGES, multiple_of_8
-from pdseg_quant.models.backbones.residual import BLOCKS_BY_DEPTH, has_bottlenecks
+from pdseg_quant.models.backbones.mobilenet_v2 import multiple_of_8
 from pdseg_quant.models.backbones.selection import STANDARD_MOBILENET, STANDARD_RESNETS, backbone_name
+from pdseg_quant.models.classifier import CLASSIFIERS
+from pdseg_quant.models.timm_names import layer_paths
 
 logger = logging.getLogger(__name__)
 
@@ -24,70 +24,58 @@ IMAGENET_STD = (0.229, 0.224, 0.225)
 
 _KEY = "MODEL.PRETRAINED_BACKBONE"
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*(?<!\.safetensors)", re.ASCII)
-_NORM_TENSORS = {"weight": "weight", "bias": "bias", "running_mean": "_mean", "running_var": "_variance"}
-_NOT_BACKBONE = re.compile(r"(fc|classifier|conv_head|bn2)\..*|.*\.num_batches_tracked")
-
-_Unit = tuple[str, str, str]  # our ConvNorm, timm's conv, timm's norm
+_LAST_BLOCKS = {
+    "mobilenet_v2": ("blocks.6.0.conv_pwl.weight", 320),
+    "mobilenet_v3_large": ("blocks.6.0.conv.weight", 960),
+    "mobilenet_v3_small": ("blocks.5.0.conv.weight", 576),
+}
 
 
 def backbone_weights(cfg: Config) -> dict[str, np.ndarray]:
-    """The tensors of MODEL.PRETRAINED_BACKBONE, by their layer paths in the model."""
-    source, paths = cfg.MODEL.PRETRAINED_BACKBONE, _layer_paths(cfg)
-    tensors = {name: value for name, value in _read(source).items() if not _NOT_BACKBONE.fullmatch(name)}
-    if mismatched := sorted(tensors.keys() ^ paths.keys()):
-        fault = "has" if mismatched[0] in tensors else "lacks"
-        raise UserError(
-            f"{_KEY} {source} is not timm's {backbone_name(cfg)}: it {fault} {mismatched[0]}. "
-            "Make it agree with MODEL.DEEPLAB.BACKBONE."
-        )
-    width = cfg.MODEL.DEEPLAB.DEPTH_MULTIPLIER
-    last = tensors.get("blocks.6.0.conv_pwl.weight")  # MobileNets of all widths have the same names
-    if last is not None and len(last) != multiple_of_8(STAGES[-1][1] * width):
-        raise UserError(f"{_KEY} {source} is not of the width MODEL.DEEPLAB.DEPTH_MULTIPLIER {width}.")
+    """The tensors of MODEL.PRETRAINED_BACKBONE that the model has a place for, by their layer paths."""
+    source, (network, width) = cfg.MODEL.PRETRAINED_BACKBONE, _network(cfg)
+    paths, tensors = layer_paths(network), _read(source)
+    _check(source, tensors, paths, network, width)
     _warn_of_other_input(cfg)
-    weights = {paths[name]: value.astype(np.float32) for name, value in tensors.items()}
-    stem = "backbone.stem.conv.weight"  # an alpha channel starts with no influence
+    parts = {"segmentation": ("backbone.",), "retrieval": ("backbone.", "summary.")}.get(cfg.TASK, "")
+    weights = {
+        path: tensors[name].astype(np.float32)
+        for name, path in paths.items()
+        if name in tensors and path.startswith(parts)
+    }
+    if "fc.weight" in weights:
+        weights["fc.weight"] = weights["fc.weight"].T.copy()
+    stem = next(iter(weights))  # an alpha channel starts with no influence
     weights[stem] = np.pad(weights[stem], [(0, 0), (0, cfg.DATASET.DATA_DIM - 3), (0, 0), (0, 0)])
     return weights
 
 
-def _layer_paths(cfg: Config) -> dict[str, str]:
-    """From timm's names to ours."""
+def _network(cfg: Config) -> tuple[str, float]:
+    """The classifier that has this model's backbone, and its width."""
+    if cfg.MODEL.MODEL_NAME in CLASSIFIERS:
+        return cfg.MODEL.MODEL_NAME, cfg.MODEL.WIDTH
     name = backbone_name(cfg) if cfg.MODEL.MODEL_NAME == "deeplabv3p" else ""
     if name not in (*STANDARD_RESNETS, STANDARD_MOBILENET):
         raise UserError(
             f"{_KEY} is for deeplabv3p with MODEL.DEEPLAB.BACKBONE {', '.join(STANDARD_RESNETS)} or "
-            f"{STANDARD_MOBILENET}. Remove it; other networks start from TRAIN.PRETRAINED_MODEL_DIR."
+            f"{STANDARD_MOBILENET}, and for the built-in classifiers. Remove it; other networks start from "
+            "TRAIN.PRETRAINED_MODEL_DIR."
         )
-    paths = {}
-    units = _resnet_units(STANDARD_RESNETS[name]) if name in STANDARD_RESNETS else _mobilenet_units()
-    for ours, conv, norm in units:
-        paths[f"{conv}.weight"] = f"backbone.{ours}.conv.weight"
-        paths |= {f"{norm}.{timm}": f"backbone.{ours}.norm.{own}" for timm, own in _NORM_TENSORS.items()}
-    return paths
+    return "mobilenet_v2" if name == STANDARD_MOBILENET else name, cfg.MODEL.DEEPLAB.DEPTH_MULTIPLIER
 
 
-def _resnet_units(depth: int) -> Iterator[_Unit]:
-    yield "stem", "conv1", "bn1"
-    for stage, count in enumerate(BLOCKS_BY_DEPTH[depth]):
-        for block in range(count):
-            ours, timm = f"stages.{stage}.{block}", f"layer{stage + 1}.{block}"
-            for conv in range(3 if has_bottlenecks(depth) else 2):
-                yield f"{ours}.convs.{conv}", f"{timm}.conv{conv + 1}", f"{timm}.bn{conv + 1}"
-            if block == 0 and (stage > 0 or has_bottlenecks(depth)):
-                yield f"{ours}.shortcut", f"{timm}.downsample.0", f"{timm}.downsample.1"
-
-
-def _mobilenet_units() -> Iterator[_Unit]:
-    yield "stem", "conv_stem", "bn1"
-    for stage, (expansion, _, count, _) in enumerate(STAGES):
-        convs = {"depthwise": "conv_dw", "project": "conv_pw"}
-        if expansion > 1:
-            convs = {"expand": "conv_pw", "depthwise": "conv_dw", "project": "conv_pwl"}
-        for block in range(count):
-            timm = f"blocks.{stage}.{block}"
-            for number, (ours, conv) in enumerate(convs.items(), start=1):
-                yield f"stages.{stage}.{block}.{ours}", f"{timm}.{conv}", f"{timm}.bn{number}"
+def _check(
+    source: str, tensors: dict[str, np.ndarray], paths: dict[str, str], network: str, width: float
+) -> None:
+    surplus = [name for name in tensors if name not in paths and not name.endswith(".num_batches_tracked")]
+    missing = [name for name, path in paths.items() if name not in tensors and path.startswith("backbone.")]
+    if surplus or missing:
+        fault = f"lacks {missing[0]}" if missing else f"has {min(surplus)}"
+        raise UserError(f"{_KEY} {source} is not timm's {network}: it {fault}. Make it agree with the model.")
+    if network in _LAST_BLOCKS:  # MobileNets of all widths have the same names
+        name, channels = _LAST_BLOCKS[network]
+        if len(tensors[name]) != multiple_of_8(channels * width):
+            raise UserError(f"{_KEY} {source} is not of the model's width, {width}.")
 
 
 def _read(source: str) -> dict[str, np.ndarray]:

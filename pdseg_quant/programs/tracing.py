@@ -82,6 +82,11 @@ def _check(graph: Graph, cfg: Config, num_outputs: int) -> None:
     for node in graph.nodes:
         if node.op == OPAQUE:
             raise UserError(f"{model}, in '{node.scope or 'forward'}': {node.attrs['reason']}.")
+    segments = cfg.TASK == "segmentation"
+    if not segments and len(graph.outputs) != 1:
+        raise UserError(
+            f"{model} returns {len(graph.outputs)} tensors. For TASK {cfg.TASK} it must return one."
+        )
     if len(graph.outputs) != len(cfg.MODEL.MULTI_LOSS_WEIGHT):
         raise UserError(
             f"{model} returns {len(graph.outputs)} tensors of class scores, but MODEL.MULTI_LOSS_WEIGHT has "
@@ -90,7 +95,8 @@ def _check(graph: Graph, cfg: Config, num_outputs: int) -> None:
     for size in (cfg.TRAIN_CROP_SIZE, cfg.EVAL_CROP_SIZE):
         shapes = infer_shapes(graph, size)
         for head in graph.outputs:
-            if len(shapes[head]) != 4 or shapes[head][1] != num_outputs:
+            if len(shapes[head]) != (4 if segments else 2) or shapes[head][1] != num_outputs:
                 raise UserError(
-                    f"{model} returns a tensor of shape {shapes[head]}. It must be [N, {num_outputs}, H, W]."
+                    f"{model} returns a tensor of shape {shapes[head]}. For TASK {cfg.TASK} it must be "
+                    f"[N, {num_outputs}{', H, W' if segments else ''}]."
                 )

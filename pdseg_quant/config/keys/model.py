@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from pdseg_quant.config.keys.key import Key, Values, under
+from pdseg_quant.config.keys.key import SEGMENTATION, WHOLE_IMAGE, Key, Values, only_for, under
 from pdseg_quant.config.rules import (
     COUNT,
     FLAG,
@@ -20,18 +20,12 @@ from pdseg_quant.config.rules import (
     optional,
 )
 
-KEYS: dict[str, Key] = {
+_SEGMENTERS: dict[str, Key] = {
     **under(
         "MODEL",
-        MODEL_NAME=Key("", TEXT, "A built-in or registered network. Required."),
-        PRETRAINED_BACKBONE=Key("", TEXT, "timm weights: a Hugging Face name or a safetensors file."),
         DEFAULT_NORM_TYPE=Key("bn", one_of("bn", "gn"), "Batch or group norm."),
         DEFAULT_GROUP_NUMBER=Key(32, COUNT, "Groups of a group norm."),
-        DEFAULT_EPSILON=Key(1e-5, POSITIVE, "The norms' epsilon."),
-        BN_MOMENTUM=Key(0.99, FRACTION, "How slowly norm statistics follow the batches."),
         MULTI_LOSS_WEIGHT=Key([1.0], list_of(WEIGHT), "A loss weight for each head."),
-        FP16=Key(False, FLAG, "Mixed precision. Not available: True is refused."),
-        SCALE_LOSS=Key("dynamic", either(one_of("dynamic"), POSITIVE), "Belongs to FP16."),
     ),
     **under(
         "MODEL.DEEPLAB",
@@ -90,9 +84,43 @@ KEYS: dict[str, Key] = {
     ),
 }
 
+KEYS: dict[str, Key] = {
+    **under(
+        "MODEL",
+        MODEL_NAME=Key("", TEXT, "A built-in or registered network. Required, but for a model file."),
+        PRETRAINED_BACKBONE=Key("", TEXT, "timm weights: a Hugging Face name or a safetensors file."),
+        DEFAULT_EPSILON=Key(1e-5, POSITIVE, "The norms' epsilon."),
+        BN_MOMENTUM=Key(
+            0.99,
+            FRACTION,
+            "How slowly norm statistics follow the batches.",
+            task_defaults=dict.fromkeys(WHOLE_IMAGE, 0.9),
+        ),
+        FP16=Key(False, FLAG, "Train the layers in float16, with loss scaling. Needs a GPU or XPU."),
+        SCALE_LOSS=Key(
+            "dynamic", either(one_of("dynamic"), POSITIVE), "FP16's loss scale: `dynamic`, or a fixed number."
+        ),
+        WIDTH=Key(1.0, POSITIVE, "The width of a MobileNet.", WHOLE_IMAGE),
+        SMALL_STEM=Key(False, FLAG, "The stem does not shrink the image. For 32x32 input.", WHOLE_IMAGE),
+        DROPOUT_RATE=Key(0.0, number(0, 0.99), "Before the last layer.", WHOLE_IMAGE),
+        EMBEDDING_SIZE=Key(128, COUNT, "The length of an embedding.", ("retrieval",)),
+    ),
+    **only_for(SEGMENTATION, _SEGMENTERS),
+    **under(
+        "PRUNE",
+        RATIO=Key(0.0, number(0, 0.9), "The share of each layer's filters to remove before training."),
+        FLOPS_RATIO=Key(0.0, number(0, 0.9), "Instead of RATIO: the share of FLOPs to remove."),
+        CRITERION=Key(
+            "fpgm", one_of("fpgm", "l1"), "Remove the filters nearest the geometric median, or the smallest."
+        ),
+    ),
+}
+
 
 def problems(values: Values) -> Iterator[str]:
     if not values["MODEL.MULTI_LOSS_WEIGHT"]:
         yield "MODEL.MULTI_LOSS_WEIGHT is empty. Its default is [1.0]."
     if values["MODEL.SCALE_LOSS"] != "dynamic" and not values["MODEL.FP16"]:
         yield "MODEL.SCALE_LOSS has no effect without MODEL.FP16. Remove it."
+    if values["PRUNE.RATIO"] and values["PRUNE.FLOPS_RATIO"]:
+        yield "PRUNE.RATIO and PRUNE.FLOPS_RATIO both say how much to prune. Keep one."

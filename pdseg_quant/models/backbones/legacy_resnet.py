@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 from paddle import Tensor, nn
@@ -16,6 +17,8 @@ from pdseg_quant.models.backbones.residual import (
     has_bottlenecks,
 )
 from pdseg_quant.models.blocks import ConvNorm, Style, chain
+
+LEGACY_STYLE = Style(naming.resnet)
 
 
 class LegacyResNet(nn.Layer):
@@ -31,10 +34,12 @@ class LegacyResNet(nn.Layer):
         depth: int,
         dilations: Sequence[int],
         *,
+        style: Style = LEGACY_STYLE,
         width: float = 1.0,
         bias: bool = False,
         vd: bool = False,
         early_stride: bool = False,
+        small_stem: bool = False,
         rates: Sequence[float] = (1.0,) * 5,
         block_limit: int | None = None,
     ) -> None:
@@ -42,13 +47,13 @@ class LegacyResNet(nn.Layer):
         convs, expansion = basic_convs, 1
         if has_bottlenecks(depth):
             convs, expansion = partial(bottleneck_convs, early_stride=early_stride), 4
-        style = Style(naming.resnet, bias=bias).at_rate(rates[0])
+        style = replace(style, bias=bias).at_rate(rates[0])
         narrow, channels = (max(1, int(size * width)) for size in ((32, 64) if vd else (64, 128)))
         self.stem = nn.Sequential(
-            ConvNorm(style, "conv1_1", inputs, narrow, 3, stride=2),
+            ConvNorm(style, "conv1_1", inputs, narrow, 3, stride=1 if small_stem else 2),
             ConvNorm(style, "conv1_2", narrow, narrow, 3),
             ConvNorm(style, "conv1_3", narrow, channels, 3),
-            nn.MaxPool2D(3, stride=2, padding=1),
+            nn.Identity() if small_stem else nn.MaxPool2D(3, stride=2, padding=1),
         )
         self.blocks = nn.LayerList()
         self.block_channels: list[int] = []
@@ -63,7 +68,8 @@ class LegacyResNet(nn.Layer):
                 dilation <<= block
             names = [f"{name}_branch2{letter}" for letter in "abc"]
             branch = convs(style, names, channels, inner, stride, (dilation, dilation))
-            shortcut = None if block else _shortcut(style, name, channels, inner * expansion, stride, vd)
+            direct = block > 0 or (vd and channels == inner * expansion)
+            shortcut = None if direct else _shortcut(style, name, channels, inner * expansion, stride, vd)
             self.blocks.append(Residual(branch, shortcut))
             channels = inner * expansion
             self.block_channels.append(channels)
@@ -81,9 +87,18 @@ class LegacyResNet(nn.Layer):
 class ResNetVd(LegacyResNet):
     _SKIP_AFTER = 3  # blocks: the first stage
 
-    def __init__(self, inputs: int, depth: int, output_stride: int, rates: Sequence[float]) -> None:
+    def __init__(
+        self,
+        style: Style,
+        inputs: int,
+        depth: int,
+        output_stride: int = 32,
+        rates: Sequence[float] = (1.0,) * 5,
+        *,
+        small_stem: bool = False,
+    ) -> None:
         dilations = [max(1, (4 << stage) // output_stride) for stage in range(4)]
-        super().__init__(inputs, depth, dilations, vd=True, rates=rates)
+        super().__init__(inputs, depth, dilations, style=style, vd=True, small_stem=small_stem, rates=rates)
         self.skip_channels = self.block_channels[self._SKIP_AFTER - 1]
 
     def forward(self, image: Tensor) -> tuple[Tensor, Tensor]:

@@ -103,7 +103,16 @@ class MobileNetV2(nn.Layer):
     `output_stride` do not dilate, and the skip is a depthwise conv's output rather than its block's.
     """
 
-    def __init__(self, style: Style, inputs: int, width: float, output_stride: int, legacy: bool) -> None:
+    def __init__(
+        self,
+        style: Style,
+        inputs: int,
+        width: float,
+        output_stride: int = 32,
+        *,
+        legacy: bool = False,
+        small_stem: bool = False,
+    ) -> None:
         super().__init__()
 
         def scaled(channels: int) -> int:
@@ -111,7 +120,9 @@ class MobileNetV2(nn.Layer):
 
         self.legacy = legacy
         self.channels, self.skip_channels = scaled(32), scaled(24) * (6 if legacy else 1)
-        self.stem = ConvNorm(style, "conv1_1", inputs, self.channels, 3, activation=F.relu6, stride=2)
+        self.stem = ConvNorm(
+            style, "conv1_1", inputs, self.channels, 3, activation=F.relu6, stride=1 if small_stem else 2
+        )
         self.stages = nn.LayerList()
         reach, dilation = 2, 1
         for number, (expansion, channels, count, stride) in enumerate(STAGES, start=2):

@@ -1,8 +1,9 @@
-"""MobileNetV3 as legacy had it: the last three blocks at half width, and no dilation."""
+"""MobileNetV3, standard and as legacy had it."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import paddle.nn.functional as F
@@ -12,7 +13,7 @@ from pdseg_quant.models.backbones.mobilenet_v2 import multiple_of_8
 from pdseg_quant.models.blocks import Conv, ConvNorm, Style
 
 
-class _Row(NamedTuple):
+class Row(NamedTuple):
     kernel: int
     wide: int
     outputs: int
@@ -21,66 +22,95 @@ class _Row(NamedTuple):
     swish: bool
 
 
-_LARGE = (
-    _Row(3, 16, 16, 1, gated=False, swish=False),
-    _Row(3, 64, 24, 2, gated=False, swish=False),
-    _Row(3, 72, 24, 1, gated=False, swish=False),
-    _Row(5, 72, 40, 2, gated=True, swish=False),
-    _Row(5, 120, 40, 1, gated=True, swish=False),
-    _Row(5, 120, 40, 1, gated=True, swish=False),
-    _Row(3, 240, 80, 2, gated=False, swish=True),
-    _Row(3, 200, 80, 1, gated=False, swish=True),
-    _Row(3, 184, 80, 1, gated=False, swish=True),
-    _Row(3, 184, 80, 1, gated=False, swish=True),
-    _Row(3, 480, 112, 1, gated=True, swish=True),
-    _Row(3, 672, 112, 1, gated=True, swish=True),
-    _Row(5, 336, 80, 2, gated=True, swish=True),
-    _Row(5, 480, 80, 1, gated=True, swish=True),
-    _Row(5, 480, 80, 1, gated=True, swish=True),
+LARGE = (
+    Row(3, 16, 16, 1, gated=False, swish=False),
+    Row(3, 64, 24, 2, gated=False, swish=False),
+    Row(3, 72, 24, 1, gated=False, swish=False),
+    Row(5, 72, 40, 2, gated=True, swish=False),
+    Row(5, 120, 40, 1, gated=True, swish=False),
+    Row(5, 120, 40, 1, gated=True, swish=False),
+    Row(3, 240, 80, 2, gated=False, swish=True),
+    Row(3, 200, 80, 1, gated=False, swish=True),
+    Row(3, 184, 80, 1, gated=False, swish=True),
+    Row(3, 184, 80, 1, gated=False, swish=True),
+    Row(3, 480, 112, 1, gated=True, swish=True),
+    Row(3, 672, 112, 1, gated=True, swish=True),
+    Row(5, 672, 160, 2, gated=True, swish=True),
+    Row(5, 960, 160, 1, gated=True, swish=True),
+    Row(5, 960, 160, 1, gated=True, swish=True),
 )
-_SMALL = (
-    _Row(3, 16, 16, 2, gated=True, swish=False),
-    _Row(3, 72, 24, 2, gated=False, swish=False),
-    _Row(3, 88, 24, 1, gated=False, swish=False),
-    _Row(5, 96, 40, 2, gated=True, swish=True),
-    _Row(5, 240, 40, 1, gated=True, swish=True),
-    _Row(5, 240, 40, 1, gated=True, swish=True),
-    _Row(5, 120, 48, 1, gated=True, swish=True),
-    _Row(5, 144, 48, 1, gated=True, swish=True),
-    _Row(5, 144, 48, 2, gated=True, swish=True),
-    _Row(5, 288, 48, 1, gated=True, swish=True),
-    _Row(5, 288, 48, 1, gated=True, swish=True),
+SMALL = (
+    Row(3, 16, 16, 2, gated=True, swish=False),
+    Row(3, 72, 24, 2, gated=False, swish=False),
+    Row(3, 88, 24, 1, gated=False, swish=False),
+    Row(5, 96, 40, 2, gated=True, swish=True),
+    Row(5, 240, 40, 1, gated=True, swish=True),
+    Row(5, 240, 40, 1, gated=True, swish=True),
+    Row(5, 120, 48, 1, gated=True, swish=True),
+    Row(5, 144, 48, 1, gated=True, swish=True),
+    Row(5, 288, 96, 2, gated=True, swish=True),
+    Row(5, 576, 96, 1, gated=True, swish=True),
+    Row(5, 576, 96, 1, gated=True, swish=True),
 )
+_STEM_CHANNELS = 16
 _SKIP_BLOCK = 5
 
 
+def scaled_rows(large: bool, width: float, legacy: bool = False) -> tuple[int, list[Row]]:
+    """The channels of the stem, and the blocks, at this width."""
+    rows = LARGE if large else SMALL
+    stem = _STEM_CHANNELS if width < 0.75 and not legacy else multiple_of_8(_STEM_CHANNELS * width)
+    scaled, inputs, full_inputs = [], stem, _STEM_CHANNELS
+    for index, row in enumerate(rows):
+        share = width / 2 if legacy and index >= len(rows) - 3 else width
+        wide = row.wide * share if legacy else row.wide * inputs / full_inputs
+        inputs, full_inputs = multiple_of_8(row.outputs * share), row.outputs
+        scaled.append(row._replace(wide=multiple_of_8(wide), outputs=inputs))
+    return stem, scaled
+
+
 class MobileNetV3(nn.Layer):
-    """Each of `rates` covers three blocks of the large network, or two of the small. Norms keep rate 1."""
+    """Up to the last conv before pooling. Blocks past `output_stride` neither shrink nor dilate.
+
+    Legacy's has its last three blocks at half width, expands in the first block too, and has its own gates.
+    Each of `rates` covers three blocks of the large network, or two of the small. Norms keep rate 1.
+    """
 
     def __init__(
-        self, inputs: int, large: bool, width: float, output_stride: int, rates: Sequence[float]
+        self,
+        style: Style,
+        inputs: int,
+        large: bool,
+        width: float,
+        output_stride: int = 32,
+        rates: Sequence[float] = (1.0,),
+        *,
+        legacy: bool = False,
+        small_stem: bool = False,
     ) -> None:
         super().__init__()
-        rows, blocks_per_rate = (_LARGE, 3) if large else (_SMALL, 2)
+        channels, rows = scaled_rows(large, width, legacy)
 
-        def style(block: int) -> Style:
-            return Style(decay_norm=False, rate=rates[min(block // blocks_per_rate, len(rates) - 1)])
+        def at(block: int) -> Style:
+            return replace(style, rate=rates[min(block // (3 if large else 2), len(rates) - 1)])
 
-        channels, reach = multiple_of_8(16 * width), 2
-        self.stem = ConvNorm(style(0), "conv1", inputs, channels, 3, activation=F.hardswish, stride=2)
+        self.stem = ConvNorm(
+            at(0), "conv1", inputs, channels, 3, activation=F.hardswish, stride=1 if small_stem else 2
+        )
         self.blocks = nn.LayerList()
+        reach = 2
         for index, row in enumerate(rows):
             reach *= row.stride
-            row = row._replace(
-                wide=multiple_of_8(row.wide * width),
-                outputs=multiple_of_8(row.outputs * width),
-                stride=row.stride if reach <= output_stride else 1,
+            row = row._replace(stride=row.stride if reach <= output_stride else 1)
+            self.blocks.append(
+                GatedInvertedResidual(
+                    at(index), f"conv{index + 2}", channels, row, legacy, expands=legacy or index > 0
+                )
             )
-            self.blocks.append(GatedInvertedResidual(style(index), f"conv{index + 2}", channels, row))
             channels = row.outputs
-        self.channels = multiple_of_8(rows[-1].wide * width)
-        self.skip_channels = multiple_of_8(rows[_SKIP_BLOCK].wide * width)
-        self.widen = ConvNorm(style(len(rows)), "conv_last", channels, self.channels, activation=F.hardswish)
+        self.channels = multiple_of_8((LARGE if large else SMALL)[-1].wide * width / (2 if legacy else 1))
+        self.skip_channels = rows[_SKIP_BLOCK].wide
+        self.widen = ConvNorm(at(len(rows)), "conv_last", channels, self.channels, activation=F.hardswish)
 
     def forward(self, image: Tensor) -> tuple[Tensor, Tensor]:
         x, inner = self.stem(image), []
@@ -91,10 +121,14 @@ class MobileNetV3(nn.Layer):
 
 
 class GatedInvertedResidual(nn.Layer):
-    def __init__(self, style: Style, name: str, inputs: int, row: _Row) -> None:
+    def __init__(
+        self, style: Style, name: str, inputs: int, row: Row, legacy: bool, *, expands: bool
+    ) -> None:
         super().__init__()
         activation, wide = F.hardswish if row.swish else F.relu, row.wide
-        self.expand = ConvNorm(style, f"{name}_expand", inputs, wide, activation=activation)
+        self.expand = (
+            ConvNorm(style, f"{name}_expand", inputs, wide, activation=activation) if expands else None
+        )
         self.depthwise = ConvNorm(
             style,
             f"{name}_depthwise",
@@ -105,28 +139,30 @@ class GatedInvertedResidual(nn.Layer):
             stride=row.stride,
             groups=wide,
         )
-        self.gate = SqueezeExcite(f"{name}_se", wide, style.rate) if row.gated else None
+        self.gate = SqueezeExcite(f"{name}_se", wide, style.rate, legacy) if row.gated else None
         self.project = ConvNorm(style, f"{name}_linear", wide, row.outputs, activation=None)
         self.residual = inputs == row.outputs and row.stride == 1
 
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """The block's output, and its depthwise conv's."""
-        depthwise = self.depthwise(self.expand(x))
+        depthwise = self.depthwise(x if self.expand is None else self.expand(x))
         projected = self.project(depthwise if self.gate is None else self.gate(depthwise))
         return x + projected if self.residual else projected, depthwise
 
 
 class SqueezeExcite(nn.Layer):
-    def __init__(self, name: str, channels: int, rate: float) -> None:
+    def __init__(self, name: str, channels: int, rate: float, legacy: bool) -> None:
         super().__init__()
 
         def conv(number: int, inputs: int, outputs: int) -> Conv:
-            legacy = {"weight": f"{name}_{number}_weights", "bias": f"{name}_{number}_offset"}
-            return Conv(inputs, outputs, bias=True, rate=rate, legacy=legacy)
+            names = {"weight": f"{name}_{number}_weights", "bias": f"{name}_{number}_offset"}
+            return Conv(inputs, outputs, bias=True, rate=rate, legacy=names if legacy else None)
 
-        self.squeeze = conv(1, channels, channels // 4)
-        self.excite = conv(2, channels // 4, channels)
+        narrow = channels // 4 if legacy else multiple_of_8(channels / 4)
+        self.squeeze = conv(1, channels, narrow)
+        self.excite = conv(2, narrow, channels)
+        self.slope = 0.2 if legacy else 1 / 6
 
     def forward(self, x: Tensor) -> Tensor:
         gate = self.excite(F.relu(self.squeeze(F.adaptive_avg_pool2d(x, 1))))
-        return x * F.hardsigmoid(gate, slope=0.2)  # Fluid's slope; today's default is 1/6
+        return x * F.hardsigmoid(gate, slope=self.slope)

@@ -21,11 +21,20 @@ class ResNet(nn.Layer):
     """Stages past `output_stride` dilate instead of shrinking. `rates` are for the stem and each stage."""
 
     def __init__(
-        self, style: Style, inputs: int, depth: int, output_stride: int, rates: Sequence[float]
+        self,
+        style: Style,
+        inputs: int,
+        depth: int,
+        output_stride: int = 32,
+        rates: Sequence[float] = (1.0,) * 5,
+        *,
+        small_stem: bool = False,
     ) -> None:
         super().__init__()
         convs, expansion = (bottleneck_convs, 4) if has_bottlenecks(depth) else (basic_convs, 1)
-        self.stem = ConvNorm(style.at_rate(rates[0]), "", inputs, 64, 7, stride=2)
+        kernel, stride = (3, 1) if small_stem else (7, 2)
+        self.stem = ConvNorm(style.at_rate(rates[0]), "", inputs, 64, kernel, stride=stride)
+        self.small_stem = small_stem
         self.stages = nn.LayerList()
         self.channels, self.skip_channels = 64, 64 * expansion
         previous = 1  # the conv that gives up its stride still reads the undilated grid
@@ -49,7 +58,8 @@ class ResNet(nn.Layer):
             self.stages.append(nn.Sequential(*blocks))
 
     def forward(self, image: Tensor) -> tuple[Tensor, Tensor]:
-        x = skip = self.stages[0](F.max_pool2d(self.stem(image), 3, stride=2, padding=1))
+        x = self.stem(image)
+        x = skip = self.stages[0](x if self.small_stem else F.max_pool2d(x, 3, stride=2, padding=1))
         for stage in self.stages[1:]:
             x = stage(x)
         return x, skip

@@ -9,8 +9,7 @@ from paddle import nn
 
 from pdseg_quant.config import Config
 from pdseg_quant.errors import UserError
-from pdseg_quant.models import naming
-from pdseg_quant.models.backbones.legacy_resnet import ResNetVd
+from pdseg_quant.models.backbones.legacy_resnet import LEGACY_STYLE, ResNetVd
 from pdseg_quant.models.backbones.mobilenet_v2 import MobileNetV2
 from pdseg_quant.models.backbones.mobilenet_v3 import MobileNetV3
 from pdseg_quant.models.backbones.resnet import ResNet
@@ -53,14 +52,16 @@ def build_backbone(cfg: Config) -> nn.Layer:
         raise UserError(
             f"MODEL.DEEPLAB.BACKBONE_LR_MULT_LIST is for ResNets and MobileNetV3, not {name}. Remove it."
         )
-    standard = replace(Style.configured(cfg), names=naming.unnamed, norm_groups=None)
+    standard = Style.standard(cfg)
     if name in STANDARD_RESNETS:
         return ResNet(standard, inputs, STANDARD_RESNETS[name], stride, rates)
     if name in _VD_RESNETS:
-        return ResNetVd(inputs, _VD_RESNETS[name], stride, rates)
+        return ResNetVd(LEGACY_STYLE, inputs, _VD_RESNETS[name], stride, rates)
     if name in XCEPTIONS:
         return Xception(replace(Style.configured(cfg), epsilon=1e-3), inputs, name, stride)
     if name in _MOBILENETS_V3:
-        return MobileNetV3(inputs, name.endswith("large"), width, stride, rates)
+        return MobileNetV3(
+            Style(decay_norm=False), inputs, name.endswith("large"), width, stride, rates, legacy=True
+        )
     legacy = name != STANDARD_MOBILENET
-    return MobileNetV2(Style() if legacy else standard, inputs, width, stride, legacy)
+    return MobileNetV2(Style() if legacy else standard, inputs, width, stride, legacy=legacy)
