@@ -1,4 +1,4 @@
-"""Random changes to a training image and its mask, in the legacy order."""
+"""Random changes to a training sample."""
 
 from __future__ import annotations
 
@@ -9,13 +9,25 @@ import numpy as np
 from numpy.random import Generator
 
 from pdseg_quant.config import Config
-from pdseg_quant.data.preprocessing import Size, pad_to, resize_image, resize_mask, scaled, size_of
+from pdseg_quant.data.preprocessing import (
+    Size,
+    centre_crop,
+    pad_to,
+    resample,
+    resize_image,
+    resize_mask,
+    scaled,
+    size_of,
+)
 
 Pair = tuple[np.ndarray, np.ndarray]
 _WINDOW_TRIES = 10
+_MOST_STRETCH = math.log(4 / 3)  # of a random resized crop
 
 
 class Augmentation:
+    """For an image and its mask, in the legacy order."""
+
     def __init__(self, cfg: Config, padding_colour: tuple[int, ...]) -> None:
         self._settings = cfg.AUG
         self._crop_size = cfg.TRAIN_CROP_SIZE
@@ -27,18 +39,14 @@ class Augmentation:
         size = _random_size(size_of(image), settings, rng)
         image, mask = resize_image(image, size), resize_mask(mask, size)
         if rich.ENABLE:
-            if rich.BLUR and _happens(rich.BLUR_RATIO, rng):
-                side = int(rng.integers(3, 10)) | 1
-                image = cv2.GaussianBlur(image, (side, side), 0)
+            image = _blur(image, rich, rng)
             if rich.MAX_ROTATION:
                 image, mask = self._rotate(image, mask, rng.uniform(-rich.MAX_ROTATION, rich.MAX_ROTATION))
             if rich.MIN_AREA_RATIO and rich.ASPECT_RATIO:
                 image, mask = _zoom(image, mask, rich, rng)
             image = _jitter(image, rich, rng)
-        if settings.FLIP and _happens(settings.FLIP_RATIO, rng):
-            image, mask = cv2.flip(image, 0), cv2.flip(mask, 0)
-        if settings.MIRROR and _happens(0.5, rng):
-            image, mask = cv2.flip(image, 1), cv2.flip(mask, 1)
+        for axis in _flips(settings, rng):
+            image, mask = cv2.flip(image, axis), cv2.flip(mask, axis)
         image = pad_to(image, self._crop_size, self._padding_colour)
         return _crop(image, pad_to(mask, self._crop_size, self._ignore_index), self._crop_size, rng)
 
@@ -52,6 +60,62 @@ class Augmentation:
             cv2.warpAffine(image, matrix, canvas, flags=cv2.INTER_LINEAR, borderValue=self._padding_colour),
             cv2.warpAffine(mask, matrix, canvas, flags=cv2.INTER_NEAREST, borderValue=self._ignore_index),
         )
+
+
+class ImageAugmentation:
+    """For an image, or the frames of a clip, which all change in the same way."""
+
+    def __init__(self, cfg: Config, padding_colour: tuple[int, ...]) -> None:
+        self._settings = cfg.AUG
+        self._crop_size = cfg.TRAIN_CROP_SIZE
+        self._padding_colour = padding_colour
+
+    def __call__(self, frames: np.ndarray, rng: Generator) -> list[np.ndarray]:
+        start, crops = rng.bit_generator.state, []
+        for frame in frames:
+            rng.bit_generator.state = start
+            crops.append(self._change(frame, rng))
+        return crops
+
+    def _change(self, image: np.ndarray, rng: Generator) -> np.ndarray:
+        settings, rich = self._settings, self._settings.RICH_CROP
+        crop = self._pad_and_crop if settings.AUG_METHOD == "padcrop" else self._resized_crop
+        image = crop(image, rng)
+        if rich.ENABLE:
+            image = _jitter(_blur(image, rich, rng), rich, rng)
+        for axis in _flips(settings, rng):
+            image = cv2.flip(image, axis)
+        return image
+
+    def _pad_and_crop(self, image: np.ndarray, rng: Generator) -> np.ndarray:
+        image, margin = centre_crop(image, self._crop_size), self._settings.CROP_PADDING
+        image = cv2.copyMakeBorder(
+            image, margin, margin, margin, margin, cv2.BORDER_CONSTANT, value=self._padding_colour
+        )
+        return image[_window(size_of(image), self._crop_size, rng)]
+
+    def _resized_crop(self, image: np.ndarray, rng: Generator) -> np.ndarray:
+        size, shape = size_of(image), self._crop_size[0] / self._crop_size[1]
+        for _ in range(_WINDOW_TRIES):
+            area = size[0] * size[1] * rng.uniform(self._settings.MIN_CROP_AREA, 1)
+            aspect = shape * math.exp(rng.uniform(-_MOST_STRETCH, _MOST_STRETCH))
+            width, height = round(math.sqrt(area * aspect)), round(math.sqrt(area / aspect))
+            if 0 < width <= size[0] and 0 < height <= size[1]:
+                return resample(image[_window(size, (width, height), rng)], self._crop_size)
+        return centre_crop(image, self._crop_size)
+
+
+def _flips(settings: Config, rng: Generator) -> list[int]:
+    """The axes to reverse."""
+    chances = (settings.FLIP * settings.FLIP_RATIO, settings.MIRROR * 0.5)
+    return [axis for axis, chance in enumerate(chances) if _happens(chance, rng)]
+
+
+def _blur(image: np.ndarray, rich: Config, rng: Generator) -> np.ndarray:
+    if not (rich.BLUR and _happens(rich.BLUR_RATIO, rng)):
+        return image
+    side = int(rng.integers(3, 10)) | 1
+    return cv2.GaussianBlur(image, (side, side), 0)
 
 
 def _happens(ratio: float, rng: Generator) -> bool:
@@ -72,9 +136,13 @@ def _random_size(size: Size, settings: Config, rng: Generator) -> Size:
     return scaled(size, low + (high - low) * int(rng.integers(gaps + 1)) / max(gaps, 1))
 
 
+def _window(within: Size, size: Size, rng: Generator) -> tuple[slice, slice]:
+    left, top = (rng.integers(whole - part + 1) for whole, part in zip(within, size, strict=True))
+    return slice(top, top + size[1]), slice(left, left + size[0])
+
+
 def _crop(image: np.ndarray, mask: np.ndarray, size: Size, rng: Generator) -> Pair:
-    left, top = (rng.integers(whole - part + 1) for whole, part in zip(size_of(image), size, strict=True))
-    window = np.s_[top : top + size[1], left : left + size[0]]
+    window = _window(size_of(image), size, rng)
     return image[window], mask[window].copy()  # a view would keep the whole mask in the reader's queue
 
 

@@ -10,15 +10,18 @@ from pdseg_quant.config.keys import KEYS
 from pdseg_quant.data.census import Census, as_setting, classes_in, is_identity
 from pdseg_quant.data.inspection import Inspection, inspect_all
 from pdseg_quant.data.labelme import is_labelme
-from pdseg_quant.data.lists import Entry, list_path, scan_list
+from pdseg_quant.data.lists import Entry, labels_required, list_path, scan_list
 from pdseg_quant.data.masks import Labelling
 from pdseg_quant.data.preprocessing import Preprocessing
+from pdseg_quant.data.record_check import check_records
 from pdseg_quant.data.report import Problem, Report, Topic
 from pdseg_quant.errors import UserError
 
 
 def check_dataset(cfg: Config, splits: Sequence[str]) -> Report:
     """Decode every file that the lists of `splits` name. Only the test list may lack labels."""
+    if cfg.TASK != "segmentation":
+        return check_records(cfg, splits)
     return _Check(cfg, splits).run()
 
 
@@ -70,7 +73,10 @@ class _Check:
         dataset = self._cfg.DATASET
         try:
             for row in scan_list(
-                list_path(dataset, split), dataset.DATA_DIR, dataset.SEPARATOR, split != "test"
+                list_path(dataset, split),
+                dataset.DATA_DIR,
+                dataset.SEPARATOR,
+                labels_required(self._cfg, split),
             ):
                 if isinstance(row, UserError):
                     self._fail(Topic.LISTS, str(row))

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pdseg_quant.data.decoding import PICTURE_SUFFIXES
+from pdseg_quant.data.files import pictures_among
 from pdseg_quant.data.labelme import is_labelme, looks_like_labelme
 from pdseg_quant.data.lists import SPLITS, Entry, read_lines, read_list, scan_list
 from pdseg_quant.errors import UserError
@@ -35,23 +36,6 @@ class Item:
 class Layout:
     name: str
     items: list[Item]
-
-
-def find_files(folder: Path) -> list[Path]:
-    """Every file below `folder` that is not hidden, through links too."""
-    files, seen = [], set()
-    for parent, folders, names in os.walk(folder, followlinks=True):
-        if (real := os.path.realpath(parent)) in seen:
-            folders.clear()
-            continue
-        seen.add(real)
-        folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
-        files += [Path(parent, name) for name in sorted(names) if not name.startswith(".")]
-    return files
-
-
-def pictures_among(files: list[Path]) -> list[Path]:
-    return [path for path in files if path.suffix.lower() in PICTURE_SUFFIXES]
 
 
 def recognize(folder: Path, files: list[Path]) -> Layout:

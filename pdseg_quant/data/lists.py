@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 from pdseg_quant.config import Config
 from pdseg_quant.data.decoding import PICTURE_SUFFIXES
@@ -14,11 +15,27 @@ from pdseg_quant.data.labelme import is_labelme
 from pdseg_quant.errors import UserError
 
 SPLITS = ("train", "val", "test")
+SEARCH_SPLITS = ("gallery", "query")
 MAX_LINE = 10_000
-_SUFFIX = "(?:" + "|".join(map(re.escape, (*PICTURE_SUFFIXES, ".json"))) + ")"
-_GAP = r"""[\s,;|"'，]"""
-_LABEL_FIRST_HEADER = re.compile(rf"(label|mask|annotation|gt)s?([ _]?(path|file|name))*{_GAP}+(image|img)")
-_PADDING = " \t\n,;|\"'\ufeff"
+GAP = r"""[\s,;|"'，]"""
+_LABEL_FIRST_HEADER = re.compile(rf"(label|mask|annotation|gt)s?([ _]?(path|file|name))*{GAP}+(image|img)")
+PADDING = " \t\n,;|\"'\ufeff"
+
+
+Row = TypeVar("Row")
+
+
+def suffix_pattern(*suffixes: str) -> str:
+    return "(?:" + "|".join(map(re.escape, suffixes)) + ")"
+
+
+def gap_pattern(separator: str) -> str:
+    """What lies between two columns: the declared separator, or any usual one."""
+    declared = f"{GAP}*{re.escape(separator)}{GAP}*|" if separator.strip() else ""
+    return f"(?:{declared}{GAP}+)"
+
+
+_SUFFIX = suffix_pattern(*PICTURE_SUFFIXES, ".json")
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +43,11 @@ class Entry:
     image: Path
     label: Path | None
     where: str
+
+
+def labels_required(cfg: Config, split: str) -> bool:
+    """A teacher can stand in for the labels, but cannot say which images match."""
+    return split in SEARCH_SPLITS or (split != "test" and cfg.get("DISTILL", {}).get("WEIGHT") != 1)
 
 
 def has_list(dataset: Config, split: str) -> bool:
@@ -44,30 +66,35 @@ def list_path(dataset: Config, split: str) -> Path:
 
 def _candidates(dataset: Config, split: str) -> list[Path]:
     if named := dataset[f"{split.upper()}_FILE_LIST"]:
-        return [_path(named)]
-    return [_path(dataset.DATA_DIR) / f"{split}{suffix}" for suffix in (".txt", ".list")]
+        return [as_path(named)]
+    return [as_path(dataset.DATA_DIR) / f"{split}{suffix}" for suffix in (".txt", ".list")]
 
 
-def _path(typed: str | Path) -> Path:
+def as_path(typed: str | Path) -> Path:
     return Path(os.path.expanduser(str(typed).replace("\\", "/")))  # noqa: PTH111 (Path's can raise)
 
 
 def read_list(path: Path, data_dir: str | Path, separator: str, need_labels: bool = True) -> list[Entry]:
-    entries = []
-    for row in scan_list(path, data_dir, separator, need_labels):
+    return without_errors(scan_list(path, data_dir, separator, need_labels))
+
+
+def without_errors(rows: Iterable[Row | UserError]) -> list[Row]:
+    """The rows of a scan, or its first error raised."""
+    found = []
+    for row in rows:
         if isinstance(row, UserError):
             raise row
-        entries.append(row)
-    return entries
+        found.append(row)
+    return found
 
 
 def scan_list(
     path: Path, data_dir: str | Path, separator: str, need_labels: bool = True
 ) -> Iterator[Entry | UserError]:
     """An entry or an error for each line. Blank lines, comments, titles and a header row give neither."""
-    folder, started, label_first = _path(data_dir), False, False
+    folder, started, label_first = as_path(data_dir), False, False
     for number, line in enumerate(read_lines(path), 1):
-        where, line = f"{path}, line {number}", line.strip(_PADDING)
+        where, line = f"{path}, line {number}", line.strip(PADDING)
         names = _names(line, folder, separator)
         is_comment = line.startswith("#") and not (names and _is_file(folder, names[0]))
         if not line or is_comment:
@@ -111,8 +138,7 @@ def read_lines(path: Path) -> Iterator[str]:
 
 def _names(line: str, folder: Path, separator: str) -> list[str]:
     """Cut after each file suffix, so that a name may hold spaces and the separator need not be declared."""
-    declared = f"{_GAP}*{re.escape(separator)}{_GAP}*|" if separator.strip() else ""
-    cuts = list(re.finditer(f"{_SUFFIX}({declared}{_GAP}+|$)", line, re.IGNORECASE))
+    cuts = list(re.finditer(f"{_SUFFIX}({gap_pattern(separator)}|$)", line, re.IGNORECASE))
     starts = [0, *(cut.end() for cut in cuts)]
     names = [line[start : cut.start(1)] for start, cut in zip(starts, cuts, strict=False)]
     if rest := line[starts[-1] :]:

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields
+from functools import cached_property
 from typing import Any
 
 import cv2
 import numpy as np
 
 from pdseg_quant.config import Config
+from pdseg_quant.config.keys.data import CROP_METHODS
 
 Size = tuple[int, int]  # width, height
 
@@ -24,6 +26,7 @@ class Preprocessing:
     std: tuple[float, ...]
     to_rgb: bool
     image_type: str
+    crop_ratio: float = 0.875
 
     @classmethod
     def from_config(cls, cfg: Config) -> Preprocessing:
@@ -31,7 +34,7 @@ class Preprocessing:
 
     @classmethod
     def from_dict(cls, settings: Mapping[str, Any]) -> Preprocessing:
-        values = (settings[field.name.upper()] for field in fields(cls))
+        values = (settings.get(field.name.upper(), field.default) for field in fields(cls))
         frozen: list[Any] = [tuple(value) if isinstance(value, list) else value for value in values]
         return cls(*frozen)
 
@@ -44,11 +47,15 @@ class Preprocessing:
         return tuple(round(255 * mean) for mean in (self.mean[::-1] if self.to_rgb else self.mean))
 
     def resized_size(self, size: Size) -> Size:
+        if self.aug_method in CROP_METHODS:
+            return self.eval_crop_size
         if self.aug_method == "unpadding":
             return self.fix_resize_size
         return scaled(size, self.inf_resize_value / max(size)) if self.aug_method == "rangescaling" else size
 
     def resize(self, image: np.ndarray) -> np.ndarray:
+        if self.aug_method in CROP_METHODS:
+            return centre_crop(image, self.eval_crop_size, self.crop_ratio)
         return resize_image(image, self.resized_size(size_of(image)))
 
     def pad(self, image: np.ndarray, size: Size | None = None) -> np.ndarray:
@@ -58,13 +65,22 @@ class Preprocessing:
     def normalize(self, image: np.ndarray) -> np.ndarray:
         """uint8 HWC to float32 CHW."""
         planes = cv2.split(image)
-        levels = np.arange(256) / 255
         normalized = np.empty((len(planes), *image.shape[:2]), np.float32)
-        for plane, mean, std, out in zip(
-            planes[::-1] if self.to_rgb else planes, self.mean, self.std, normalized, strict=True
+        for plane, table, out in zip(
+            planes[::-1] if self.to_rgb else planes, self._tables, normalized, strict=True
         ):
-            cv2.LUT(plane, ((levels - mean) / std).astype(np.float32), dst=out)
+            cv2.LUT(plane, table, dst=out)
         return normalized
+
+    def normalize_batch(self, images: np.ndarray) -> np.ndarray:
+        """uint8 NHWC to float32 NCHW."""
+        return np.stack([self.normalize(image) for image in images])
+
+    @cached_property
+    def _tables(self) -> list[np.ndarray]:
+        """For each channel, what each of the 256 levels becomes."""
+        levels = np.arange(256) / 255
+        return [((levels - m) / s).astype(np.float32) for m, s in zip(self.mean, self.std, strict=True)]
 
 
 def size_of(pixels: np.ndarray) -> Size:
@@ -77,6 +93,20 @@ def scaled(size: Size, factor: float) -> Size:
 
 def resize_image(image: np.ndarray, size: Size) -> np.ndarray:
     return image if size_of(image) == size else cv2.resize(image, size, interpolation=cv2.INTER_LINEAR)
+
+
+def resample(image: np.ndarray, size: Size) -> np.ndarray:
+    """Like `resize_image`, but shrinks by averaging, so that fine detail does not alias."""
+    shrinks = size[0] < image.shape[1] and size[1] < image.shape[0]
+    return cv2.resize(image, size, interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR)
+
+
+def centre_crop(image: np.ndarray, size: Size, ratio: float = 1.0) -> np.ndarray:
+    """`ratio` of the largest central window that has the shape of `size`, at that size."""
+    width, height = size_of(image)
+    across, down = scaled(size, ratio * min(width / size[0], height / size[1]))
+    left, top = (width - across) // 2, (height - down) // 2
+    return resample(image[top : top + down, left : left + across], size)
 
 
 def resize_mask(mask: np.ndarray, size: Size) -> np.ndarray:

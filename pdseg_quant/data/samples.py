@@ -1,4 +1,4 @@
-"""Segmentation samples: a line of a list, read and made ready for the network."""
+"""Samples: an entry of a list, read and made ready for the network."""
 
 from __future__ import annotations
 
@@ -7,15 +7,21 @@ from typing import Protocol
 import numpy as np
 
 from pdseg_quant.config import Config
-from pdseg_quant.data.augmentation import Augmentation
-from pdseg_quant.data.images import pixels_of, read_picture
-from pdseg_quant.data.lists import list_path, read_list
+from pdseg_quant.data.augmentation import Augmentation, ImageAugmentation
+from pdseg_quant.data.class_lists import Record
+from pdseg_quant.data.images import pixels_of, read_image, read_picture
+from pdseg_quant.data.lists import SEARCH_SPLITS, labels_required, list_path, read_list, without_errors
 from pdseg_quant.data.masks import Labelling
 from pdseg_quant.data.preprocessing import Preprocessing, resize_mask, size_of
+from pdseg_quant.data.records import class_names, has_split, scan_records
 from pdseg_quant.data.sampler import random_stream
+from pdseg_quant.data.video import read_clip
 from pdseg_quant.errors import UserError
 
+__all__ = ["Sample", "Samples", "class_names", "eval_samples", "eval_splits", "has_split", "train_samples"]
+
 Sample = dict[str, np.ndarray]
+ABSENT = -1  # stands for a label or a unique id that the list does not give
 
 
 class Samples(Protocol):
@@ -28,9 +34,25 @@ class Samples(Protocol):
     def describe(self, index: int) -> str: ...
 
 
+def train_samples(cfg: Config) -> Samples:
+    return TrainSamples(cfg) if cfg.TASK == "segmentation" else TrainRecords(cfg)
+
+
+def eval_samples(cfg: Config) -> Samples:
+    if cfg.TASK == "segmentation":
+        return EvalSamples(cfg)
+    return SearchRecords(cfg) if cfg.TASK == "retrieval" else EvalRecords(cfg)
+
+
+def eval_splits(cfg: Config) -> list[str]:
+    return list(SEARCH_SPLITS) if cfg.TASK == "retrieval" else ["val"]
+
+
 class _ListedPairs:
     def __init__(self, cfg: Config, split: str) -> None:
-        self.entries = read_list(list_path(cfg.DATASET, split), cfg.DATASET.DATA_DIR, cfg.DATASET.SEPARATOR)
+        dataset = cfg.DATASET
+        listed = list_path(dataset, split)
+        self.entries = read_list(listed, dataset.DATA_DIR, dataset.SEPARATOR, labels_required(cfg, split))
         self._labelling = Labelling.from_config(cfg)
         self._preprocessing = Preprocessing.from_config(cfg)
 
@@ -42,10 +64,11 @@ class _ListedPairs:
 
     def _read(self, index: int) -> tuple[np.ndarray, np.ndarray]:
         entry = self.entries[index]
-        assert entry.label is not None
         try:
             picture = read_picture(entry.image)
             image = pixels_of(picture, self._preprocessing.image_type, entry.image)
+            if entry.label is None:
+                return image, np.full(image.shape[:2], self._labelling.ignore_index, np.uint8)
             return image, self._labelling.read_mask(entry.label, picture)
         except UserError as error:
             raise UserError(f"{entry.where}: {error}") from None
@@ -74,3 +97,74 @@ class EvalSamples(_ListedPairs):
         image, label = self._read(index)
         image = self._preprocessing.resize(image)
         return {"image": image, "label": resize_mask(label, size_of(image))}
+
+
+class _Records:
+    """Images or clips with one label each. A clip's frames are a further axis in front."""
+
+    def __init__(self, cfg: Config, records: list[Record]) -> None:
+        self.records = records
+        self.labels = np.array([ABSENT if r.label is None else r.label for r in records], np.int64)
+        self._preprocessing = Preprocessing.from_config(cfg)
+        self._segments = cfg.VIDEO.NUM_SEGMENTS if cfg.TASK == "video" else None
+        self._backend = cfg.DATALOADER.BACKEND
+
+    def __len__(self) -> int:
+        return len(self.records)
+
+    def describe(self, index: int) -> str:
+        return f"{self.records[index].path} ({self.records[index].where})"
+
+    def _frames(self, index: int, rng: np.random.Generator | None = None) -> np.ndarray:
+        record, image_type = self.records[index], self._preprocessing.image_type
+        try:
+            if self._segments:
+                return read_clip(record.path, self._segments, image_type, rng, self._backend)
+            return read_image(record.path, image_type)[None]
+        except UserError as error:
+            raise UserError(f"{record.where}: {error}") from None
+
+    def _sample(self, frames: list[np.ndarray], index: int) -> Sample:
+        return {"image": np.stack(frames) if self._segments else frames[0], "label": self.labels[index, ...]}
+
+
+class TrainRecords(_Records):
+    """Augmented crops: `image` is normalized float32 CHW or TCHW."""
+
+    def __init__(self, cfg: Config) -> None:
+        super().__init__(cfg, without_errors(scan_records(cfg, "train")))
+        self._seed = cfg.SEED
+        self._augment = ImageAugmentation(cfg, self._preprocessing.padding_colour)
+
+    def load(self, epoch: int, index: int) -> Sample:
+        rng = random_stream(self._seed, epoch, index)
+        crops = self._augment(self._frames(index, rng), rng)
+        return self._sample([self._preprocessing.normalize(crop) for crop in crops], index)
+
+
+class EvalRecords(_Records):
+    """Centre crops, not normalized: `image` is uint8 HWC or THWC."""
+
+    def __init__(self, cfg: Config, records: list[Record] | None = None) -> None:
+        super().__init__(cfg, records or without_errors(scan_records(cfg, "val")))
+
+    def load(self, epoch: int, index: int) -> Sample:
+        return self._sample([self._preprocessing.resize(frame) for frame in self._frames(index)], index)
+
+
+class SearchRecords(EvalRecords):
+    """The gallery and then the queries, each also with `is_query`, `unique_id` and `index`."""
+
+    def __init__(self, cfg: Config) -> None:
+        gallery, queries = (without_errors(scan_records(cfg, split)) for split in SEARCH_SPLITS)
+        super().__init__(cfg, gallery + queries)
+        self._first_query = len(gallery)
+        self._numbers = {record.unique_id: index for index, record in enumerate(self.records)}
+        self._numbers[None] = ABSENT
+
+    def load(self, epoch: int, index: int) -> Sample:
+        return super().load(epoch, index) | {
+            "is_query": np.array(index >= self._first_query),
+            "unique_id": np.array(self._numbers[self.records[index].unique_id], np.int64),
+            "index": np.array(index, np.int64),
+        }

@@ -10,7 +10,8 @@ from typing import Any
 
 import yaml
 
-from pdseg_quant.data.layouts import Item, find_files, pictures_among, recognize
+from pdseg_quant.data.files import find_files, pictures_among
+from pdseg_quant.data.layouts import Item, recognize
 from pdseg_quant.data.lists import SPLITS
 from pdseg_quant.data.sampler import random_stream
 from pdseg_quant.data.starter_config import segmentation_settings

@@ -5,6 +5,16 @@ from __future__ import annotations
 import numpy as np
 
 
+def best_classes(scores: np.ndarray) -> np.ndarray:
+    """`scores.argmax(0)` as uint8, plane by plane: NumPy's own takes longer than a small network."""
+    best = scores.max(axis=0)
+    labels, undecided = np.zeros(best.shape, np.uint8), np.ones(best.shape, bool)
+    for plane in scores[:-1]:
+        undecided &= plane != best
+        labels += undecided
+    return labels
+
+
 class ConfusionMatrix:
     """`counts[label, prediction]`. Scores are fractions; a class that is absent scores 0."""
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from pdseg_quant.config.keys.key import Key, Values, only_for, under
+from pdseg_quant.config.keys.key import SEGMENTATION, WHOLE_IMAGE, Key, Values, only_for, under
 from pdseg_quant.config.label_map import LABEL_MAP
 from pdseg_quant.config.rules import (
     COUNT,
     FLAG,
     FRACTION,
+    MAX_SIDE,
     POSITIVE,
     SIZE,
     TEXT,
@@ -20,6 +21,9 @@ from pdseg_quant.config.rules import (
     whole,
 )
 
+SCALING_METHODS = ("unpadding", "stepscaling", "rangescaling")  # for segmentation
+CROP_METHODS = ("resizedcrop", "padcrop")  # for the other tasks
+_MOST_CLASSES, _MOST_MASK_CLASSES = 1_000_000, 255
 _COUNTED = "If changed, the data check requires the list to have this many images."
 
 KEYS: dict[str, Key] = {
@@ -27,6 +31,12 @@ KEYS: dict[str, Key] = {
         "DATALOADER",
         NUM_WORKERS=Key(8, COUNT, "Reader threads or processes, at most one per core."),
         BUF_SIZE=Key(256, COUNT, "Most samples read ahead."),
+        BACKEND=Key(
+            "default",
+            one_of("default", "dali"),
+            "What decodes video files: PyAV, or NVIDIA DALI.",
+            ("video",),
+        ),
     ),
     **under(
         "DATASET",
@@ -34,45 +44,35 @@ KEYS: dict[str, Key] = {
         TRAIN_FILE_LIST=Key("", TEXT, "Default: train.txt or train.list in DATA_DIR."),
         VAL_FILE_LIST=Key("", TEXT, "Default: val.txt or val.list in DATA_DIR."),
         TEST_FILE_LIST=Key("", TEXT, "Checked by `check`. Default: test.txt or test.list in DATA_DIR."),
-        VIS_FILE_LIST=Key(None, optional(TEXT), "Images for `vis`. Default: the test list, else val."),
         TRAIN_TOTAL_IMAGES=Key(2975, whole(0), _COUNTED),
         VAL_TOTAL_IMAGES=Key(500, whole(0), _COUNTED),
         TEST_TOTAL_IMAGES=Key(500, whole(0), _COUNTED),
-        NUM_CLASSES=Key(19, whole(2, 255), "Classes, background included."),
+        NUM_CLASSES=Key(
+            19,
+            whole(2, _MOST_CLASSES),
+            "Classes, background included (at most 255 for segmentation); for retrieval, the training "
+            "identities.",
+        ),
         CLASS_NAMES=Key([], list_of(TEXT), "For reports, and to number labelme's labels."),
         IMAGE_TYPE=Key("rgb", one_of("rgb", "rgba", "gray"), "`rgb` is BGR unless AUG.TO_RGB is set."),
         DATA_DIM=Key(3, one_of(3, 4), "Input channels; follows from IMAGE_TYPE."),
         SEPARATOR=Key(" ", TEXT, "Between image and label in a list."),
-        IGNORE_INDEX=Key(255, whole(0, 255), "Pixels with this label count in no loss or score."),
         PADDING_VALUE=Key([127.5] * 3, list_of(number(0, 255)), "Follows from MEAN: 255 * MEAN."),
-        LABEL_MAP=Key(None, optional(LABEL_MAP), "Mask values or colours to classes: `{0: 0, 255: 1}`."),
     ),
-    **under(
-        "AUG",
-        AUG_METHOD=Key("unpadding", one_of("unpadding", "stepscaling", "rangescaling"), "How to resize."),
-        FIX_RESIZE_SIZE=Key((512, 512), SIZE, "unpadding: every image is stretched to this."),
-        MIN_SCALE_FACTOR=Key(0.5, POSITIVE, "stepscaling: the smallest factor."),
-        MAX_SCALE_FACTOR=Key(2.0, POSITIVE, "stepscaling: the largest factor."),
-        SCALE_STEP_SIZE=Key(0.25, number(0), "stepscaling: the gap between factors; 0 for any factor."),
-        MIN_RESIZE_VALUE=Key(400, COUNT, "rangescaling: the shortest long side."),
-        MAX_RESIZE_VALUE=Key(600, COUNT, "rangescaling: the longest long side."),
-        INF_RESIZE_VALUE=Key(500, COUNT, "rangescaling: the long side at evaluation."),
-        MIRROR=Key(True, FLAG, "Flip half of the images left to right."),
-        FLIP=Key(False, FLAG, "Flip images upside down."),
-        FLIP_RATIO=Key(0.5, FRACTION, "How often FLIP applies."),
-        TO_RGB=Key(False, FLAG, "Feed RGB instead of BGR."),
+    **only_for(
+        SEGMENTATION,
+        under(
+            "DATASET",
+            VIS_FILE_LIST=Key(None, optional(TEXT), "Images for `vis`. Default: the test list, else val."),
+            IGNORE_INDEX=Key(255, whole(0, 255), "Pixels with this label count in no loss or score."),
+            LABEL_MAP=Key(None, optional(LABEL_MAP), "Mask values or colours to classes: `{0: 0, 255: 1}`."),
+        ),
     ),
-    **under(
-        "AUG.RICH_CROP",
-        ENABLE=Key(False, FLAG, "Blur, rotate, crop and jitter colours."),
-        MAX_ROTATION=Key(15.0, number(0, 180), "In degrees, either way."),
-        MIN_AREA_RATIO=Key(0.5, FRACTION, "The smallest window; 0 turns the window off."),
-        ASPECT_RATIO=Key(0.33, FRACTION, "The narrowest window; 0 turns the window off."),
-        BRIGHTNESS_JITTER_RATIO=Key(0.5, FRACTION, "Strength of brightness changes."),
-        SATURATION_JITTER_RATIO=Key(0.5, FRACTION, "Strength of saturation changes."),
-        CONTRAST_JITTER_RATIO=Key(0.5, FRACTION, "Strength of contrast changes."),
-        BLUR=Key(False, FLAG, "Gaussian blur."),
-        BLUR_RATIO=Key(0.1, FRACTION, "How often BLUR applies."),
+    "DATASET.LABEL_OFFSET": Key(
+        0,
+        whole(-_MOST_CLASSES, _MOST_CLASSES),
+        "Added to each label: 1 for a model with a background class first.",
+        WHOLE_IMAGE,
     ),
     **only_for(
         ("retrieval",),
@@ -80,6 +80,59 @@ KEYS: dict[str, Key] = {
             "DATASET",
             GALLERY_FILE_LIST=Key("", TEXT, "Default: gallery.txt or gallery.list in DATA_DIR."),
             QUERY_FILE_LIST=Key("", TEXT, "Default: query.txt or query.list in DATA_DIR."),
+        ),
+    ),
+    **under(
+        "AUG",
+        AUG_METHOD=Key(
+            "unpadding",
+            one_of(*SCALING_METHODS, *CROP_METHODS),
+            "How to resize. The first three are for segmentation, the last two for the other tasks.",
+            task_defaults=dict.fromkeys(WHOLE_IMAGE, "resizedcrop"),
+        ),
+        MIRROR=Key(True, FLAG, "Flip half of the images left to right."),
+        FLIP=Key(False, FLAG, "Flip images upside down."),
+        FLIP_RATIO=Key(0.5, FRACTION, "How often FLIP applies."),
+        TO_RGB=Key(False, FLAG, "Feed RGB instead of BGR."),
+    ),
+    **only_for(
+        SEGMENTATION,
+        under(
+            "AUG",
+            FIX_RESIZE_SIZE=Key((512, 512), SIZE, "unpadding: every image is stretched to this."),
+            MIN_SCALE_FACTOR=Key(0.5, POSITIVE, "stepscaling: the smallest factor."),
+            MAX_SCALE_FACTOR=Key(2.0, POSITIVE, "stepscaling: the largest factor."),
+            SCALE_STEP_SIZE=Key(0.25, number(0), "stepscaling: the gap between factors; 0 for any factor."),
+            MIN_RESIZE_VALUE=Key(400, COUNT, "rangescaling: the shortest long side."),
+            MAX_RESIZE_VALUE=Key(600, COUNT, "rangescaling: the longest long side."),
+            INF_RESIZE_VALUE=Key(500, COUNT, "rangescaling: the long side at evaluation."),
+        ),
+    ),
+    **only_for(
+        WHOLE_IMAGE,
+        under(
+            "AUG",
+            MIN_CROP_AREA=Key(0.08, FRACTION, "resizedcrop: the smallest share of the image that is kept."),
+            CROP_PADDING=Key(4, whole(0, MAX_SIDE), "padcrop: pixels added on each side before cropping."),
+            CROP_RATIO=Key(0.875, number(0.1, 1), "The share of the short side that evaluation keeps."),
+        ),
+    ),
+    **under(
+        "AUG.RICH_CROP",
+        ENABLE=Key(False, FLAG, "Blur and jitter colours; for segmentation also rotate and crop."),
+        BRIGHTNESS_JITTER_RATIO=Key(0.5, FRACTION, "Strength of brightness changes."),
+        SATURATION_JITTER_RATIO=Key(0.5, FRACTION, "Strength of saturation changes."),
+        CONTRAST_JITTER_RATIO=Key(0.5, FRACTION, "Strength of contrast changes."),
+        BLUR=Key(False, FLAG, "Gaussian blur."),
+        BLUR_RATIO=Key(0.1, FRACTION, "How often BLUR applies."),
+    ),
+    **only_for(
+        SEGMENTATION,
+        under(
+            "AUG.RICH_CROP",
+            MAX_ROTATION=Key(15.0, number(0, 180), "In degrees, either way."),
+            MIN_AREA_RATIO=Key(0.5, FRACTION, "The smallest window; 0 turns the window off."),
+            ASPECT_RATIO=Key(0.33, FRACTION, "The narrowest window; 0 turns the window off."),
         ),
     ),
     **only_for(
@@ -96,7 +149,9 @@ KEYS: dict[str, Key] = {
                 0, whole(0), "K: a batch holds BATCH_SIZE / K identities. 0 shuffles freely."
             ),
             NORMALIZE=Key(True, FLAG, "Rank by cosine, not by inner product."),
-            BLOCK_SIZE=Key(1024, COUNT, "Queries and gallery images compared at a time."),
+            BLOCK_SIZE=Key(
+                1024, COUNT, "Gallery images compared at a time; its square bounds the similarities held."
+            ),
             RECALL_AT=Key([1, 5], list_of(COUNT), "The k of each Recall@k."),
         ),
     ),
@@ -104,6 +159,18 @@ KEYS: dict[str, Key] = {
 
 
 def problems(values: Values) -> Iterator[str]:
+    yield from _augmentation_problems(values)
+    yield from _class_problems(values)
+    if values["TASK"] == "retrieval":
+        yield from _retrieval_problems(values)
+    if values["TASK"] == "video" and values["DATASET.IMAGE_TYPE"] == "rgba":
+        yield "Video has no fourth channel. Set DATASET.IMAGE_TYPE to rgb or gray."
+
+
+def _augmentation_problems(values: Values) -> Iterator[str]:
+    task, method = values["TASK"], values["AUG.AUG_METHOD"]
+    if method not in (methods := SCALING_METHODS if task == "segmentation" else CROP_METHODS):
+        yield f"AUG.AUG_METHOD {method} is not for TASK {task}. Choose one of {', '.join(methods)}."
     if not values["AUG.FIX_RESIZE_SIZE"]:
         yield "AUG.FIX_RESIZE_SIZE is empty. Set it to (width, height), such as (512, 512)."
     for low, high in (
@@ -112,7 +179,23 @@ def problems(values: Values) -> Iterator[str]:
     ):
         if values[low] > values[high]:
             yield f"{low} ({values[low]}) must not be above {high} ({values[high]})."
+
+
+def _retrieval_problems(values: Values) -> Iterator[str]:
+    each, batch_size = values["RETRIEVAL.IMAGES_PER_IDENTITY"], values["BATCH_SIZE"]
+    if each and batch_size % each:
+        yield f"BATCH_SIZE ({batch_size}) must be a multiple of RETRIEVAL.IMAGES_PER_IDENTITY ({each})."
+    if not values["RETRIEVAL.RECALL_AT"]:
+        yield "RETRIEVAL.RECALL_AT is empty. Set it to a list such as [1, 5]."
+    for name in ("DATASET.VAL_FILE_LIST", "DATASET.VAL_TOTAL_IMAGES"):
+        if values[name] != KEYS[name].default:
+            yield f"{name} has no effect on retrieval, which has a gallery and a query list. Remove it."
+
+
+def _class_problems(values: Values) -> Iterator[str]:
     classes, ignored = values["DATASET.NUM_CLASSES"], values["DATASET.IGNORE_INDEX"]
+    if values["TASK"] == "segmentation" and classes > _MOST_MASK_CLASSES:
+        yield f"DATASET.NUM_CLASSES must be from 2 to {_MOST_MASK_CLASSES} for segmentation, not {classes}."
     if len(names := values["DATASET.CLASS_NAMES"]) not in (0, classes):
         yield f"DATASET.CLASS_NAMES has {len(names)} items, but DATASET.NUM_CLASSES is {classes}."
     for source, target in values["DATASET.LABEL_MAP"] or ():

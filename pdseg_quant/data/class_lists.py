@@ -1,0 +1,70 @@
+"""Lists with a number for each image or clip: `path label`, and for retrieval `path label unique_id`."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from pdseg_quant.data.decoding import PICTURE_SUFFIXES
+from pdseg_quant.data.lists import GAP, PADDING, as_path, gap_pattern, read_lines, suffix_pattern
+from pdseg_quant.data.video import VIDEO_SUFFIXES
+from pdseg_quant.errors import UserError
+
+_SUFFIX = suffix_pattern(*PICTURE_SUFFIXES, *VIDEO_SUFFIXES)
+_WHOLE_NUMBER = re.compile(r"(-?[0-9]{1,18})(\.0*)?")  # a spreadsheet may write 3.0
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    path: Path  # an image, a video file or a folder of frames
+    label: int | None
+    where: str
+    unique_id: str | None = None
+
+
+def scan_class_list(path: Path, data_dir: str | Path, separator: str = " ") -> Iterator[Record | UserError]:
+    """A record or an error for each line. Blank lines, comments, titles and a header row give neither."""
+    folder, gap, started = as_path(data_dir), re.compile(gap_pattern(separator)), False
+    file_end = re.compile(f"{_SUFFIX}(?={gap.pattern}|$)", re.IGNORECASE)
+    for number, line in enumerate(read_lines(path), 1):
+        where, line = f"{path}, line {number}", line.strip(PADDING).replace("\\", "/")
+        if not line:
+            continue
+        name = _leading_path(line, folder, file_end, gap)
+        if line.startswith("#") and not (name and os.path.exists(folder / name)):  # noqa: PTH110
+            continue
+        if name is None:
+            if started or re.fullmatch(rf"[^\s,;|]+({GAP}+[0-9]+)+", line):  # else it is a title
+                started = True
+                yield UserError(
+                    f"{where}: {line!r:.200} names no image, video or folder of frames in {folder}. "
+                    "Correct the line, or DATASET.DATA_DIR."
+                )
+            continue
+        started = True
+        label, *unique_id = gap.split(line[len(name) :], 2)[1:] or [None]
+        if label is None:
+            yield Record(folder / name, None, where)
+        elif whole := _WHOLE_NUMBER.fullmatch(label):
+            yield Record(folder / name, int(whole[1]), where, *unique_id)
+        else:
+            yield UserError(
+                f"{where}: expected a path and a class number, as in `a.jpg 3`. The line is {line!r:.200}."
+            )
+    if not started:
+        raise UserError(
+            f"{path} names no image or clip. A line holds a path and a class number, such as `cats/a.jpg 3`."
+        )
+
+
+def _leading_path(line: str, folder: Path, file_end: re.Pattern[str], gap: re.Pattern[str]) -> str | None:
+    """A name may hold spaces and digits, so a file suffix ends it; failing a single one, the disk decides."""
+    ends = [match.end() for match in file_end.finditer(line)]
+    if len(ends) != 1:
+        for end in reversed([*(match.start() for match in gap.finditer(line)), len(line)]):
+            if end and os.path.exists(folder / line[:end]):  # noqa: PTH110 (Path's raises on a long name)
+                return line[:end]
+    return line[: ends[0]] if ends else None
