@@ -47,7 +47,7 @@ class Entry:
 
 def labels_required(cfg: Config, split: str) -> bool:
     """A teacher can stand in for the labels, but cannot say which images match."""
-    return split in SEARCH_SPLITS or (split != "test" and cfg.get("DISTILL", {}).get("WEIGHT") != 1)
+    return split in SEARCH_SPLITS or (split != "test" and cfg.DISTILL.WEIGHT < 1)
 
 
 def has_list(dataset: Config, split: str) -> bool:

@@ -22,6 +22,7 @@ __all__ = ["Sample", "Samples", "class_names", "eval_samples", "eval_splits", "h
 
 Sample = dict[str, np.ndarray]
 ABSENT = -1  # stands for a label or a unique id that the list does not give
+_CACHE_BYTES = 256 << 20
 
 
 class Samples(Protocol):
@@ -108,6 +109,7 @@ class _Records:
         self._preprocessing = Preprocessing.from_config(cfg)
         self._segments = cfg.VIDEO.NUM_SEGMENTS if cfg.TASK == "video" else None
         self._backend = cfg.DATALOADER.BACKEND
+        self._decoded: dict[int, np.ndarray] = {}
 
     def __len__(self) -> int:
         return len(self.records)
@@ -117,12 +119,17 @@ class _Records:
 
     def _frames(self, index: int, rng: np.random.Generator | None = None) -> np.ndarray:
         record, image_type = self.records[index], self._preprocessing.image_type
+        if index in self._decoded:
+            return self._decoded[index]
         try:
             if self._segments:
                 return read_clip(record.path, self._segments, image_type, rng, self._backend)
-            return read_image(record.path, image_type)[None]
+            frames = read_image(record.path, image_type)[None]
         except UserError as error:
             raise UserError(f"{record.where}: {error}") from None
+        if frames.nbytes * len(self) <= _CACHE_BYTES:  # opening a tiny image takes longer than all the rest
+            self._decoded[index] = frames
+        return frames
 
     def _sample(self, frames: list[np.ndarray], index: int) -> Sample:
         return {"image": np.stack(frames) if self._segments else frames[0], "label": self.labels[index, ...]}
