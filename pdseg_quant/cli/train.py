@@ -32,8 +32,10 @@ def run(args: argparse.Namespace, quantize: bool = False) -> int | None:
     if args.enable_ce:
         os.environ["FLAGS_cudnn_deterministic"] = "1"  # noqa: SIM112
 
+    from pdseg_quant.engine.interruption import StopRequest
     from pdseg_quant.workflows.launch import ranks_to_start, run_ranks
 
+    StopRequest.ends_the_process = True
     device = "gpu" if args.use_gpu else cfg.DEVICE
     if count := ranks_to_start(args.ranks, device):
         return run_ranks(count, device)

@@ -21,11 +21,12 @@ from pdseg_quant.programs.optimizer import Policy
 
 FORMAT_VERSION = 1
 MANIFEST, MODEL, OPTIMIZER = "manifest.json", "model.safetensors", "optimizer.safetensors"
+FILES = (MANIFEST, MODEL, OPTIMIZER)
 
 
 @dataclass(frozen=True)
 class Origin:
-    """The float checkpoint that QAT began with."""
+    """The float checkpoint or model file that QAT began with."""
 
     path: str
     sha256: str
@@ -42,33 +43,42 @@ class Checkpoint:
     optimizer: Weights = field(default_factory=dict)
     hooks: Mapping[str, Any] = field(default_factory=dict)
     origin: Origin | None = None
+    own_graph: bool = False  # pruned, or from a model file: no config can rebuild it
+    pruned: bool = False
 
     @property
     def started_from(self) -> Path | None:
-        """The float checkpoint that QAT began with, if it is still there and unchanged."""
-        if self.origin and is_checkpoint(self.origin.path) and origin_of(self.origin.path) == self.origin:
-            return Path(self.origin.path)
-        return None
+        """The float checkpoint or model file that QAT began with, if it is still there and unchanged."""
+        path = Path(self.origin.path) if self.origin else None
+        return (
+            path
+            if path and (path.is_file() or is_checkpoint(path)) and origin_of(path) == self.origin
+            else None
+        )
 
 
 def is_checkpoint(folder: str | os.PathLike[str]) -> bool:
     return any(Path(folder, name).is_file() for name in (MANIFEST, MODEL))
 
 
-def origin_of(folder: str | os.PathLike[str]) -> Origin:
-    return Origin(str(Path(folder).resolve()), read_manifest(Path(folder))["sha256"][MODEL])
+def origin_of(source: str | os.PathLike[str]) -> Origin:
+    path = Path(source).resolve()
+    return Origin(
+        str(path), _digest(path.read_bytes()) if path.is_file() else read_manifest(path)["sha256"][MODEL]
+    )
 
 
-def save_checkpoint(checkpoint: Checkpoint, folder: Path) -> None:
+def save_checkpoint(checkpoint: Checkpoint, *folders: Path) -> None:
     files = to_files(checkpoint)
-    with replacing(folder) as draft:
-        for name, content in files.items():
-            (draft / name).write_bytes(content)
+    for folder in folders:
+        with replacing(folder) as draft:
+            for name, content in files.items():
+                (draft / name).write_bytes(content)
 
 
 def load_checkpoint(folder: str | os.PathLike[str], with_optimizer: bool = False) -> Checkpoint:
     folder = Path(folder)
-    names = [MANIFEST, MODEL, *([OPTIMIZER] if with_optimizer else [])]
+    names = FILES if with_optimizer else (MANIFEST, MODEL)
     return from_files({name: _read(folder, name) for name in names}, folder)
 
 
@@ -87,6 +97,8 @@ def to_files(checkpoint: Checkpoint) -> dict[str, bytes]:
         "step": checkpoint.step,
         "samples": checkpoint.samples,
         "hooks": checkpoint.hooks,
+        "own_graph": checkpoint.own_graph,
+        "pruned": checkpoint.pruned,
         "origin": checkpoint.origin and vars(checkpoint.origin),
         "sha256": {name: _digest(content) for name, content in files.items()},
         "config": flatten(checkpoint.cfg),
@@ -114,6 +126,7 @@ def from_files(files: Mapping[str, bytes], folder: Path) -> Checkpoint:
         policies={key: Policy(*policy) for key, policy in manifest["policies"].items()},
         optimizer=tensors.get(OPTIMIZER, {}),
         origin=manifest["origin"] and Origin(**manifest["origin"]),
+        **{name: manifest.get(name, False) for name in ("own_graph", "pruned")},
         **{name: manifest[name] for name in ("run_id", "step", "samples", "hooks")},
     )
 

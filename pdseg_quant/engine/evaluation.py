@@ -1,4 +1,4 @@
-"""Scoring a network on the validation list, each rank taking its share."""
+"""Scoring a network on the validation data, each rank taking its share."""
 
 from __future__ import annotations
 
@@ -7,42 +7,54 @@ import time
 from collections.abc import Callable
 from contextlib import closing
 
+import safetensors.numpy
+
 from pdseg_quant.config import Config
 from pdseg_quant.data.reader import read_batches
+from pdseg_quant.data.samples import eval_samples
 from pdseg_quant.engine.clock import eta
+from pdseg_quant.metrics.tally import Tally, new_tally
 from pdseg_quant.programs.ranks import Ranks
-from pdseg_quant.tasks.task import Network, Tally, Task
+from pdseg_quant.tasks.registry import task_for
+from pdseg_quant.tasks.task import Network
 
 log = logging.getLogger(__name__)
 
 
 def evaluate_network(
-    network: Network,
-    task: Task,
-    tally: Tally,
-    loader: Config,
-    ranks: Ranks,
-    processes: bool,
-    on_sample: Callable[[], None],
-) -> None:
-    """Fill `tally` with every rank's results, and log them."""
-    began = time.perf_counter()
+    network: Network, cfg: Config, ranks: Ranks, processes: bool, on_batch: Callable[[], None]
+) -> Tally:
+    """Every rank's results, which are also logged."""
+    began, task, tally, loader = time.perf_counter(), task_for(cfg), new_tally(cfg), cfg.DATALOADER
     with ranks.failing_together():
-        samples = task.eval_samples()
-        share = [[(0, index)] for index in range(ranks.rank, len(samples), ranks.count)]
-        # These are whole images, so read only a few ahead.
-        options = {"workers": loader.NUM_WORKERS, "buffer": min(loader.BUF_SIZE, loader.NUM_WORKERS)}
-        with closing(read_batches(samples, share, processes=processes, **options)) as batches:
+        samples, size = eval_samples(cfg), task.eval_batch_size
+        # The batches are the same whatever the number of ranks, and so is the rounding in them.
+        starts = range(0, len(samples), size)[ranks.rank :: ranks.count]
+        share = [[(0, index) for index in range(len(samples))[start : start + size]] for start in starts]
+        ahead = min(loader.BUF_SIZE, loader.NUM_WORKERS * size)  # few, since these may be whole images
+        with closing(
+            read_batches(samples, share, workers=loader.NUM_WORKERS, processes=processes, buffer=ahead)
+        ) as batches:
             for step, batch in enumerate(batches, 1):
-                tally.add(task.predict(network, batch["image"][0]), batch["label"][0])
-                figures, speed = tally.figures(), step / (time.perf_counter() - began)
+                for index, scores in enumerate(task.predict(network, batch["image"])):
+                    tally.add(scores, {name: array[index] for name, array in batch.items()})
+                speed = step / (time.perf_counter() - began)
                 log.info(
-                    f"[EVAL]step={step} loss={figures['loss']:.5f} acc={figures['acc']:.4f} "
-                    f"IoU={tally.score:.4f} step/sec={speed:.2f} | ETA {eta(len(share) - step, speed)}",
+                    f"[EVAL]step={step} {task.describe(tally, finished=False)}step/sec={speed:.2f} | ETA "
+                    f"{eta(len(share) - step, speed)}",
                     extra={"each_sample": True},
                 )
-                on_sample()
-    tally.totals = ranks.total(tally.totals)
-    log.info(f"[EVAL]#image={len(samples)} acc={tally.figures()['acc']:.4f} IoU={tally.score:.4f}")
+                on_batch()
+    tally = gathered(tally, new_tally(cfg), ranks)
+    log.info(f"[EVAL]#image={len(samples)} {task.describe(tally, finished=True)}".rstrip())
     for line in tally.summary():
         log.info(f"[EVAL]{line}")
+    return tally
+
+
+def gathered(own: Tally, empty: Tally, ranks: Ranks) -> Tally:
+    """`empty`, filled with every rank's tally."""
+    content = safetensors.numpy.save(own.state())
+    for rank in range(ranks.count):
+        empty.merge(safetensors.numpy.load(ranks.broadcast(content, rank)))
+    return empty

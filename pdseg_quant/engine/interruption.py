@@ -9,7 +9,7 @@ import threading
 import time
 from typing import Any
 
-from pdseg_quant.errors import RunError
+from pdseg_quant.errors import Interrupted, RunError
 from pdseg_quant.programs.ranks import Ranks
 
 log = logging.getLogger(__name__)
@@ -17,6 +17,10 @@ log = logging.getLogger(__name__)
 
 class StopRequest:
     """Notes SIGTERM and Ctrl-C for the loop to act on between steps. Repeats change nothing."""
+
+    # Set by a command. A launcher's repeats can arrive after the save, and must not kill a process that is
+    # on its way out. A program that goes on gets its own handlers back.
+    ends_the_process = False
 
     def __init__(self) -> None:
         self.signal = 0
@@ -29,9 +33,10 @@ class StopRequest:
             }
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, _kind: object, error: object, _traceback: object) -> None:
+        leaving = self.ends_the_process and (self.signal or isinstance(error, Interrupted))
         for number, handler in self._earlier.items():
-            signal.signal(number, handler or signal.SIG_DFL)
+            signal.signal(number, signal.SIG_IGN if leaving else handler or signal.SIG_DFL)
 
     def _note(self, number: int, _frame: object) -> None:
         self.signal = self.signal or number

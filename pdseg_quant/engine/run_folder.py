@@ -16,7 +16,7 @@ from pdseg_quant.folders import discard, recover_all
 
 log = logging.getLogger(__name__)
 
-BEST, FINAL = "best_model", "final"
+BEST, FINAL, LATEST = "best_model", "final", "latest"
 _SNAPSHOT = re.compile(r"(step_)?[0-9]+")
 
 
@@ -87,7 +87,7 @@ class RunFolder:
 
     def _folders(self) -> list[Path]:
         return sorted(
-            p for p in self.path.iterdir() if p.name in (BEST, FINAL) or _SNAPSHOT.fullmatch(p.name)
+            p for p in self.path.iterdir() if p.name in (BEST, FINAL, LATEST) or _SNAPSHOT.fullmatch(p.name)
         )
 
     def _manifests(self, warn: bool = False) -> dict[Path, dict]:
@@ -99,4 +99,4 @@ class RunFolder:
             except UserError as error:
                 if warn:
                     log.warning(f"Passing over a checkpoint. {error}")
-        return dict(sorted(manifests.items(), key=lambda item: item[1]["step"]))
+        return dict(sorted(manifests.items(), key=lambda item: (item[1]["step"], item[0].name != LATEST)))

@@ -39,10 +39,14 @@ class Schedule:
             return solver.LR * step / warm_up
         elapsed = step - 1 - max(warm_up, 0)
         span = solver.NUM_EPOCHS * per_epoch - warm_up
+        if solver.LR_STEP == "epoch":
+            elapsed = max(elapsed - (step - 1) % self.steps_per_epoch, 0)
+        elif solver.LR_STEP is None and solver.LR_POLICY == "cosine":
+            elapsed -= elapsed % per_epoch
         if solver.LR_POLICY == "poly":
             return solver.LR * (1 - elapsed / span) ** solver.POWER
         if solver.LR_POLICY == "piecewise":
             return solver.LR * solver.GAMMA ** sum(
                 elapsed >= epoch * per_epoch for epoch in solver.DECAY_EPOCH
             )
-        return solver.LR / 2 * (1 + math.cos(math.pi * (elapsed // per_epoch) * per_epoch / span))
+        return solver.LR / 2 * (1 + math.cos(math.pi * elapsed / span))

@@ -1,16 +1,17 @@
-"""The train Programs: forward, quantizers, the task's loss, gradients, and the update."""
+"""The train Programs: forward, quantizers, the loss, gradients, and the update."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 from pdseg_quant import paddle_api
 from pdseg_quant.config import Config
 from pdseg_quant.graph.core import Graph
-from pdseg_quant.paddle_api import Program, Value
+from pdseg_quant.paddle_api import Program, Value, paddle
 from pdseg_quant.programs.forward import ForwardBuilder
-from pdseg_quant.programs.optimizer import Optimizer, Policy
+from pdseg_quant.programs.objective import build_objective
+from pdseg_quant.programs.optimizer import LOSS_SCALE, Optimizer
+from pdseg_quant.programs.precision import halve_layers
 from pdseg_quant.programs.ranks import Ranks
 from pdseg_quant.programs.session import Session
 from pdseg_quant.programs.sync_norm import SyncNorm
@@ -22,21 +23,16 @@ from pdseg_quant.tasks.task import Task
 class TrainPrograms:
     gradients: Program  # runs once for each part of a batch
     update: Program  # runs once a step
-    loss: Value
-    scores: Value  # of the head that predicts
+    terms: dict[str, Value]  # of the loss
+    scores: Value | None
+    finite: Value | None  # under mixed precision, whether all gradients so far are
 
 
 def build_training(
-    graph: Graph,
-    policies: Mapping[str, Policy],
-    optimizer: Optimizer,
-    task: Task,
-    cfg: Config,
-    session: Session,
-    ranks: Ranks,
+    graph: Graph, optimizer: Optimizer, task: Task, cfg: Config, session: Session, ranks: Ranks
 ) -> TrainPrograms:
     sync_norm = SyncNorm(ranks) if cfg.TRAIN.SYNC_BATCH_NORM and ranks.count > 1 else None
-    engine = engine_for(cfg.QUANT.ENGINE, graph)
+    engine, policies, mixed = engine_for(cfg.QUANT.ENGINE, graph), optimizer.policies, cfg.MODEL.FP16
     with engine.ir():
         network = ForwardBuilder(
             graph,
@@ -48,11 +44,18 @@ def build_training(
             sync_norm=sync_norm,
         ).build()
         engine.before_backward(network)
+        if mixed:
+            halve_layers(network)
         with paddle_api.building(network.program):
-            loss = task.loss(network.outputs, ranks)
+            terms, scores = build_objective(network, policies, task, cfg, ranks)
+            first, *others = terms.values()
+            loss = sum(others, start=first)
+            if mixed:
+                loss = loss * paddle.static.data(LOSS_SCALE, [])
             gradients = paddle_api.gradients(loss, [network.variables[key] for key in policies])
             if sync_norm:
                 sync_norm.complete_backward()
-            optimizer.accumulate(dict(zip(policies, gradients, strict=True)))
+            buckets = optimizer.accumulate(dict(zip(policies, gradients, strict=True)))
+            finite = paddle.stack([bucket.isfinite().all() for bucket in buckets]).all() if mixed else None
         engine.after_backward(network, ranks.max)
-    return TrainPrograms(network.program, optimizer.update_program(ranks), loss, network.outputs[0])
+    return TrainPrograms(network.program, optimizer.update_program(ranks, mixed), terms, scores, finite)

@@ -13,7 +13,7 @@ from pdseg_quant.graph.core import Weights
 from pdseg_quant.paddle_api import Program, Value, paddle
 from pdseg_quant.programs.ranks import Ranks
 
-LEARNING_RATE = "learning_rate"
+LEARNING_RATE, LOSS_SCALE = "learning_rate", "loss_scale"
 BUCKET_FLOATS = 2**23  # 32 MB
 
 
@@ -22,11 +22,12 @@ class Policy(NamedTuple):
 
     rate_factor: float = 1.0
     decay: float | None = None  # None: SOLVER.WEIGHT_DECAY
+    optimizer: str | None = None  # None: SOLVER.OPTIMIZER
 
 
 class Optimizer:
     def __init__(self, weights: Weights, policies: Mapping[str, Policy], solver: Config) -> None:
-        self._policies, self._solver = policies, solver
+        self.policies, self._solver = policies, solver
         self._shapes = {key: weights[key].shape for key in policies}
         self._sizes = {key: weights[key].size for key in policies}
         self._buckets: dict[str, list[str]] = {}
@@ -39,40 +40,50 @@ class Optimizer:
 
     def initial_state(self) -> Weights:
         """What a checkpoint keeps beside the weights."""
-        return {name: array for key in self._policies for name, array in self._state_of(key).items()}
+        return {name: array for key in self.policies for name, array in self._state_of(key).items()}
 
     def empty_buckets(self) -> Weights:
         return {name: np.zeros(self._length(name), np.float32) for name in self._buckets}
 
-    def accumulate(self, gradients: Mapping[str, Value]) -> None:
-        """Append the ops that add this batch's gradients to the buckets."""
+    def accumulate(self, gradients: Mapping[str, Value]) -> list[Value]:
+        """Append the ops that put this batch's gradients in the buckets, and return the buckets."""
+        filled = []
         for name, keys in self._buckets.items():
             bucket = paddle_api.variable(name, [self._length(name)])
-            paddle.assign(bucket + paddle.concat([_flat(gradients[key]) for key in keys]), bucket)
+            joined = paddle.concat([_flat(gradients[key]) for key in keys])
+            filled.append(bucket + joined if self._solver.ACCUMULATION_STEPS > 1 else joined)
+            paddle.assign(filled[-1], bucket)
+        return filled
 
-    def update_program(self, ranks: Ranks) -> Program:
+    def update_program(self, ranks: Ranks, scaled_loss: bool = False) -> Program:
         program = paddle_api.new_program()
         parts = ranks.count * self._solver.ACCUMULATION_STEPS
         with paddle_api.building(program):
             rate = paddle.static.data(LEARNING_RATE, [1])
+            divisor = paddle.static.data(LOSS_SCALE, []) * parts if scaled_loss else parts
             rates = {
                 factor: rate * factor
-                for factor in sorted({each.rate_factor for each in self._policies.values()})
+                for factor in sorted({each.rate_factor for each in self.policies.values()})
             }
             for name, keys in self._buckets.items():
                 bucket = paddle_api.variable(name, [self._length(name)])
-                gradients = paddle.split(ranks.sum(bucket) / parts, [self._sizes[key] for key in keys])
+                mean = ranks.sum(bucket) / divisor if scaled_loss or parts > 1 else bucket
+                gradients = paddle.split(mean, [self._sizes[key] for key in keys])
                 for key, gradient in zip(keys, gradients, strict=True):
-                    self._update(key, gradient, rates[self._policies[key].rate_factor])
-                paddle.assign(paddle.zeros_like(bucket), bucket)
+                    self._update(key, gradient, rates[self.policies[key].rate_factor])
+                if self._solver.ACCUMULATION_STEPS > 1:
+                    paddle.assign(paddle.zeros_like(bucket), bucket)
         return program
 
     def _length(self, bucket: str) -> int:
         return sum(self._sizes[key] for key in self._buckets[bucket])
 
+    def _is_sgd(self, key: str) -> bool:
+        return (self.policies[key].optimizer or self._solver.OPTIMIZER) == "sgd"
+
     def _state_of(self, key: str) -> Weights:
         zeros = np.zeros(self._shapes[key], np.float32)
-        if self._solver.OPTIMIZER == "sgd":
+        if self._is_sgd(key):
             return {f"{key}/velocity": zeros}
         return {
             f"{key}/moment1": zeros,
@@ -82,14 +93,14 @@ class Optimizer:
         }
 
     def _update(self, key: str, gradient: Value, rate: Value) -> None:
-        solver, policy = self._solver, self._policies[key]
+        solver, policy = self._solver, self.policies[key]
         weight = paddle_api.variable(key, self._shapes[key])
         state = [paddle_api.variable(name, array.shape) for name, array in self._state_of(key).items()]
         if weight.ndim > 1:
             gradient = gradient.reshape(weight.shape)
         if decay := solver.WEIGHT_DECAY if policy.decay is None else policy.decay:
             gradient = gradient + weight * decay
-        if solver.OPTIMIZER == "sgd":
+        if self._is_sgd(key):
             paddle_api.momentum_update(weight, gradient, state[0], rate, solver.MOMENTUM)
         else:
             paddle_api.adam_update(weight, gradient, state, rate, (solver.MOMENTUM, solver.MOMENTUM2))

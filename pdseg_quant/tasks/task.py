@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from pdseg_quant.data.samples import Sample, Samples
-from pdseg_quant.graph.core import Graph
+from pdseg_quant.graph.core import Graph, Weights
+from pdseg_quant.metrics.tally import Tally
+
+LABEL = "label"
 
 Network = Callable[[np.ndarray], np.ndarray]  # normalized NCHW images to the first output
+Value = Any  # a tensor in the Program being built
 
 
 class OverRanks(Protocol):
@@ -18,42 +21,43 @@ class OverRanks(Protocol):
 
     count: int
 
-    def mean(self, value: Any) -> Any: ...
+    def mean(self, value: Value) -> Value: ...
 
 
-class Tally(Protocol):
-    """Running scores. `totals` add up over samples and over ranks."""
-
-    totals: np.ndarray
-
-    def add(self, scores: np.ndarray, label: np.ndarray) -> None:
-        """Count one sample."""
-
-    @property
-    def score(self) -> float:
-        """What decides the best model."""
-
-    def figures(self) -> dict[str, float]: ...
-
-    def summary(self) -> list[str]:
-        """The log lines that end an evaluation."""
+class Objective(NamedTuple):
+    terms: dict[str, Value]  # each already weighted; the loss is their sum
+    scores: Value | None  # class scores of the training samples, for `training_tally`
 
 
 class Task(Protocol):
-    num_outputs: int
+    num_outputs: int  # the length of axis 1 of each head
+    label_shape: Sequence[int]  # of one training sample's label
+    eval_batch_size: int
+    calibration_batch_size: int
+    always_scores_training: bool  # whether the log has training scores without --debug
 
-    def train_samples(self) -> Samples: ...
+    def loss_weights(self) -> Weights:
+        """Initial values of the weights that the loss trains and the network does not hold."""
 
-    def eval_samples(self) -> Samples: ...
+    def objective(
+        self, heads: Sequence[Value], label: Value, weights: Mapping[str, Value], ranks: OverRanks
+    ) -> Objective: ...
 
-    def loss(self, heads: Sequence[Any], ranks: OverRanks) -> Any:
-        """Add the label inputs and the loss to the Program being built."""
+    def soft_scores(self, head: Value) -> Value:
+        """What one network teaches another: the logits, along axis 1, of a distribution."""
 
-    def feed(self, batch: Sample) -> Sample: ...
+    def prediction_graph(self, graph: Graph) -> Graph:
+        """The network that ships."""
 
-    def prediction_graph(self, graph: Graph) -> Graph: ...
+    def predict(self, network: Network, images: np.ndarray) -> np.ndarray:
+        """The scores of a batch of evaluation samples."""
 
-    def predict(self, network: Network, image: np.ndarray) -> np.ndarray:
-        """The scores of one evaluation sample."""
+    def training_tally(self) -> Tally: ...
 
-    def new_tally(self) -> Tally: ...
+    def describe(self, tally: Tally, finished: bool) -> str:
+        """An evaluation's figures, for its log lines."""
+
+
+def frames(batch: np.ndarray) -> np.ndarray:
+    """A batch of images, or of clips, as a batch of images."""
+    return batch.reshape(-1, *batch.shape[-3:])

@@ -13,9 +13,11 @@ from pdseg_quant.engine.evaluation import evaluate_network
 from pdseg_quant.engine.interruption import Watchdog
 from pdseg_quant.errors import UserError
 from pdseg_quant.graph.freeze import freeze
+from pdseg_quant.graph.heads import without_final_softmax
+from pdseg_quant.metrics.pixels import PixelTally
 from pdseg_quant.programs.ranks import Ranks
 from pdseg_quant.programs.simulator import Simulator
-from pdseg_quant.tasks.segmentation import Segmentation
+from pdseg_quant.tasks.registry import task_for
 from pdseg_quant.workflows.loading import load_trained
 
 
@@ -23,6 +25,12 @@ from pdseg_quant.workflows.loading import load_trained
 class Scores:
     """Fractions, not percentages."""
 
+    score: float  # mIoU, top-1, or the first Recall@k
+    figures: dict[str, float]
+
+
+@dataclass(frozen=True)
+class SegmentationScores(Scores):
     mean_iou: float
     accuracy: float
     kappa: float
@@ -51,12 +59,16 @@ def evaluate(
                 f"{cfg.TEST.TEST_MODEL} is a float model. Score it with `eval`, or quantize it with "
                 "`train_quant`."
             )
-    task = Segmentation(cfg)
-    tally = task.new_tally()
-    graph = task.prediction_graph(checkpoint.graph)
+    graph = task_for(cfg).prediction_graph(without_final_softmax(checkpoint.graph))
     network = Simulator(freeze(graph) if convert else graph, cfg.DEVICE, engine=cfg.QUANT.ENGINE)
     with Watchdog(cfg.TRAIN.RANK_TIMEOUT, ranks) as watchdog:
-        evaluate_network(network, task, tally, cfg.DATALOADER, ranks, use_mpio, watchdog.beat)
+        tally = evaluate_network(network, cfg, ranks, use_mpio, watchdog.beat)
+    figures = tally.figures()
+    if not isinstance(tally, PixelTally):
+        return Scores(figures[tally.headline], figures)
     matrix = tally.confusion
-    by_class = (matrix.iou, matrix.precision, matrix.recall)
-    return Scores(matrix.mean_iou, matrix.accuracy, matrix.kappa, *by_class, matrix.counts)
+    overall, by_class = (
+        (matrix.mean_iou, matrix.accuracy, matrix.kappa),
+        (matrix.iou, matrix.precision, matrix.recall),
+    )
+    return SegmentationScores(matrix.mean_iou, figures, *overall, *by_class, matrix.counts)

@@ -4,21 +4,30 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Sequence
-from pathlib import Path
+from dataclasses import replace
 
 from pdseg_quant.config import Config
 from pdseg_quant.config.keys import KEYS
 from pdseg_quant.config.loading import flatten, with_overrides
-from pdseg_quant.engine.checkpoint import Checkpoint, load_checkpoint
+from pdseg_quant.engine.checkpoint import Checkpoint
 from pdseg_quant.errors import UserError
+from pdseg_quant.graph.core import Graph
+from pdseg_quant.graph.members import PEER, members
 from pdseg_quant.programs.tracing import trace_model
-from pdseg_quant.tasks.segmentation import Segmentation
-from pdseg_quant.workflows.pretrained import INPUT_KEYS, holds_checkpoints, legacy_weights, take_weights
+from pdseg_quant.tasks.registry import task_for
+from pdseg_quant.workflows.sources import (
+    INPUT_KEYS,
+    check_fits,
+    legacy_weights,
+    open_source,
+    student_of,
+    take_weights,
+)
 
 log = logging.getLogger(__name__)
 
 # What makes the model what it is. These come from the checkpoint, whatever the config says.
-_MODEL_KEYS = ("TASK", "MODEL.", "QUANT.", "SOLVER.LOSS", "SOLVER.CROSS_ENTROPY_WEIGHT", *INPUT_KEYS)
+_MODEL_KEYS = ("MODEL.", "QUANT.", "SOLVER.LOSS", "SOLVER.CROSS_ENTROPY_WEIGHT", *INPUT_KEYS)
 
 
 def load_trained(cfg: Config, not_quant_pattern: Sequence[str] = ()) -> tuple[Config, Checkpoint]:
@@ -28,16 +37,19 @@ def load_trained(cfg: Config, not_quant_pattern: Sequence[str] = ()) -> tuple[Co
         raise UserError(
             "TEST.TEST_MODEL is empty. Set it to a checkpoint, such as output/RECIPE/quant/best_model."
         )
-    if not Path(source).exists():
-        raise UserError(
-            f"TEST.TEST_MODEL {source} does not exist. Name a checkpoint folder, such as best_model."
-        )
-    checkpoint = load_checkpoint(source) if holds_checkpoints(source) else _from_legacy_weights(cfg)
+    checkpoint = student_of(
+        open_source(cfg, "TEST.TEST_MODEL") or _from_legacy_weights(cfg), cfg.TEST.STUDENT
+    )
     trained, given = flatten(checkpoint.cfg), flatten(cfg)
     if not_quant_pattern and set(not_quant_pattern) != set(trained["QUANT.NOT_QUANT_PATTERN"]):
         raise UserError(
             f"{source} was trained with the patterns {trained['QUANT.NOT_QUANT_PATTERN']}, not "
             f"{list(not_quant_pattern)}. Drop --not_quant_pattern: the checkpoint knows its own."
+        )
+    if trained["TASK"] != given["TASK"]:
+        raise UserError(
+            f"{source} was trained for TASK {trained['TASK']}, not {given['TASK']}. Use the config that it "
+            "was trained with."
         )
     if trained["DATASET.NUM_CLASSES"] != given["DATASET.NUM_CLASSES"]:
         raise UserError(
@@ -49,12 +61,24 @@ def load_trained(cfg: Config, not_quant_pattern: Sequence[str] = ()) -> tuple[Co
         only_trains = key.startswith("SOLVER.") or key in ("QUANT.LR", "QUANT.NUM_EPOCHS")
         if given[key] not in (value, KEYS[key].default) and not only_trains:
             log.warning(f"{source} was trained with {key} {value}, which is used instead of {given[key]}.")
-    return with_overrides(cfg, kept), checkpoint
+    cfg = with_overrides(cfg, kept)
+    if checkpoint.own_graph:
+        check_fits(checkpoint.graph, cfg, source, task_for(cfg).num_outputs)
+    return cfg, replace(checkpoint, cfg=with_overrides(checkpoint.cfg, {"TEST.STUDENT": cfg.TEST.STUDENT}))
+
+
+def float_origin(checkpoint: Checkpoint) -> Graph | None:
+    """The float network that `load_trained`'s checkpoint began with, if it is still there and unchanged."""
+    if (path := checkpoint.started_from) is None:
+        return None
+    source = open_source(with_overrides(checkpoint.cfg, {"TEST.TEST_MODEL": str(path)}), "TEST.TEST_MODEL")
+    assert source
+    return student_of(source, checkpoint.cfg.TEST.STUDENT if PEER in members(source.graph) else 1).graph
 
 
 def _from_legacy_weights(cfg: Config) -> Checkpoint:
     source = cfg.TEST.TEST_MODEL
-    model = trace_model(cfg, Segmentation(cfg).num_outputs)
+    model = trace_model(cfg, task_for(cfg).num_outputs)
     predicting = model.graph.computing(model.graph.outputs[:1])
     graph, unset = take_weights(predicting, legacy_weights(source, model.legacy_names), source)
     if unset:

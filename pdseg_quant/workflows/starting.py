@@ -1,163 +1,195 @@
-"""The state that a run starts from: fresh, pretrained, or resumed. Rank 0 works it out for all."""
+"""The state that a fresh run starts from: students pruned and quantized, and their teacher."""
 
 from __future__ import annotations
 
 import logging
 import uuid
+from collections.abc import Generator
 from contextlib import closing
 from dataclasses import replace
 from itertools import count, islice
-from pathlib import Path
+
+import numpy as np
 
 from pdseg_quant.config import Config
 from pdseg_quant.config.loading import flatten, with_overrides
 from pdseg_quant.data.reader import read_batches
 from pdseg_quant.data.sampler import epoch_batches
-from pdseg_quant.engine.checkpoint import (
-    Checkpoint,
-    is_checkpoint,
-    load_checkpoint,
-    origin_of,
-    read_manifest,
-    save_checkpoint,
-)
-from pdseg_quant.engine.hooks.saving import BestModel
-from pdseg_quant.engine.run_folder import BEST, RunFolder
+from pdseg_quant.data.samples import train_samples
+from pdseg_quant.engine.checkpoint import Checkpoint, origin_of
 from pdseg_quant.engine.schedule import Schedule
 from pdseg_quant.errors import UserError
 from pdseg_quant.graph.core import Graph
-from pdseg_quant.graph.shapes import infer_shapes
+from pdseg_quant.graph.flops import flops
+from pdseg_quant.graph.freeze import dequantized, freeze
+from pdseg_quant.graph.heads import without_final_softmax
+from pdseg_quant.graph.members import PEER, TEACHER, joined, members
+from pdseg_quant.graph.prune import prune
+from pdseg_quant.models.timm_weights import backbone_weights
 from pdseg_quant.programs.calibration import calibrate
+from pdseg_quant.programs.norm_statistics import NormEstimator, follows_batches
+from pdseg_quant.programs.optimizer import Policy
+from pdseg_quant.programs.session import Session
 from pdseg_quant.programs.tracing import trace_model
+from pdseg_quant.quant.learning import learned_ranges
 from pdseg_quant.quant.placement import place_quantizers
 from pdseg_quant.quant.settings import QuantSettings
-from pdseg_quant.tasks.task import Task
-from pdseg_quant.workflows.pretrained import INPUT_KEYS, holds_checkpoints, with_pretrained
+from pdseg_quant.tasks.registry import task_for
+from pdseg_quant.tasks.task import frames
+from pdseg_quant.workflows.sources import (
+    INPUT_KEYS,
+    check_fits,
+    legacy_weights,
+    open_source,
+    student_of,
+    take_weights,
+)
 
 log = logging.getLogger(__name__)
 
-_CALIBRATION_BATCH_SIZE = 8  # whatever the number of ranks, so that the ranges do not depend on it
-# A change to one of these would make the saved weights, optimizer state or position mean something else.
-_FIXED_ON_RESUME = (
-    "TASK",
-    "SEED",
-    "BATCH_SIZE",
-    "DATASET.NUM_CLASSES",
-    "SOLVER.OPTIMIZER",
-    "MODEL.",
-    *INPUT_KEYS,
-)
-_FREE_ON_RESUME = ("MODEL.PRETRAINED_BACKBONE", "QUANT.LR", "QUANT.NUM_EPOCHS", "QUANT.CALIBRATION_BATCHES")
+_PRETRAINED = "TRAIN.PRETRAINED_MODEL_DIR"
 
 
-def starting_point(cfg: Config, task: Task, folder: RunFolder, quantize: bool) -> Checkpoint:
-    samples = len(task.train_samples())
-    if samples < cfg.BATCH_SIZE:
-        raise UserError(
-            f"BATCH_SIZE is {cfg.BATCH_SIZE}, but the training list has {samples} images. Lower it."
-        )
-    found = _checkpoint_to_resume(cfg.TRAIN.RESUME_MODEL_DIR, folder)
-    folder.check_belongs_to(found[1].run_id if found else "")
-    if found is None:
-        return _fresh(cfg, task, samples, quantize)
-    source, saved = found
-    resumed = _resumed(saved, source, cfg, task, samples, quantize)
-    log.info(f"Resuming from {source}, after step {saved.step}.")
-    return _with_best_model(resumed, source, folder)
-
-
-def _fresh(cfg: Config, task: Task, samples: int, quantize: bool) -> Checkpoint:
-    model = trace_model(cfg, task.num_outputs)
-    graph = place_quantizers(model.graph, QuantSettings.from_config(cfg.QUANT)) if quantize else model.graph
-    graph = with_pretrained(graph, model.legacy_names, cfg)
-    source = cfg.TRAIN.PRETRAINED_MODEL_DIR
-    return Checkpoint(
-        cfg,
-        _calibrated(graph, cfg, task) if quantize else graph,
-        model.policies,
+def fresh_start(cfg: Config, samples: int, quantize: bool) -> Checkpoint:
+    source = _opened(cfg, _PRETRAINED) if cfg.TRAIN.PRETRAINED_MODEL_DIR else None
+    chosen = source and student_of(source, 1 if cfg.MUTUAL.ENABLE else cfg.TEST.STUDENT)
+    in_float = _float_student(cfg, chosen)
+    teacher = _teacher(cfg, in_float.graph) if cfg.DISTILL.WEIGHT else None
+    start = _prepared(in_float, quantize)
+    if cfg.MUTUAL.ENABLE:
+        start = _with_peer(start, source, quantize)
+    return replace(
+        start,
+        graph=joined(start.graph, teacher, TEACHER) if teacher else start.graph,
         run_id=uuid.uuid4().hex,
         step=Schedule(cfg.SOLVER, samples, cfg.BATCH_SIZE).first_step,
         samples=samples,
-        origin=origin_of(source) if quantize and source and _is_float_checkpoint(source) else None,
+        origin=origin_of(cfg.TRAIN.PRETRAINED_MODEL_DIR)
+        if quantize and source and not source.graph.quantized
+        else None,
     )
 
 
-def _is_float_checkpoint(source: str) -> bool:
-    if not is_checkpoint(source):
-        return False
-    return not Graph.from_json(read_manifest(Path(source))["graph"], {}).quantized
+def _opened(cfg: Config, key: str) -> Checkpoint | None:
+    source, ours = open_source(cfg, key), flatten(cfg)
+    theirs = flatten(source.cfg) if source else ours
+    for name in INPUT_KEYS:
+        if theirs[name] != ours[name]:
+            log.warning(f"{ours[key]} was trained with {name} {theirs[name]}, but this run has {ours[name]}.")
+    return source
 
 
-def _calibrated(graph: Graph, cfg: Config, task: Task) -> Graph:
-    samples, size = task.train_samples(), min(cfg.BATCH_SIZE, _CALIBRATION_BATCH_SIZE)
+def _network_at(cfg: Config, key: str) -> Checkpoint:
+    source = _opened(cfg, key)
+    if source is None:
+        raise UserError(f"{key} {flatten(cfg)[key]} is neither a pdseg-quant checkpoint nor a model file.")
+    return student_of(source, 1)
+
+
+def _float_student(cfg: Config, source: Checkpoint | None) -> Checkpoint:
+    """With the weights of TRAIN.PRETRAINED_MODEL_DIR if it is set, else of MODEL.PRETRAINED_BACKBONE."""
+    task, path = task_for(cfg), cfg.TRAIN.PRETRAINED_MODEL_DIR
+    own_graph, legacy_names = bool(source and source.own_graph), {}
+    if source and own_graph:
+        graph, policies = dequantized(source.graph), source.policies
+        check_fits(graph, cfg, path, task.num_outputs)
+    else:
+        model = trace_model(cfg, task.num_outputs)
+        graph, policies, legacy_names = model.graph, model.policies, model.legacy_names
+    graph = replace(graph, weights=graph.weights | task.loss_weights())
+    if source:
+        ranges = source.graph.range_keys
+        graph, _ = take_weights(
+            graph, {k: v for k, v in source.graph.weights.items() if k not in ranges}, path
+        )
+    elif path:
+        graph, _ = take_weights(graph, legacy_weights(path, legacy_names), path)
+    elif cfg.MODEL.PRETRAINED_BACKBONE:
+        graph, _ = take_weights(graph, backbone_weights(cfg), cfg.MODEL.PRETRAINED_BACKBONE)
+    if cfg.DISTILL.WEIGHT == 1:  # nothing would train the auxiliary heads or the loss's weights
+        graph = graph.computing(graph.outputs[:1])
+    policies = {**policies, **dict.fromkeys(task.loss_weights(), Policy())}
+    policies = {key: policy for key, policy in policies.items() if key in graph.weights}
+    return Checkpoint(cfg, graph, policies, own_graph=own_graph, pruned=bool(source and source.pruned))
+
+
+def _prepared(student: Checkpoint, quantize: bool) -> Checkpoint:
+    cfg = student.cfg
+    # One config serves `train` and then `train_quant`, and its pruning is meant once.
+    if (cfg.PRUNE.RATIO or cfg.PRUNE.FLOPS_RATIO) and not student.pruned:
+        student = replace(student, graph=_pruned(student.graph, cfg), own_graph=True, pruned=True)
+    if not quantize:
+        return student
+    graph, quant = place_quantizers(student.graph, QuantSettings.from_config(cfg.QUANT)), cfg.QUANT
+    log.info(f"Calibrating activation ranges on {quant.CALIBRATION_BATCHES} batches.")
+    with closing(_training_images(cfg, quant.CALIBRATION_BATCHES)) as batches:
+        will_train = cfg.SOLVER.NUM_EPOCHS > 0
+        graph = calibrate(
+            graph,
+            batches,
+            will_train,
+            cfg.DEVICE,
+            method=quant.CALIBRATION,
+            percentile=quant.CALIBRATION_PERCENTILE,
+        )
+    learned = {key: Policy(*policy) for key, policy in learned_ranges(graph, cfg).items()}
+    return replace(student, graph=graph, policies={**student.policies, **learned})
+
+
+def _pruned(whole: Graph, cfg: Config) -> Graph:
+    size, settings = cfg.EVAL_CROP_SIZE, cfg.PRUNE
+    graph = prune(whole, settings.CRITERION, size, ratio=settings.RATIO, flops_ratio=settings.FLOPS_RATIO)
+    before, after = flops(whole, size), flops(graph, size)
+    log.info(
+        f"Pruned from {before / 1e9:.4g} to {after / 1e9:.4g} GFLOPs at {size[0]}x{size[1]}: "
+        f"{1 - after / before:.1%} fewer."
+    )
+    if not any(map(follows_batches, graph.nodes)):
+        return graph
+    # The norms' statistics were of layers that have since lost inputs.
+    session = Session(cfg.DEVICE)
+    session.write(graph.weights)
+    estimator = NormEstimator(graph, cfg.TRAIN_CROP_SIZE, session, cfg.QUANT.ENGINE)
+    with closing(_training_images(cfg, cfg.TRAIN.PRECISE_BN_BATCHES)) as batches:
+        return replace(graph, weights=graph.weights | estimator.statistics_for(estimator.moments(batches)))
+
+
+def _training_images(cfg: Config, batches: int) -> Generator[np.ndarray]:
+    """The batches are the same whatever the number of ranks, so that what is measured on them is too."""
+    samples, size = train_samples(cfg), min(cfg.BATCH_SIZE, task_for(cfg).calibration_batch_size)
     tickets = (batch for epoch in count(1) for batch in epoch_batches(len(samples), size, cfg.SEED, epoch))
-    chosen = islice(tickets, cfg.QUANT.CALIBRATION_BATCHES)
-    log.info(f"Calibrating activation ranges on {cfg.QUANT.CALIBRATION_BATCHES} batches.")
-    with closing(read_batches(samples, chosen, workers=1, processes=False, buffer=size)) as batches:
-        return calibrate(
-            graph, (batch["image"] for batch in batches), batch_statistics=True, device=cfg.DEVICE
-        )
+    with closing(
+        read_batches(samples, islice(tickets, batches), workers=1, processes=False, buffer=size)
+    ) as read:
+        yield from (frames(batch["image"]) for batch in read)
 
 
-def _checkpoint_to_resume(choice: str, folder: RunFolder) -> tuple[Path, Checkpoint] | None:
-    if choice.lower() == "auto":
-        return folder.newest_whole()
-    if choice and Path(choice).exists() and not holds_checkpoints(choice):
-        raise UserError(
-            f"TRAIN.RESUME_MODEL_DIR {choice} is not a pdseg-quant checkpoint. To carry on from legacy "
-            "weights, give it as TRAIN.PRETRAINED_MODEL_DIR and set SOLVER.BEGIN_EPOCH to the next epoch."
-        )
-    return (Path(choice), load_checkpoint(choice, with_optimizer=True)) if choice else None
+def _teacher(cfg: Config, own: Graph) -> Graph:
+    """Frozen, so that its norms and dropout are gone and nothing in it can change."""
+    task, graph = task_for(cfg), own
+    if cfg.DISTILL.TEACHER:
+        graph = dequantized(_network_at(cfg, "DISTILL.TEACHER").graph)
+        check_fits(graph, cfg, cfg.DISTILL.TEACHER, None if cfg.TASK == "retrieval" else task.num_outputs)
+    elif not cfg.TRAIN.PRETRAINED_MODEL_DIR:
+        raise UserError(f"DISTILL.WEIGHT needs a trained teacher. Set DISTILL.TEACHER or {_PRETRAINED}.")
+    return freeze(without_final_softmax(graph))
 
 
-def _resumed(
-    saved: Checkpoint, source: Path, cfg: Config, task: Task, samples: int, quantize: bool
-) -> Checkpoint:
-    if quantize and not cfg.QUANT.NOT_QUANT_PATTERN:
-        cfg = with_overrides(cfg, {"QUANT.NOT_QUANT_PATTERN": saved.cfg.QUANT.NOT_QUANT_PATTERN})
-    then, now = flatten(saved.cfg), flatten(cfg)
-    changed = {key: f"{key} was {then[key]} and is now {now[key]}" for key in now if then[key] != now[key]}
-    fixed = (*_FIXED_ON_RESUME, "QUANT.") if quantize else _FIXED_ON_RESUME
-    conflicts = [changed[key] for key in changed if key.startswith(fixed) and key not in _FREE_ON_RESUME]
-    if saved.graph.quantized != quantize:
-        conflicts.append(f"it was made by {'train_quant' if saved.graph.quantized else 'train'}")
-    if (
-        infer_shapes(saved.graph, cfg.TRAIN_CROP_SIZE)[saved.graph.outputs[0]][1] != task.num_outputs
-        and not conflicts
-    ):
-        conflicts.append(changed["SOLVER.LOSS"])
-    if saved.samples != samples:
-        conflicts.append(f"the training list had {saved.samples} images and now has {samples}")
-    if saved.step > Schedule(cfg.SOLVER, samples, cfg.BATCH_SIZE).total_steps and not conflicts:
-        conflicts.append(f"it is past SOLVER.NUM_EPOCHS, which is {cfg.SOLVER.NUM_EPOCHS}")
-    if conflicts:
-        raise UserError(
-            f"Cannot resume {source}: {'; '.join(conflicts)}. Restore the settings, or start a new run from "
-            "its weights with TRAIN.PRETRAINED_MODEL_DIR."
-        )
-    for key, change in changed.items():
-        if key.startswith(("SOLVER.", "AUG.", "TRAIN_CROP_SIZE")):
-            log.info(f"{change}.")
-    return replace(saved, cfg=cfg)
-
-
-def _with_best_model(resumed: Checkpoint, source: Path, folder: RunFolder) -> Checkpoint:
-    """The score to beat is that of this folder's best model, which may be newer than the checkpoint."""
-    best, beside = folder.path / BEST, source.parent / BEST
-    if not best.exists() and is_checkpoint(beside):
-        earlier = load_checkpoint(beside, with_optimizer=True)
-        if earlier.run_id == resumed.run_id and earlier.step <= resumed.step:
-            save_checkpoint(earlier, best)
-    name = BestModel.__name__
-    state = {"due": False, **resumed.hooks.get(name, {}), "best": _best_score(best)}
-    return replace(resumed, hooks={**resumed.hooks, name: state})
-
-
-def _best_score(folder: Path) -> float | None:
-    if not folder.exists():
-        return None
-    try:
-        return load_checkpoint(folder).hooks[BestModel.__name__]["best"]
-    except UserError as error:
-        log.warning(f"The next evaluation will replace the best model. {error}")
-        return None
+def _with_peer(first: Checkpoint, source: Checkpoint | None, quantize: bool) -> Checkpoint:
+    cfg, mutual = first.cfg, first.cfg.MUTUAL
+    own_cfg = with_overrides(cfg, {"SEED": cfg.SEED ^ 1})
+    if source and PEER in members(source.graph):
+        chosen: Checkpoint | None = student_of(source, 2)
+    elif mutual.PEER:
+        chosen = replace(_network_at(cfg, "MUTUAL.PEER"), own_graph=True)
+        own_cfg = with_overrides(own_cfg, {_PRETRAINED: mutual.PEER})
+    else:
+        chosen = source and student_of(source, 1)
+    peer = _prepared(_float_student(own_cfg, chosen), quantize)
+    policies = {
+        PEER + key: Policy(policy.rate_factor * mutual.LR_FACTOR, policy.decay, mutual.OPTIMIZER)
+        for key, policy in peer.policies.items()
+    }
+    return replace(
+        first, graph=joined(first.graph, peer.graph, PEER), policies={**first.policies, **policies}
+    )

@@ -7,11 +7,14 @@ from pathlib import Path
 from tqdm import tqdm
 
 from pdseg_quant.config import Config
+from pdseg_quant.config.loading import on_device
 from pdseg_quant.data.images import read_image
 from pdseg_quant.data.lists import has_list, list_path, read_list
 from pdseg_quant.data.masks import overlay, write_image, write_mask
 from pdseg_quant.data.preprocessing import Preprocessing, resize_mask, size_of
 from pdseg_quant.deploy.inference import mask_paths
+from pdseg_quant.errors import UserError
+from pdseg_quant.metrics.confusion import best_classes
 from pdseg_quant.programs.simulator import Simulator
 from pdseg_quant.tasks.segmentation import Segmentation
 from pdseg_quant.workflows.loading import load_trained
@@ -21,6 +24,8 @@ OVERLAYS = "overlays"
 
 def visualize(cfg: Config, folder: Path, most: int | None = None, use_gpu: bool = False) -> int:
     """Write STEM.png and overlays/STEM.jpg at each image's own size, and return the number of images."""
+    if cfg.TASK != "segmentation":
+        raise UserError(f"`vis` draws masks, and TASK is {cfg.TASK}. Export the model and use `infer`.")
     dataset = cfg.DATASET
     split = "test" if dataset.TEST_FILE_LIST or has_list(dataset, "test") else "val"
     listed = list_path(dataset, "vis" if dataset.VIS_FILE_LIST else split)
@@ -29,12 +34,11 @@ def visualize(cfg: Config, folder: Path, most: int | None = None, use_gpu: bool 
     targets = mask_paths([entry.image.absolute() for entry in entries], folder)
     cfg, checkpoint = load_trained(cfg)
     task, preprocessing = Segmentation(cfg), Preprocessing.from_config(cfg)
-    network = Simulator(task.prediction_graph(checkpoint.graph), use_gpu)
+    network = Simulator(task.prediction_graph(checkpoint.graph), on_device(cfg, use_gpu).DEVICE)
     for source, target in tqdm(targets.items(), "Drawing", leave=False, disable=None):
         image = read_image(source, preprocessing.image_type)
-        mask = resize_mask(
-            task.predict(network, preprocessing.resize(image)).argmax(0).astype("uint8"), size_of(image)
-        )
+        (scores,) = task.predict(network, preprocessing.resize(image)[None])
+        mask = resize_mask(best_classes(scores), size_of(image))
         write_mask(target, mask)
         write_image(folder / OVERLAYS / target.relative_to(folder).with_suffix(".jpg"), overlay(image, mask))
     return len(targets)

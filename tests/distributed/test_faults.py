@@ -103,10 +103,13 @@ def test_ranks_and_readers_end_with_the_process_that_started_them(begin):
 @pytest.mark.parametrize(("number", "ranks"), [(signal.SIGTERM, 2), (signal.SIGINT, 1)])
 def test_repeated_signals_to_every_process_save_one_agreed_step(begin, tmp_path, number, ranks):
     training = begin("--ranks", ranks, *ENDLESS)
-    for process in 3 * [psutil.Process(training.process.pid), *training.family]:
-        with contextlib.suppress(psutil.NoSuchProcess):
-            process.send_signal(number)
-    assert training.ending() == 128 + number
+    everyone, deadline = [psutil.Process(training.process.pid), *training.family], time.monotonic() + 100
+    while training.process.poll() is None and time.monotonic() < deadline:  # also while they save and exit
+        for process in everyone:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                process.send_signal(number)
+        time.sleep(0.01)
+    assert training.ending() == 128 + number, training.output
     (snapshot,) = (tmp_path / "run").glob("step_*")
     step = load_checkpoint(snapshot, with_optimizer=True).step
     assert training.output.count(f"saved at step {step}.") == 1
@@ -123,7 +126,11 @@ def test_a_full_disk_leaves_the_earlier_checkpoints_whole(project, tmp_path):
     )
 
     assert status == 1 and "error: Cannot write run/4: File too large" in output and "Traceback" not in output
-    assert sorted(path.name for path in (tmp_path / "run").iterdir() if path.is_dir()) == ["2", "final"]
+    assert sorted(path.name for path in (tmp_path / "run").iterdir() if path.is_dir()) == [
+        "2",
+        "final",
+        "latest",
+    ]
     assert_identical(earlier.final, kept)
 
 

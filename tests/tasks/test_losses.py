@@ -7,7 +7,6 @@ from pdseg_quant import paddle_api
 from pdseg_quant.config import load_config
 from pdseg_quant.errors import UserError
 from pdseg_quant.paddle_api import paddle
-from pdseg_quant.tasks.losses import segmentation_loss
 
 IGNORED = 255
 
@@ -65,6 +64,11 @@ def lovasz_softmax(scores, label):
 def numerical_gradient(function, x, step=1e-6):
     nudges = step * np.eye(x.size).reshape(-1, *x.shape)
     return np.reshape([(function(x + nudge) - function(x - nudge)) / (2 * step) for nudge in nudges], x.shape)
+
+
+def segmentation_loss(*arguments):
+    first, *others = segmentation_losses(*arguments).values()
+    return sum(others, start=first)
 
 
 class OneRank:

@@ -6,7 +6,8 @@ import logging
 from contextlib import ExitStack
 from pathlib import Path
 
-from pdseg_quant.engine.trainer import Hook, StepResult, Trainer
+from pdseg_quant.engine.stepper import StepResult
+from pdseg_quant.engine.trainer import Hook, Trainer
 from pdseg_quant.paddle_api import paddle
 
 log = logging.getLogger(__name__)

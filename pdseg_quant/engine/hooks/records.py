@@ -12,6 +12,7 @@ from pdseg_quant.engine.trainer import Hook, Trainer
 from pdseg_quant.errors import RunError, UserError
 
 METRICS = "metrics.jsonl"
+_BOARD_GROUPS = {"train": "Train", "eval": "Evaluate", "eval_peer": "Evaluate_peer", "export": "Export"}
 
 
 class Records(Hook):
@@ -40,9 +41,7 @@ class Records(Hook):
                 except OSError as error:
                     raise RunError(f"Cannot write {self._path}: {error.strerror}. Free some space.") from None
         for name, value in figures.items() if self._board else ():
-            self._board.add_scalar(
-                f"{'Evaluate' if phase == 'eval' else 'Train'}/{name}", value, trainer.step
-            )
+            self._board.add_scalar(f"{_BOARD_GROUPS[phase]}/{name}", value, trainer.step)
 
     def state(self) -> Any:
         return {"bytes": self._length}

@@ -9,24 +9,38 @@ from typing import Any
 
 import numpy as np
 
+from pdseg_quant.config import Config
 from pdseg_quant.engine.checkpoint import save_checkpoint
 from pdseg_quant.engine.evaluation import evaluate_network
 from pdseg_quant.engine.hooks.records import Records
-from pdseg_quant.engine.run_folder import BEST, FINAL, RunFolder
-from pdseg_quant.engine.trainer import Hook, StepResult, Trainer
+from pdseg_quant.engine.run_folder import BEST, FINAL, LATEST, RunFolder
+from pdseg_quant.engine.stepper import StepResult
+from pdseg_quant.engine.trainer import Hook, Trainer
+from pdseg_quant.errors import UserError
+from pdseg_quant.graph.heads import without_final_softmax
+from pdseg_quant.graph.members import STUDENTS, members, part
+from pdseg_quant.metrics.tally import figure_names, new_tally
 from pdseg_quant.programs.simulator import Simulator
 
 log = logging.getLogger(__name__)
 
 
-def _save(trainer: Trainer, folder: RunFolder, name: str) -> None:
+def deciding_metric(cfg: Config) -> str:
+    names = {name.lower(): name for name in figure_names(cfg)}
+    wanted = cfg.TRAIN.BEST_METRIC.strip() or new_tally(cfg).headline
+    if wanted.lower() not in names:
+        raise UserError(f"TRAIN.BEST_METRIC must be one of {', '.join(names.values())} here, not {wanted!r}.")
+    return names[wanted.lower()]
+
+
+def _save(trainer: Trainer, folder: RunFolder, *names: str) -> None:
     with trainer.ranks.failing_together():
         if trainer.ranks.leads:
-            save_checkpoint(trainer.checkpoint(), folder.path / name)
+            save_checkpoint(trainer.checkpoint(), *(folder.path / name for name in names))
 
 
 class BestModel(Hook):
-    """Evaluates at each snapshot epoch. It runs before `Snapshots`, so that those hold the score."""
+    """Evaluates each student at an interval. It runs before `Snapshots`, so that those hold the score."""
 
     def __init__(self, folder: RunFolder, records: Records) -> None:
         self._folder, self._records = folder, records
@@ -34,14 +48,17 @@ class BestModel(Hook):
         self._due = False
 
     def start(self, trainer: Trainer, cleanup: ExitStack) -> None:
-        graph = trainer.task.prediction_graph(trainer.graph)
-        self._network = Simulator(graph, sharing=trainer.session, engine=trainer.cfg.QUANT.ENGINE)
+        self._metric, self._networks = deciding_metric(trainer.cfg), []
+        for student in filter(members(trainer.graph).__contains__, STUDENTS):
+            graph = trainer.task.prediction_graph(without_final_softmax(part(trainer.graph, student)))
+            self._networks.append(Simulator(graph, sharing=trainer.session, engine=trainer.cfg.QUANT.ENGINE))
+        self._due |= not trainer.schedule.total_steps
 
     def before_first_step(self, trainer: Trainer) -> None:
         self._evaluate_if_due(trainer)
 
     def after_step(self, trainer: Trainer, result: StepResult) -> None:
-        self._due = trainer.at_snapshot_epoch
+        self._due = trainer.ends_epoch(trainer.cfg.TRAIN.EVAL_EPOCH or trainer.cfg.TRAIN.SNAPSHOT_EPOCH)
         # A launcher soon kills a job that it has told to stop. The resumed run makes up for the evaluation.
         if not trainer.stop_signal or trainer.step == trainer.schedule.total_steps:
             self._evaluate_if_due(trainer)
@@ -56,16 +73,28 @@ class BestModel(Hook):
         if not self._due:
             return
         trainer.adopt_leaders_statistics()
-        self._network.refresh()
-        tally, loader, beat = trainer.task.new_tally(), trainer.cfg.DATALOADER, trainer.watchdog.beat
-        evaluate_network(self._network, trainer.task, tally, loader, trainer.ranks, trainer.processes, beat)
+        scores = [self._score(trainer, student) for student in range(len(self._networks))]
+        score, sign = (
+            scores[trainer.cfg.TEST.STUDENT - 1 if trainer.cfg.MUTUAL.ENABLE else 0],
+            -1 if self._metric == "loss" else 1,
+        )
         self._due = False
-        self._records.write(trainer, "eval", tally.figures())
-        if self.best is None or tally.score > self.best:
-            self.best = tally.score
+        if self.best is None or sign * score > sign * self.best:
+            self.best = score
             _save(trainer, self._folder, BEST)
             source, target = (self._folder.path / name for name in (str(trainer.epoch), BEST))
-            log.info(f"Save best model {source} to {target}, mIoU = {tally.score:.4f}")
+            log.info(f"Save best model {source} to {target}, {self._metric} = {score:.4f}")
+
+    def _score(self, trainer: Trainer, student: int) -> float:
+        if len(self._networks) > 1:
+            log.info(f"Student {student + 1}:")
+        network = self._networks[student]
+        network.refresh()
+        figures = evaluate_network(
+            network, trainer.cfg, trainer.ranks, trainer.processes, trainer.watchdog.beat
+        ).figures()
+        self._records.write(trainer, "eval_peer" if student else "eval", figures)
+        return figures[self._metric]
 
 
 class Snapshots(Hook):
@@ -76,7 +105,7 @@ class Snapshots(Hook):
         self._saved_at = time.monotonic()
 
     def after_step(self, trainer: Trainer, result: StepResult) -> None:
-        if trainer.at_snapshot_epoch:
+        if trainer.ends_epoch(trainer.cfg.TRAIN.SNAPSHOT_EPOCH):
             self._snapshot(trainer, str(trainer.epoch))
         elif trainer.stop_signal or self._overdue(trainer):
             self._snapshot(trainer, f"step_{trainer.step}")
@@ -93,7 +122,7 @@ class Snapshots(Hook):
 
     def _snapshot(self, trainer: Trainer, name: str) -> None:
         log.info(f"Save model checkpoint to {self._folder.path / name}")
-        _save(trainer, self._folder, name)
+        _save(trainer, self._folder, name, LATEST)
         self._saved_at = time.monotonic()
         if trainer.ranks.leads and (keep := trainer.cfg.TRAIN.KEEP_SNAPSHOTS):
             self._folder.cap_snapshots(keep, trainer.step)

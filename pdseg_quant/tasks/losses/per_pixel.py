@@ -6,14 +6,14 @@ is 0 at ignored pixels.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
 
 from pdseg_quant.config import Config
 from pdseg_quant.errors import UserError
-from pdseg_quant.paddle_api import Value, paddle
+from pdseg_quant.paddle_api import Value, paddle, without_gradient
 from pdseg_quant.tasks.task import OverRanks
 
 F = paddle.nn.functional
@@ -21,10 +21,12 @@ F = paddle.nn.functional
 _EPSILON = 1e-5
 
 
-def segmentation_loss(heads: list[Value], label: Value, cfg: Config, ranks: OverRanks) -> Value:
-    """The weighted sum of SOLVER.LOSS over the heads.
+def segmentation_losses(
+    heads: Sequence[Value], label: Value, cfg: Config, ranks: OverRanks
+) -> dict[str, Value]:
+    """Each of SOLVER.LOSS, weighted and summed over the heads.
 
-    The mean of this over the ranks is the loss of their joint batch. Lovász terms are the exception: they
+    The mean of one over the ranks is the loss of their joint batch. Lovász terms are the exception: they
     sort each rank's pixels apart.
     """
     head_weights = cfg.MODEL.MULTI_LOSS_WEIGHT
@@ -40,16 +42,17 @@ def segmentation_loss(heads: list[Value], label: Value, cfg: Config, ranks: Over
         "lovasz_hinge_loss": _lovasz_hinge,
         "lovasz_softmax_loss": _lovasz_softmax,
     }
-    terms = []
+    terms: dict[str, Value] = {}
     for scores, head_weight in zip(heads, head_weights, strict=True):
         resized = _resize_label(label, scores.shape[2:])
         counted = resized != cfg.DATASET.IGNORE_INDEX
-        classes = _constant(paddle.clip(resized, 0, cfg.DATASET.NUM_CLASSES - 1))
-        mask = _constant(counted.astype("float32"))
+        classes = without_gradient(paddle.clip(resized, 0, cfg.DATASET.NUM_CLASSES - 1))
+        mask = without_gradient(counted.astype("float32"))
         for name in dict.fromkeys(cfg.SOLVER.LOSS):
             weight = head_weight * cfg.SOLVER.LOSS_WEIGHT[name.upper()]
-            terms.append(losses[name](scores, classes, mask) * float(weight))
-    return sum(terms[1:], start=terms[0])
+            term = losses[name](scores, classes, mask) * float(weight)
+            terms[name] = terms[name] + term if name in terms else term
+    return terms
 
 
 def _softmax(
@@ -65,11 +68,11 @@ def _softmax(
     if class_weights:
         if class_weights == "dynamic":
             counts = _row_sums(_memberships(label, mask, classes))
-            inverse = 1 / (ranks.mean(_constant(counts)) * float(ranks.count) + 1)
+            inverse = 1 / (ranks.mean(without_gradient(counts)) * float(ranks.count) + 1)
             weights = inverse / paddle.mean(inverse)
         else:
             weights = paddle.assign(np.array(class_weights, np.float32))
-        losses *= _constant(paddle.gather(weights, label.flatten()).reshape([-1, *label.shape[1:]]))
+        losses *= without_gradient(paddle.gather(weights, label.flatten()).reshape([-1, *label.shape[1:]]))
     return _mean_over_counted(losses, mask, ranks)
 
 
@@ -94,7 +97,7 @@ def _lovasz_softmax(scores: Value, label: Value, mask: Value) -> Value:
     classes = scores.shape[1]
     truth = _memberships(label, mask, classes)
     predicted = F.softmax(scores, axis=1).transpose([1, 0, 2, 3]).reshape([classes, -1])
-    errors = (truth - predicted) * _constant((2 * truth - 1) * mask.reshape([1, -1]))
+    errors = (truth - predicted) * without_gradient((2 * truth - 1) * mask.reshape([1, -1]))
     present = paddle.max(truth, axis=1)
     share_present = paddle.clip(paddle.mean(present), min=1 / classes)
     return paddle.mean(_lovasz_extension(errors, truth) * present) / share_present
@@ -106,7 +109,7 @@ def _lovasz_extension(errors: Value, truth: Value) -> Value:
     Ignored pixels have no error, so they sort last and weigh nothing. The cost is in closed form because
     the difference of two neighbouring IoUs is mere rounding noise in float32 at millions of pixels.
     """
-    order = _constant(paddle.argsort(errors, axis=1, descending=True))
+    order = without_gradient(paddle.argsort(errors, axis=1, descending=True))
     is_member = paddle.index_sample(truth, order)
     members = is_member.astype("int64")
     missed = paddle.cumsum(members, axis=1)
@@ -116,17 +119,19 @@ def _lovasz_extension(errors: Value, truth: Value) -> Value:
     # Where a row has no members, its first false positive takes the IoU from 1 to 0.
     share = paddle.where(union > 1, intersection / paddle.clip(union - 1, min=1.0), paddle.ones_like(union))
     cost = (is_member + (1 - is_member) * share) / union
-    return _row_sums(paddle.index_sample(errors, order) * _constant(cost))
+    return _row_sums(paddle.index_sample(errors, order) * without_gradient(cost))
 
 
 def _mean_over_counted(losses: Value, mask: Value, ranks: OverRanks) -> Value:
-    return paddle.mean(losses * mask) / _constant(ranks.mean(paddle.mean(mask)) + _EPSILON)
+    return paddle.mean(losses * mask) / without_gradient(ranks.mean(paddle.mean(mask)) + _EPSILON)
 
 
 def _memberships(label: Value, mask: Value, classes: int) -> Value:
     """[classes, pixels]: 1 where a counted pixel is of that class."""
     column = paddle.assign(np.arange(classes, dtype=np.int64).reshape(-1, 1))
-    return _constant(paddle.equal(label.reshape([1, -1]), column).astype("float32") * mask.reshape([1, -1]))
+    return without_gradient(
+        paddle.equal(label.reshape([1, -1]), column).astype("float32") * mask.reshape([1, -1])
+    )
 
 
 def _resize_label(label: Value, size: list[int]) -> Value:
@@ -139,9 +144,4 @@ def _resize_label(label: Value, size: list[int]) -> Value:
 
 
 def _row_sums(matrix: Value) -> Value:
-    return paddle.mean(matrix, axis=1) * _constant(paddle.shape(matrix)[1].astype("float32"))
-
-
-def _constant(value: Value) -> Value:
-    value.stop_gradient = True
-    return value
+    return paddle.mean(matrix, axis=1) * without_gradient(paddle.shape(matrix)[1].astype("float32"))

@@ -1,0 +1,28 @@
+# TSN on an ImageNet ResNet-18, for five Kinetics classes with ten clips each.
+TASK: video
+BATCH_SIZE: 8
+TRAIN_CROP_SIZE: (160, 160)
+EVAL_CROP_SIZE: (160, 160)
+MEAN: [0.485, 0.456, 0.406]
+STD: [0.229, 0.224, 0.225]
+AUG:
+  MIN_CROP_AREA: 0.4
+  TO_RGB: True
+DATASET:
+  DATA_DIR: dataset/kinetics5
+  NUM_CLASSES: 5
+VIDEO:
+  NUM_SEGMENTS: 3
+MODEL:
+  MODEL_NAME: resnet18
+  PRETRAINED_BACKBONE: timm/resnet18.a1_in1k
+SOLVER:
+  OPTIMIZER: adam
+  LR: 0.0007
+  NUM_EPOCHS: 12
+TRAIN:
+  PRECISE_BN_EPOCH: 12
+  PRECISE_BN_BATCHES: 6
+QUANT:
+  LR: 0.00005
+  NUM_EPOCHS: 2

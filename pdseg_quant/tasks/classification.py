@@ -1,0 +1,57 @@
+"""Classification: a class for each image, or for each clip from the mean score of its frames (TSN)."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from pdseg_quant.config import Config
+from pdseg_quant.data.preprocessing import Preprocessing
+from pdseg_quant.graph.core import Graph, Weights
+from pdseg_quant.metrics.tally import Tally, new_tally
+from pdseg_quant.tasks.losses.whole_image import cross_entropy
+from pdseg_quant.tasks.task import Network, Objective, OverRanks, Value, frames
+
+_PIXELS_IN_A_BATCH = 8 * 224 * 224
+
+
+class Classification:
+    label_shape: Sequence[int] = ()
+    always_scores_training = True
+
+    def __init__(self, cfg: Config, segments: int = 1) -> None:
+        self._cfg, self._segments = cfg, segments
+        self._preprocessing = Preprocessing.from_config(cfg)
+        self.num_outputs = cfg.DATASET.NUM_CLASSES
+        width, height = cfg.EVAL_CROP_SIZE
+        self.eval_batch_size = int(np.clip(_PIXELS_IN_A_BATCH // (width * height * segments), 1, 64))
+        self.calibration_batch_size = max(self.eval_batch_size, 8)
+
+    def loss_weights(self) -> Weights:
+        return {}
+
+    def objective(
+        self, heads: Sequence[Value], label: Value, weights: Mapping[str, Value], ranks: OverRanks
+    ) -> Objective:
+        solver, scores = self._cfg.SOLVER, self.soft_scores(heads[0])
+        loss = cross_entropy(scores, label, solver.LABEL_SMOOTHING)
+        return Objective({"softmax_loss": loss * solver.LOSS_WEIGHT.SOFTMAX_LOSS}, scores)
+
+    def soft_scores(self, head: Value) -> Value:
+        return head.reshape([-1, self._segments, head.shape[1]]).mean(axis=1)
+
+    def prediction_graph(self, graph: Graph) -> Graph:
+        return graph.computing(graph.outputs[:1])
+
+    def predict(self, network: Network, images: np.ndarray) -> np.ndarray:
+        scores = network(self._preprocessing.normalize_batch(frames(images)))
+        return scores.reshape(len(images), self._segments, -1).mean(axis=1)
+
+    def training_tally(self) -> Tally:
+        return new_tally(self._cfg)
+
+    def describe(self, tally: Tally, finished: bool) -> str:
+        # Retrieval's figures mean nothing before the whole gallery is in.
+        figures = tally.figures() if finished else {}
+        return "".join(f"{name}={value:.4f} " for name, value in figures.items())

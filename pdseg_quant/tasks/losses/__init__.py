@@ -1,0 +1,1 @@
+"""Losses, as ops in the Program being built."""

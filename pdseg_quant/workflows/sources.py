@@ -1,0 +1,116 @@
+"""Networks and weights from elsewhere: a checkpoint, a model file, or legacy weights."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from pdseg_quant.config import Config
+from pdseg_quant.config.loading import flatten
+from pdseg_quant.engine.checkpoint import MANIFEST, Checkpoint, is_checkpoint, load_checkpoint
+from pdseg_quant.errors import UserError
+from pdseg_quant.graph.core import Graph, Weights
+from pdseg_quant.graph.members import STUDENTS, alone, members, own_items
+from pdseg_quant.graph.shapes import infer_shapes
+from pdseg_quant.models.legacy_weights import read_legacy_weights
+from pdseg_quant.programs.optimizer import Policy
+from pdseg_quant.tasks.registry import task_for
+
+log = logging.getLogger(__name__)
+
+INPUT_KEYS = ("MEAN", "STD", "AUG.TO_RGB", "DATASET.IMAGE_TYPE")
+
+
+def is_model_file(source: str) -> bool:
+    return source.lower().endswith((".onnx", ".json", ".pdmodel", ".mnn"))
+
+
+def open_source(cfg: Config, key: str) -> Checkpoint | None:
+    """The checkpoint or model file that `key` names. None for legacy weights, which hold no network."""
+    source = flatten(cfg)[key]
+    if not Path(source).exists():
+        raise UserError(
+            f"{key} {source} does not exist. Name a checkpoint folder, such as best_model, or a model file."
+        )
+    if is_model_file(source):
+        return _from_model_file(source, cfg)
+    return load_checkpoint(source) if holds_checkpoints(source) else None
+
+
+def holds_checkpoints(folder: str) -> bool:
+    """Whether this is ours, a checkpoint or a run's folder, rather than legacy weights."""
+    return is_checkpoint(folder) or any(Path(folder).glob(f"*/{MANIFEST}"))
+
+
+def student_of(checkpoint: Checkpoint, number: int) -> Checkpoint:
+    """The checkpoint with one student's network alone."""
+    prefix = STUDENTS[number - 1]
+    if prefix not in members(checkpoint.graph):
+        raise UserError(
+            f"TEST.STUDENT is {number}, but the model was trained without MUTUAL.ENABLE. Remove it."
+        )
+    factor = checkpoint.cfg.MUTUAL.LR_FACTOR if prefix else 1
+    policies = {
+        key: Policy(each.rate_factor / factor, each.decay)
+        for key, each in own_items(checkpoint.policies, prefix).items()
+    }
+    own_graph = checkpoint.own_graph or bool(prefix)  # the second may be of any architecture
+    return replace(checkpoint, graph=alone(checkpoint.graph, prefix), policies=policies, own_graph=own_graph)
+
+
+def check_fits(graph: Graph, cfg: Config, source: str, outputs: int | None) -> None:
+    """Refuse a network that was not built from `cfg`, and does not serve its task with so many outputs."""
+    shape = infer_shapes(graph, cfg.TRAIN_CROP_SIZE)[graph.outputs[0]]
+    expected = ("N", outputs or "D", *["H", "W"][: len(task_for(cfg).label_shape)])
+    if graph.channels != cfg.DATASET.DATA_DIM:
+        raise UserError(
+            f"{source} takes {graph.channels} channels, but DATASET.IMAGE_TYPE gives {cfg.DATASET.DATA_DIM}."
+        )
+    if len(shape) != len(expected) or outputs not in (None, shape[1]):
+        key = "MODEL.EMBEDDING_SIZE" if cfg.TASK == "retrieval" else "DATASET.NUM_CLASSES"
+        raise UserError(
+            f"{source} gives {list(shape)} for one image, but this config needs "
+            f"[{', '.join(map(str, expected))}]. Check TASK and {key}."
+        )
+
+
+def _from_model_file(source: str, cfg: Config) -> Checkpoint:
+    graph = read_model_file(Path(source), cfg.TRAIN_CROP_SIZE)
+    learnt = (
+        key for node in graph.nodes for role, key in node.params.items() if role not in ("mean", "variance")
+    )
+    return Checkpoint(cfg, graph, dict.fromkeys(learnt, Policy()), own_graph=True)
+
+
+def legacy_weights(source: str, legacy_names: dict[str, str]) -> Weights:
+    return {legacy_names.get(name, name): array for name, array in read_legacy_weights(source).items()}
+
+
+def take_weights(graph: Graph, offered: Weights, source: str) -> tuple[Graph, list[str]]:
+    """Take each offered tensor whose name and shape fit, and say what was left. Also return what is unset."""
+    wanted = graph.weights
+    taken = {
+        k: v.astype(wanted[k].dtype) for k, v in offered.items() if k in wanted and v.shape == wanted[k].shape
+    }
+    if not taken:
+        raise UserError(
+            f"None of the {len(offered)} tensors in {source} fits this model. Check that MODEL.MODEL_NAME "
+            f"and its options are those of the weights. They have names such as {_some(list(offered))}."
+        )
+    unset = [key for key in wanted if key not in taken]
+    log.info(f"Took {len(taken)} of the model's {len(taken) + len(unset)} tensors from {source}.")
+    misshapen = [f"{key} {offered[key].shape} for {wanted[key].shape}" for key in unset if key in offered]
+    for title, names in (
+        ("Another shape", misshapen),
+        ("Not there", [key for key in unset if key not in offered]),
+        ("Not in the model", [key for key in offered if key not in wanted]),
+    ):
+        if names:
+            log.info(f"  {title} ({len(names)}): {_some(names)}")
+    return replace(graph, weights=wanted | taken), unset
+
+
+def _some(names: Sequence[str], most: int = 12) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
