@@ -28,13 +28,17 @@ reshape             shape: 0 copies an axis, -1 takes the rest; the height
                     and width of `Node.like` are appended
 transpose           perm
 dropout             rate; the identity at inference
-quantize            bits, signed, inherited; for training, moving_rate and    range; for training, seen
-                    adapts_first
+quantize            bits, signed, inherited; for training, moving_rate,       range; for training, seen,
+                    adapts_first, optional learned_by (pact, lsq) and fixed   optional stretch
 ==================  ========================================================  ==========================
 
 `quantize` rounds half to even onto its `Grid` and returns real values. An inherited one repeats the grid
 of the tensor it derives from, as after a max-pool or a resize. A conv, conv_transpose or linear node is
-quantized when it has the attr `weight_bits`.
+quantized when it has the attr `weight_bits`. Below 8 bits, a quantizer may read another one.
+
+A learned range is a calibrated `range` times a trained `stretch` (see `Graph.peak`). A quantized layer that
+has these two params, with a value for each output channel, clips its weights there. Otherwise each
+channel's grid ends at its largest weight.
 
 A *frozen* Graph is what ships. It has one output, no dropout, and no batch norm behind a layer that could
 absorb it. Its quantized layers hold int8 weights and the param `weight_scale`, one positive float per
@@ -53,6 +57,8 @@ import numpy as np
 INPUT = "image"
 OUTPUT_CHANNEL_AXIS = {"conv": 0, "conv_transpose": 1, "linear": 1}
 WEIGHTED_OPS = frozenset(OUTPUT_CHANNEL_AXIS)
+MIN_LEARNED_RANGE = 1e-12
+_RANGE_ROLES = ("range", "seen", "stretch")
 
 Weights = dict[str, np.ndarray]
 
@@ -103,8 +109,8 @@ class Graph:
 
     @property
     def range_keys(self) -> set[str]:
-        """The weights that hold activation ranges."""
-        return {key for node in self.nodes if node.op == "quantize" for key in node.params.values()}
+        """The weights that hold ranges, which calibration sets."""
+        return {key for node in self.nodes for role, key in node.params.items() if role in _RANGE_ROLES}
 
     def by_name(self) -> dict[str, Node]:
         return {node.name: node for node in self.nodes}
@@ -120,9 +126,17 @@ class Graph:
     def param(self, node: Node, role: str) -> np.ndarray:
         return self.weights[node.params[role]]
 
+    def peak(self, node: Node) -> np.ndarray:
+        """Where the grid of a quantizer ends, or in training that of each output channel of a layer."""
+        if "stretch" in node.params:
+            learned = self.param(node, "range") * np.abs(self.param(node, "stretch"))
+            return learned.clip(min=MIN_LEARNED_RANGE)
+        if node.op == "quantize":
+            return self.param(node, "range")
+        return channel_peaks(node, self.param(node, "weight"))
+
     def grid(self, quantize: Node) -> Grid:
-        peak = self.param(quantize, "range").item()
-        return Grid.covering(peak, quantize.attrs["bits"], quantize.attrs["signed"])
+        return Grid.covering(self.peak(quantize).item(), quantize.attrs["bits"], quantize.attrs["signed"])
 
     def computing(self, outputs: Iterable[str]) -> Graph:
         """The part of this graph that `outputs` need."""
@@ -161,3 +175,14 @@ class Graph:
             attrs = {key: tuple(v) if isinstance(v, list) else v for key, v in node["attrs"].items()}
             nodes.append(Node(**{**node, "inputs": tuple(node["inputs"]), "attrs": attrs}))
         return cls(data["channels"], tuple(nodes), tuple(data["outputs"]), weights)
+
+
+def channel_peaks(layer: Node, weight: np.ndarray) -> np.ndarray:
+    """The largest magnitude of each output channel."""
+    others = tuple(axis for axis in range(weight.ndim) if axis != OUTPUT_CHANNEL_AXIS[layer.op])
+    return np.abs(weight).max(axis=others)
+
+
+def weight_limit(layer: Node) -> np.float32:
+    """A quantized layer's integers lie within plus and minus this, so that folding may flip their sign."""
+    return np.float32(2 ** (layer.attrs["weight_bits"] - 1) - 1)

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pdseg_quant.graph.core import OUTPUT_CHANNEL_AXIS, WEIGHTED_OPS, Graph, Node, Weights
+from pdseg_quant.graph.core import OUTPUT_CHANNEL_AXIS, WEIGHTED_OPS, Graph, Node, Weights, weight_limit
 from pdseg_quant.graph.fusion import AFFINE_OPS, folded_affine, fused_chains
 
 _MAX_BIAS_STEPS = 2**28  # leaves the rest of an int32 accumulator to the products
@@ -26,7 +26,8 @@ def freeze(graph: Graph) -> Graph:
             node = replace(node, params={role: f"{node.name}.{role}" for role in arrays})
             weights |= {node.params[role]: array for role, array in arrays.items()}
         elif node.op == "quantize":
-            node = replace(node, params={"range": node.params["range"]})
+            weights[node.params["range"]] = graph.peak(node)
+            node = replace(_without_attrs(node, "learned_by"), params={"range": node.params["range"]})
         nodes.append(node)
     frozen = replace(graph, nodes=tuple(nodes), weights=weights).without(absorbed)
     return frozen.computing(frozen.outputs)
@@ -39,8 +40,7 @@ def with_rounded_biases(graph: Graph) -> Graph:
     for node in graph.nodes:
         if node.name in input_scales:
             gain, bias = folded_affine(graph, chains[node.name])
-            peaks = _weight_peaks(node, graph.param(node, "weight")).astype(float)
-            step = input_scales[node.name] * peaks / _limit(node)
+            step = input_scales[node.name] * graph.peak(node).astype(float) / weight_limit(node)
             # A dead channel has no such step. Freezing rescales it, and nothing is lost.
             alive = np.abs(bias) < np.abs(step * gain) * _MAX_BIAS_STEPS
             steps = np.divide(bias, step * gain, out=np.zeros_like(bias), where=alive)
@@ -54,7 +54,10 @@ def with_rounded_biases(graph: Graph) -> Graph:
 def dequantized(graph: Graph) -> Graph:
     """The same network with no quantizers. A trained Graph keeps its unrounded weights."""
     graph = with_real_weights(graph).without(node.name for node in graph.nodes if node.op == "quantize")
-    nodes = tuple(_without_attrs(node, "weight_bits", "float_reason") for node in graph.nodes)
+    nodes = tuple(
+        _without_params(_without_attrs(node, "weight_bits", "float_reason", "fixed"), "range", "stretch")
+        for node in graph.nodes
+    )
     return replace(graph, nodes=nodes).computing(graph.outputs)
 
 
@@ -65,8 +68,7 @@ def with_real_weights(graph: Graph) -> Graph:
         if "weight_scale" in node.params:
             integers = graph.param(node, "weight")
             weights[node.params["weight"]] = integers * _along(node, graph.param(node, "weight_scale"))
-            params = {role: key for role, key in node.params.items() if role != "weight_scale"}
-            node = replace(_without_attrs(node, "weight_bits"), params=params)
+            node = _without_params(_without_attrs(node, "weight_bits"), "weight_scale")
         nodes.append(node)
     return replace(graph, nodes=tuple(nodes), weights=weights)
 
@@ -85,7 +87,7 @@ def _folded(graph: Graph, chain: list[Node], input_scale: float | None) -> Weigh
     if input_scale is None:
         arrays = {"weight": (weight * _along(layer, gain)).astype(np.float32)}
     else:
-        integers, scale = _integers(layer, weight)
+        integers, scale = _integers(graph, layer)
         # Folding leaves the integers as trained, but for their sign. Only a dead channel, whose bias would
         # overflow at its own tiny scale, moves to a coarser one.
         floor = np.maximum(np.abs(bias) / (input_scale * _MAX_BIAS_STEPS), _MIN_WEIGHT_SCALE)
@@ -99,20 +101,14 @@ def _folded(graph: Graph, chain: list[Node], input_scale: float | None) -> Weigh
     return arrays
 
 
-def _integers(layer: Node, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _integers(graph: Graph, layer: Node) -> tuple[np.ndarray, np.ndarray]:
     """The integers and scales of training's quantizer, by the same float32 steps so that ties fall alike."""
-    limit, peak = _limit(layer), _weight_peaks(layer, weight)
-    inverse = 1 / np.where(peak <= 1e-30, np.float32(1e-6), peak)
-    return np.rint(_along(layer, limit * inverse) * weight), peak.astype(float) / limit
-
-
-def _limit(layer: Node) -> np.float32:
-    return np.float32(2 ** (layer.attrs["weight_bits"] - 1) - 1)
-
-
-def _weight_peaks(layer: Node, weight: np.ndarray) -> np.ndarray:
-    others = tuple(axis for axis in range(weight.ndim) if axis != OUTPUT_CHANNEL_AXIS[layer.op])
-    return np.abs(weight).max(axis=others)
+    weight, limit, peak = graph.param(layer, "weight"), weight_limit(layer), graph.peak(layer)
+    if "stretch" in layer.params:
+        steps = limit * (weight / _along(layer, peak)).clip(-1, 1)
+    else:
+        steps = _along(layer, limit * (1 / np.where(peak <= 1e-30, np.float32(1e-6), peak))) * weight
+    return np.rint(steps), peak.astype(float) / limit
 
 
 def _along(layer: Node, per_channel: np.ndarray) -> np.ndarray:
@@ -123,3 +119,7 @@ def _along(layer: Node, per_channel: np.ndarray) -> np.ndarray:
 
 def _without_attrs(node: Node, *names: str) -> Node:
     return replace(node, attrs={name: value for name, value in node.attrs.items() if name not in names})
+
+
+def _without_params(node: Node, *roles: str) -> Node:
+    return replace(node, params={role: key for role, key in node.params.items() if role not in roles})

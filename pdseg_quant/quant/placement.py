@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-import difflib
 from dataclasses import replace
 
 import numpy as np
 
-from pdseg_quant.errors import UserError
-from pdseg_quant.graph.core import INPUT, WEIGHTED_OPS, Graph, Node
+from pdseg_quant.graph.core import INPUT, Graph, Node
 from pdseg_quant.graph.fusion import fused_chains
+from pdseg_quant.quant.layers import FULL_BITS, between, float_pattern, float_reasons, layer_widths
+from pdseg_quant.quant.learning import with_learned_ranges
+from pdseg_quant.quant.narrowing import with_narrow_inputs
 from pdseg_quant.quant.settings import QuantSettings
 
 # These have integer kernels with an output scale of their own.
@@ -17,75 +18,38 @@ _REQUANTIZING = frozenset({"add", "mul", "concat", "avg_pool", "adaptive_avg_poo
 # These stay within their input's range, so they keep its grid.
 _INHERITING = frozenset({"max_pool", "resize", "reshape", "transpose", "dropout"})
 _NON_NEGATIVE = frozenset({"relu", "relu6", "sigmoid", "hard_sigmoid", "softmax"})
-# x86 without VNNI adds two uint8 * int8 products in 16 bits: 2 * 255 * 63 fits and 2 * 255 * 127 does not.
-_SATURATION_SAFE_BITS = 7
 
 
 def place_quantizers(graph: Graph, settings: QuantSettings) -> Graph:
     """The quantized form of a float Graph. Its ranges are unset until it has seen a batch."""
-    _check_patterns(graph, settings)
-    graph = replace(graph, nodes=tuple(_marked(graph, node, settings) for node in graph.nodes))
-    layers = [node for node in graph.nodes if "weight_bits" in node.attrs]
-    if not layers:
-        raise UserError("No layer is left to quantize. Narrow --not_quant_pattern.")
+    reasons = float_reasons(graph, settings)
+    widths = {name: bits for name, bits in layer_widths(graph, settings).items() if name not in reasons}
+    marks: dict[str, dict[str, object]] = {name: {"float_reason": why} for name, why in reasons.items()}
+    marks |= {name: {"weight_bits": bits.weight} for name, bits in widths.items()}
+    nodes = tuple(replace(node, attrs={**node.attrs, **marks.get(node.name, {})}) for node in graph.nodes)
+    graph = _with_full_width_quantizers(replace(graph, nodes=nodes), settings)
+    graph = with_narrow_inputs(graph, {name: bits.activation for name, bits in widths.items()})
+    return with_learned_ranges(graph, settings)
+
+
+def _with_full_width_quantizers(graph: Graph, settings: QuantSettings) -> Graph:
     if settings.scheme == "legacy":
-        inputs = {layer.inputs[0]: layer.inputs[0] for layer in layers}
+        inputs = {node.inputs[0]: node.inputs[0] for node in graph.nodes if "weight_bits" in node.attrs}
         return _with_quantizers(graph, settings, ranges=inputs, inherited=set(), unsigned=set())
     unsigned = _non_negative(graph)
     ranges, inherited = _shared_ranges(graph, _integer_tensors(graph, settings), unsigned)
     return _with_quantizers(graph, settings, ranges, inherited, unsigned)
 
 
-def _matching_pattern(node: Node, settings: QuantSettings) -> str | None:
-    return next((p for p in settings.not_quant_pattern if p in node.name or p in node.scope), None)
-
-
-def _check_patterns(graph: Graph, settings: QuantSettings) -> None:
-    layers = [node for node in graph.nodes if node.op in WEIGHTED_OPS]
-    for pattern in settings.not_quant_pattern:
-        if layers and not any(pattern in node.name or pattern in node.scope for node in layers):
-            nearest = difflib.get_close_matches(pattern, [node.name for node in layers], n=3, cutoff=0)
-            raise UserError(
-                f"--not_quant_pattern {pattern!r} matches no layer. A pattern is part of a layer's name "
-                f"or scope; the nearest names are {', '.join(nearest)}, and the last is {layers[-1].name}."
-            )
-
-
-def _marked(graph: Graph, node: Node, settings: QuantSettings) -> Node:
-    """A weighted layer, with its weight's bits or the reason why it has none."""
-    if node.op not in WEIGHTED_OPS:
-        return node
-    depthwise = node.attrs.get("groups", 1) > 1 and graph.param(node, "weight").shape[1] == 1
-    legacy = settings.scheme == "legacy"
-    mark: dict[str, object]
-    if pattern := _matching_pattern(node, settings):
-        mark = {"float_reason": f"matches not_quant_pattern {pattern!r}"}
-    elif ("depthwise" if depthwise else node.op) not in settings.layer_kinds:
-        mark = {"float_reason": "is not in quantize_op_types"}
-    elif legacy and node.op == "conv_transpose":
-        mark = {"float_reason": "the legacy scheme leaves transposed convolutions in float"}
-    elif depthwise or legacy or settings.full_weight_range:
-        mark = {"weight_bits": settings.weight_bits}
-    else:
-        mark = {"weight_bits": min(settings.weight_bits, _SATURATION_SAFE_BITS)}
-    return replace(node, attrs={**node.attrs, **mark})
-
-
 def _integer_tensors(graph: Graph, settings: QuantSettings) -> set[str]:
     """The tensors that an integer kernel reads or writes."""
     chains = fused_chains(graph)
     layers = {node.name for node in graph.nodes if "weight_bits" in node.attrs}
-    after_a_layer, before_a_layer = set(layers), set(layers)
-    for node in graph.nodes:
-        if after_a_layer.intersection(node.inputs):
-            after_a_layer.add(node.name)
+    # Outside the quantized layers, rounding an add or a pool would cost accuracy and save nothing.
+    inner = between(graph, layers)
     tensors: set[str] = set()
     for node in reversed(graph.nodes):
-        if node.name in before_a_layer:
-            before_a_layer.update(node.inputs)
-        # Outside the quantized layers, rounding an add or a pool would cost accuracy and save nothing.
-        between_layers = node.name in before_a_layer and node.name in after_a_layer
-        requantizes = node.op in _REQUANTIZING and between_layers and not _matching_pattern(node, settings)
+        requantizes = node.op in _REQUANTIZING and node.name in inner and not float_pattern(node, settings)
         if node.name in layers or requantizes:
             tensors.update(node.inputs, [chains.get(node.name, [node])[-1].name])
         elif node.op in _INHERITING and node.name in tensors:
@@ -135,7 +99,7 @@ def _with_quantizers(
         params = {"range": f"{ranges[tensor]}.range", "seen": f"{ranges[tensor]}.range_seen"}
         weights.update({params["range"]: np.ones(1, np.float32), params["seen"]: np.zeros(1, np.float32)})
         attrs = {
-            "bits": settings.activation_bits,
+            "bits": FULL_BITS,
             "signed": tensor not in unsigned,
             "inherited": tensor in inherited,
             "moving_rate": settings.moving_rate,

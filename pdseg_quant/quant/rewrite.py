@@ -7,36 +7,32 @@ from functools import reduce
 
 from pdseg_quant import paddle_api
 from pdseg_quant.graph.core import OUTPUT_CHANNEL_AXIS, Node
-from pdseg_quant.paddle_api import Value, paddle
+from pdseg_quant.paddle_api import Operation, Value, paddle
 from pdseg_quant.quant import quantizers
 from pdseg_quant.quant.network import Network
 
 
 def insert_quantizers(network: Network, observe: bool) -> None:
-    """With `observe`, record each batch's peaks for `update_ranges`; without, the ranges are only read."""
+    """With `observe`, learn ranges, or record peaks for `update_ranges`; without, only read the ranges."""
     graph = network.graph
-    readers = graph.readers()
+    for node in graph.nodes:
+        if node.op == "quantize":  # a user's Program has no value for these yet
+            network.values[node.name] = network.values[node.inputs[0]]
+    reading_ops = _reading_ops(network)
+    passing = {node.name for node in graph.nodes if _passes_on(network, node)}
     with paddle_api.building(network.program):
         for node in graph.nodes:
+            if node.name in passing:
+                network.values[node.name] = network.values[node.inputs[0]]
             if node.op == "quantize":
-                is_sole_reader = len(readers[node.inputs[0]]) == 1
-                _insert_activation(network, node, None if is_sole_reader else readers[node.name], observe)
+                _insert_activation(network, node, reading_ops.get(node.name), observe)
             elif "weight_bits" in node.attrs:
                 _insert_weight(network, node)
 
 
-def insert_observers(network: Network) -> None:
-    """Record each batch's peaks for `update_ranges`, and leave the network in float."""
-    with paddle_api.building(network.program):
-        for node in network.graph.nodes:
-            if node.op == "quantize" and not node.attrs["inherited"]:
-                with paddle_api.inserting_after(network.values[node.inputs[0]]):
-                    _observe(network, node)
-
-
 def update_ranges(network: Network, max_over_ranks: Callable[[Value], Value] = lambda peaks: peaks) -> None:
-    """Append the ops that move every range towards this batch's peak. One collective serves them all."""
-    owners = {node.params["range"]: node for node in network.graph.nodes if node.op == "quantize"}
+    """Append the ops that move each average towards this batch's peak. One collective serves them all."""
+    owners = {node.params["range"]: node for node in network.graph.nodes if _follows_peaks(node)}
     if not owners:
         return
     with paddle_api.building(network.program):
@@ -54,41 +50,114 @@ def update_ranges(network: Network, max_over_ranks: Callable[[Value], Value] = l
                 paddle.assign(value, variable)
 
 
-def _insert_activation(network: Network, node: Node, only_for: list[Node] | None, observe: bool) -> None:
-    x = network.values[node.name] = network.values[node.inputs[0]]
+def _follows_peaks(node: Node) -> bool:
+    return node.op == "quantize" and "stretch" not in node.params and not node.attrs.get("fixed")
+
+
+def _insert_activation(network: Network, node: Node, only_for: list[Operation] | None, observe: bool) -> None:
+    x = network.values[node.name]
     if observe and node.attrs["inherited"]:
         # These values are on the grid or between its points, unless dropout has scaled them past its end.
         return
-    readers = x.all_used_ops() if only_for is None else [network.layer_ops[layer.name] for layer in only_for]
-    peak = network.variable(node.params["range"])
+    readers = x.all_used_ops() if only_for is None else only_for
     with paddle_api.inserting_after(x):
-        if observe:
-            observed = _observe(network, node)
-            # A step rounds with the range from before it, which all ranks and all members of a concat share.
-            # Without calibration there is none, and the legacy scheme follows PaddleSlim in moving it first.
-            if node.attrs["adapts_first"] or not network.graph.param(node, "seen").item():
-                seen = network.variable(node.params["seen"])
-                peak, _ = quantizers.moving_average(peak, seen, observed, node.attrs["moving_rate"])
-        network.values[node.name] = quantizers.quantize_activation(x, peak, node)
+        peak = (
+            _observed_range(network, node, x) if observe and _follows_peaks(node) else _range(network, node)
+        )
+        learns = observe and "stretch" in node.params
+        rounding = quantizers.learn_activation if learns else quantizers.quantize_activation
+        network.values[node.name] = rounding(x, peak, node)
     _redirect(readers, x, network.values[node.name])
+    if learns:
+        _let_gradient_reach(network.values[node.name])
 
 
-def _observe(network: Network, node: Node) -> Value:
-    peak = quantizers.batch_peak(network.values[node.inputs[0]], node)
-    network.peaks[node.params["range"]].append(peak)
+def _range(network: Network, node: Node) -> Value:
+    calibrated = network.variable(node.params["range"])
+    if "stretch" not in node.params:
+        return calibrated
+    stretch = network.variable(node.params["stretch"], trainable=not node.attrs.get("fixed"))
+    return quantizers.stretched(calibrated, stretch)
+
+
+def _observed_range(network: Network, node: Node, x: Value) -> Value:
+    peak, observed = _range(network, node), quantizers.batch_peak(x, node)
+    network.peaks[node.params["range"]].append(observed)
+    # A step rounds with the range from before it, which all ranks and all members of a concat share.
+    # Without calibration there is none, and the legacy scheme follows PaddleSlim in moving it first.
+    if node.attrs["adapts_first"] or not network.graph.param(node, "seen").item():
+        seen = network.variable(node.params["seen"])
+        peak, _ = quantizers.moving_average(peak, seen, observed, node.attrs["moving_rate"])
     return peak
 
 
 def _insert_weight(network: Network, layer: Node) -> None:
     op = network.layer_ops[layer.name]
+    weight = op.operand_source(1)
     with paddle_api.inserting_before(op):
-        bits, axis = layer.attrs["weight_bits"], OUTPUT_CHANNEL_AXIS[layer.op]
-        rounded = paddle_api.round_channels(op.operand_source(1), bits, axis)
+        if "stretch" in layer.params:
+            rounded = quantizers.learn_weight(weight, _range(network, layer), layer)
+        else:
+            rounded = paddle_api.round_channels(
+                weight, layer.attrs["weight_bits"], OUTPUT_CHANNEL_AXIS[layer.op]
+            )
     op.operand(1).set_source(rounded)
+    if "stretch" in layer.params:
+        _let_gradient_reach(rounded)
 
 
-def _redirect(ops: list[paddle_api.Operation], old: Value, new: Value) -> None:
+def _reading_ops(network: Network) -> dict[str, list[Operation]]:
+    """The ops behind each quantizer whose input has other readers too, such as a float teacher."""
+    graph = network.graph
+    nodes, readers = graph.by_name(), graph.readers()
+
+    def is_shared(name: str) -> bool:
+        passed_on = name in nodes and nodes[name].op == "dropout" and is_shared(nodes[name].inputs[0])
+        return len(readers[name]) > 1 or passed_on
+
+    def behind(node: Node) -> list[Operation]:
+        groups = (
+            behind(reader) if _passes_on(network, reader) else _own_ops(network, reader)
+            for reader in readers[node.name]
+        )
+        return [op for group in groups for op in group]
+
+    return {
+        node.name: behind(node) for node in graph.nodes if node.op == "quantize" and is_shared(node.inputs[0])
+    }
+
+
+def _passes_on(network: Network, node: Node) -> bool:
+    """Whether the float Program has no op for this node."""
+    if node.op == "dropout":
+        return bool(network.values[node.name].is_same(network.values[node.inputs[0]]))
+    return node.op == "quantize"
+
+
+def _own_ops(network: Network, node: Node) -> list[Operation]:
+    """The ops on the way from the node's inputs to its result."""
+    inputs = [network.values[name] for name in node.inputs]
+    ops, pending = [], [network.values[node.name]]
+    while pending:
+        value = pending.pop()
+        if value.initialized() and not any(value.is_same(each) for each in inputs):
+            ops.append(paddle_api.defining_op(value))
+            pending += ops[-1].operands_source()
+    return ops
+
+
+def _redirect(ops: list[Operation], old: Value, new: Value) -> None:
     for op in ops:
         for index, operand in enumerate(op.operands_source()):
             if operand.is_same(old):
                 op.operand(index).set_source(new)
+
+
+def _let_gradient_reach(value: Value) -> None:
+    """An op with nothing trainable before it, such as a pool on the image, was built with no gradient."""
+    pending = [] if value.stop_gradient else [value]
+    while pending:
+        for op in pending.pop().all_used_ops():
+            if op.result(0).stop_gradient:
+                op.result(0).stop_gradient = False
+                pending.append(op.result(0))

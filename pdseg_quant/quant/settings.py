@@ -32,6 +32,7 @@ _CONFIG_FIELDS = (
     "scheme",
     "weight_bits",
     "activation_bits",
+    "layer_bits",
     "full_weight_range",
     "moving_rate",
     "not_quant_pattern",
@@ -43,19 +44,24 @@ class QuantSettings:
     scheme: str = "integer"
     weight_bits: int = 8
     activation_bits: int = 8
+    layer_bits: tuple[str, ...] = ()
     full_weight_range: bool = False
+    weight_quantizer: str = "auto"
+    activation_quantizer: str = "auto"
     moving_rate: float = 0.9
     not_quant_pattern: tuple[str, ...] = ()
     layer_kinds: frozenset[str] = WEIGHTED_OPS | {"depthwise"}
 
     @classmethod
     def from_config(cls, quant: Config) -> QuantSettings:
-        return cls(**{name: quant[name.upper()] for name in _CONFIG_FIELDS})
+        names = (*_CONFIG_FIELDS, "weight_quantizer", "activation_quantizer")
+        return cls(**{name: quant[name.upper()] for name in names})
 
     @classmethod
     def from_paddleslim(cls, config: Mapping[str, Any]) -> QuantSettings:
-        """From PaddleSlim's config keys, plus `scheme` and `full_weight_range`."""
-        fields = {}
+        """From PaddleSlim's config keys, plus `scheme`, `layer_bits` and `full_weight_range`."""
+        # A learned range would have to be among the parameters of the user's optimizer.
+        fields: dict[str, Any] = {"weight_quantizer": "abs_max", "activation_quantizer": "moving_average"}
         for key, value in config.items():
             if key in _CONFIG_FIELDS:
                 fields[key] = checked_value(f"QUANT.{key.upper()}", value, "the quant_aware config")

@@ -6,6 +6,7 @@ import pytest
 from support.graphs import Builder
 
 from pdseg_quant import UserError
+from pdseg_quant.config.loading import checked_value
 from pdseg_quant.graph.core import INPUT
 from pdseg_quant.quant.placement import place_quantizers
 from pdseg_quant.quant.settings import QuantSettings
@@ -55,9 +56,9 @@ def as_text(graph):
         attrs, note = node.attrs, node.attrs.get("float_reason", "")
         if node.op == "quantize":
             note = f"{'' if attrs['signed'] else 'u'}int{attrs['bits']} {node.params['range']}"
-            note += " inherited" * attrs["inherited"]
+            note += " inherited" * attrs["inherited"] + f" {attrs.get('learned_by', '')}".rstrip()
         elif "weight_bits" in attrs:
-            note = f"{attrs['weight_bits']}-bit weights"
+            note = f"{attrs['weight_bits']}-bit weights" + " lsq" * ("stretch" in node.params)
         lines.append(f"{node.name} = {node.op}({', '.join(node.inputs)})" + (f"  # {note}" if note else ""))
     return "\n".join([*lines, f"return {', '.join(graph.outputs)}", ""])
 
@@ -65,6 +66,16 @@ def as_text(graph):
 CASES = {
     "residual": (residual, QuantSettings()),
     "residual_legacy": (residual, QuantSettings(scheme="legacy")),
+    "residual_w4a4": (residual, QuantSettings(weight_bits=4, activation_bits=4)),
+    "decoder_mixed_bits": (
+        decoder,
+        QuantSettings(
+            weight_bits=4,
+            activation_bits=3,
+            activation_quantizer="pact",
+            layer_bits=("de=W5", "deconv=A6", "last_conv=W2A4"),
+        ),
+    ),
     "squeeze_excite": (squeeze_excite, QuantSettings()),
     "decoder": (decoder, QuantSettings()),
     "decoder_float_classifier": (
@@ -87,6 +98,30 @@ def test_placement_matches_the_reference(name, request):
 def test_a_pattern_that_matches_nothing_names_the_nearest_layer():
     with pytest.raises(UserError, match=r"'last_cnov' matches no layer.*nearest names are last_conv"):
         place_quantizers(built(decoder), QuantSettings(not_quant_pattern=("last_cnov",)))
+
+
+def test_layer_bits_that_match_nothing_are_refused():
+    with pytest.raises(UserError, match=r"LAYER_BITS 'dep' matches no layer.*nearest names are deep"):
+        place_quantizers(built(decoder), QuantSettings(layer_bits=("dep=W4",)))
+
+
+def test_a_whole_name_means_one_layer_and_a_final_softmax_stays_in_float():
+    net = Builder()
+    x = INPUT
+    for name in ("stem", "conv1", "conv10", "head"):
+        x = net.conv(x, 4, name=name)
+    output = net.op("softmax", x, axis=1)
+    graph = place_quantizers(net.graph(), QuantSettings(weight_bits=3, layer_bits=("conv1=W5",)))
+    assert [node.attrs["weight_bits"] for node in graph.nodes if node.op == "conv"] == [7, 5, 3, 7]
+    assert graph.outputs == (output,)
+
+
+def test_layer_bits_are_read_as_people_type_them():
+    entries = checked_value("QUANT.LAYER_BITS", "[backbone.layer1 = w4 a6, /head/Conv=a8]", "a test")
+    assert entries == ["backbone.layer1=W4A6", "/head/Conv=A8"]
+    for entry in ("head", "head=", "head=W9", "head=4"):
+        with pytest.raises(UserError, match="PATTERN=W4A8"):
+            checked_value("QUANT.LAYER_BITS", entry, "a test")
 
 
 def test_patterns_that_match_everything_are_refused():

@@ -2,26 +2,23 @@
 
 import numpy as np
 import pytest
-from support.graphs import Builder
 
 from pdseg_quant import paddle_api
-from pdseg_quant.graph.core import INPUT, Graph, Node
+from pdseg_quant.graph.core import INPUT, Node
 from pdseg_quant.paddle_api import paddle
-from pdseg_quant.programs.calibration import calibrate
 from pdseg_quant.programs.session import Session
-from pdseg_quant.quant.placement import place_quantizers
-from pdseg_quant.quant.quantizers import quantize_activation
-from pdseg_quant.quant.settings import QuantSettings
+from pdseg_quant.quant.quantizers import learn_activation, learn_weight, quantize_activation
 
 
-def value_and_gradient(function, x, upstream):
-    program = paddle_api.new_program()
+def value_and_gradient(function, upstream, *arrays):
+    program, feed = paddle_api.new_program(), {f"x{index}": array for index, array in enumerate(arrays)}
     with paddle_api.building(program):
-        value = paddle.static.data("x", x.shape)
-        value.stop_gradient = False
-        result = function(value)
-        (gradient,) = paddle.static.gradients((result * paddle.assign(upstream)).sum(), [value])
-    return Session().run(program, {"x": x}, [result, gradient])
+        values = [paddle.static.data(name, array.shape) for name, array in feed.items()]
+        for value in values:
+            value.stop_gradient = False
+        result = function(*values)
+        gradients = paddle.static.gradients((result * paddle.assign(upstream)).sum(), values)
+    return Session().run(program, feed, [result, *gradients])
 
 
 @pytest.mark.parametrize("bits", [2, 4, 8])
@@ -35,7 +32,7 @@ def test_activations_round_half_to_even_saturate_and_pass_the_gradient(bits, sig
     node = Node("q", "quantize", (INPUT,), {"bits": bits, "signed": signed})
 
     result, gradient = value_and_gradient(
-        lambda value: quantize_activation(value, paddle.full([1], high * scale), node), x, upstream
+        lambda value: quantize_activation(value, paddle.full([1], high * scale), node), upstream, x
     )
 
     np.testing.assert_allclose(result, np.clip(np.rint(steps), low, high) * scale, atol=1e-5)
@@ -52,33 +49,55 @@ def test_weights_round_by_channel_and_pass_the_gradient(bits, shape, axis):
     scale = np.abs(weight).max(others, keepdims=True).astype(float) / (2 ** (bits - 1) - 1)
 
     result, gradient = value_and_gradient(
-        lambda w: paddle_api.round_channels(w, bits, axis), weight, upstream
+        lambda w: paddle_api.round_channels(w, bits, axis), upstream, weight
     )
 
     np.testing.assert_allclose(result, np.rint(weight / scale) * scale, rtol=1e-5)
     np.testing.assert_array_equal(gradient, upstream)
 
 
-def test_a_range_is_the_weighted_mean_of_the_batch_peaks():
-    attrs = {"bits": 8, "signed": True, "inherited": False, "moving_rate": 0.9, "adapts_first": False}
-    node = Node("q", "quantize", (INPUT,), attrs, {"range": "r", "seen": "n"})
-    graph = Graph(1, (node,), ("q",), {"r": np.float32([123]), "n": np.float32([0])})
-    peaks = np.array([2.0, -7.0, 1.0, 4.0])
+@pytest.mark.parametrize("method", ["pact", "lsq"])
+@pytest.mark.parametrize("bits", [2, 4, 8])
+@pytest.mark.parametrize("signed", [True, False])
+def test_learned_activations_have_the_gradients_of_their_papers(method, bits, signed):
+    low, high = (-(2 ** (bits - 1)), 2 ** (bits - 1) - 1) if signed else (0, 2**bits - 1)
+    rng, peak = np.random.default_rng(bits), 1.7
+    x, upstream = rng.normal(0, 2, (2, 500)).astype(np.float32)
+    x = x if signed else np.abs(x)
+    node = Node("q", "quantize", (INPUT,), {"bits": bits, "signed": signed, "learned_by": method})
 
-    calibrated = calibrate(graph, (np.float32([[[[0.5, peak]]]]) for peak in peaks))
+    result, by_x, by_peak = value_and_gradient(
+        lambda value, end: learn_activation(value, end, node), upstream, x, np.float32([peak])
+    )
 
-    expected = np.average(np.abs(peaks), weights=0.9 ** np.arange(3, -1, -1))
-    assert calibrated.weights["r"].item() == pytest.approx(expected, rel=1e-6)
+    steps = x.astype(float) / (peak / high)
+    inside, integers = (low < steps) & (steps < high), np.rint(steps).clip(low, high)
+    by_step = np.where(inside, integers - steps if method == "lsq" else 0, integers)
+    np.testing.assert_allclose(result, integers * peak / high, atol=1e-5)
+    np.testing.assert_allclose(by_x, upstream * inside, rtol=1e-5)
+    np.testing.assert_allclose(by_peak, upstream @ by_step / high, atol=1e-4)
+    assert 0.2 < inside.mean() < 0.8
 
 
-def test_calibration_gives_statistics_only_to_norms_that_have_none():
-    net = Builder()
-    net.conv(net.batch_norm(net.batch_norm(INPUT, "fresh"), "learnt"), 2)
-    net.weights["fresh.mean"][:], net.weights["fresh.variance"][:] = 0, 1
-    graph, images = place_quantizers(net.graph(), QuantSettings()), 3 * net.sample + 2
+@pytest.mark.parametrize(
+    ("op", "shape", "bits"),
+    [("conv", (6, 4, 3, 3), 4), ("conv_transpose", (4, 6, 2, 2), 2), ("linear", (9, 6), 3)],
+)
+def test_learned_weight_ranges_have_the_gradients_of_lsq(op, shape, bits):
+    rng, limit = np.random.default_rng(bits), 2 ** (bits - 1) - 1
+    weight, upstream = rng.normal(size=(2, *shape)).astype(np.float32)
+    peaks = rng.uniform(0.5, 2, 6).astype(np.float32)
+    layer = Node("layer", op, (INPUT,), {"weight_bits": bits})
 
-    weights = calibrate(graph, [images, images], batch_statistics=True).weights
+    result, by_weight, by_peaks = value_and_gradient(
+        lambda value, ends: learn_weight(value, ends, layer), upstream, weight, peaks
+    )
 
-    np.testing.assert_allclose(weights["fresh.mean"], images.mean((0, 2, 3)), rtol=1e-4)
-    np.testing.assert_allclose(weights["fresh.variance"], images.var((0, 2, 3)), rtol=1e-4)
-    np.testing.assert_array_equal(weights["learnt.mean"], graph.weights["learnt.mean"])
+    others = tuple(axis for axis, side in enumerate(shape) if side != 6)
+    scale = np.expand_dims(peaks.astype(float), others) / limit
+    steps = weight / scale
+    inside, integers = np.abs(steps) < limit, np.rint(steps).clip(-limit, limit)
+    by_step = np.where(inside, integers - steps, integers)
+    np.testing.assert_allclose(result, integers * scale, atol=1e-6)
+    np.testing.assert_allclose(by_weight, upstream * inside, rtol=1e-5)
+    np.testing.assert_allclose(by_peaks, (upstream * by_step).sum(others) / limit, atol=1e-5)

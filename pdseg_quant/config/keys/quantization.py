@@ -5,47 +5,70 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from pdseg_quant.config.keys.key import Key, Values, under
-from pdseg_quant.config.rules import (
-    COUNT,
-    FLAG,
-    FRACTION,
-    TEXT,
-    list_of,
-    number,
-    one_of,
-    optional,
-    whole,
-)
+from pdseg_quant.config.layer_bits import LAYER_BITS
+from pdseg_quant.config.rules import COUNT, FLAG, FRACTION, TEXT, list_of, number, one_of, optional, whole
 
 KEYS: dict[str, Key] = {
     **under(
         "QUANT",
         ENGINE=Key("native", one_of("native", "paddleslim"), "Who rewrites the Programs."),
         SCHEME=Key("integer", one_of("integer", "legacy"), "`legacy` quantizes only conv inputs."),
-        WEIGHT_BITS=Key(8, whole(2, 8), "Bits of a weight."),
-        ACTIVATION_BITS=Key(8, whole(2, 8), "Bits of an activation."),
+        WEIGHT_BITS=Key(8, whole(2, 8), "Bits of a weight. The first and last layers keep 8."),
+        ACTIVATION_BITS=Key(8, whole(2, 8), "Bits of a layer's input. The first and last layers keep 8."),
+        LAYER_BITS=Key([], list_of(LAYER_BITS), "Bits of the layers that match. A later entry wins."),
         FULL_WEIGHT_RANGE=Key(False, FLAG, "Dense weights in ±127, not ±63. Wrong on x86 without VNNI."),
-        MOVING_RATE=Key(0.9, FRACTION, "How slowly activation ranges follow the batches."),
+        WEIGHT_QUANTIZER=Key("auto", one_of("auto", "abs_max", "lsq"), "`auto` is `lsq` below 7 bits."),
+        ACTIVATION_QUANTIZER=Key(
+            "auto", one_of("auto", "moving_average", "pact", "lsq"), "`auto` is `lsq` below 8 bits."
+        ),
+        MOVING_RATE=Key(0.9, FRACTION, "How slowly a moving average follows the batches."),
+        RANGE_LR=Key(0.002, number(0), "The base learning rate of PACT's and LSQ's ranges."),
+        CALIBRATION=Key(
+            "auto",
+            one_of("auto", "average", "minmax", "percentile", "mse"),
+            "How ranges are first set. `auto` is `mse` if learned or below 8 bits, else `average`.",
+        ),
+        CALIBRATION_PERCENTILE=Key(99.99, number(50, 100), "percentile: how much of a tensor is in range."),
         CALIBRATION_BATCHES=Key(8, COUNT, "Batches that set the ranges before step 1."),
+        FREEZE_RANGES_AT=Key(None, optional(FRACTION), "The share of the run after which ranges are fixed."),
+        FREEZE_NORMS_AT=Key(None, optional(FRACTION), "The same for the statistics of batch norms."),
         NOT_QUANT_PATTERN=Key([], list_of(TEXT), "Layers to leave in float; as --not_quant_pattern."),
         LR=Key(None, optional(number(0)), "Replaces the file's SOLVER.LR in `train_quant`."),
-        NUM_EPOCHS=Key(None, optional(COUNT), "Replaces the file's SOLVER.NUM_EPOCHS in `train_quant`."),
+        NUM_EPOCHS=Key(
+            None, optional(whole(0)), "Replaces SOLVER.NUM_EPOCHS in `train_quant`; 0 only calibrates."
+        ),
     ),
+}
+
+# What QUANT.ENGINE paddleslim accepts for each of these keys.
+_LEGACY_RECIPE: dict[str, tuple[object, ...]] = {
+    "TASK": ("segmentation",),
+    "QUANT.WEIGHT_BITS": (8,),
+    "QUANT.ACTIVATION_BITS": (8,),
+    "QUANT.LAYER_BITS": ([],),
+    "QUANT.WEIGHT_QUANTIZER": ("auto", "abs_max"),
+    "QUANT.ACTIVATION_QUANTIZER": ("auto", "moving_average"),
+    "QUANT.CALIBRATION": ("auto", "average"),
+    "QUANT.FREEZE_RANGES_AT": (None,),
+    "QUANT.FREEZE_NORMS_AT": (None,),
+    "DISTILL.WEIGHT": (0,),
+    "MUTUAL.ENABLE": (False,),
+    "MODEL.FP16": (False,),
+    "PRUNE.RATIO": (0,),
+    "PRUNE.FLOPS_RATIO": (0,),
+    "FREEZE.END_TO_END": (False,),
+    "FREEZE.FORMATS": (["paddle"],),
 }
 
 
 def problems(values: Values) -> Iterator[str]:
+    percentile = "QUANT.CALIBRATION_PERCENTILE"
+    if values[percentile] != KEYS[percentile].default and values["QUANT.CALIBRATION"] != "percentile":
+        yield f"{percentile} has no effect without QUANT.CALIBRATION percentile. Set that, or remove it."
     if values["QUANT.ENGINE"] != "paddleslim":
         return
-    legacy_recipe = {
-        "TASK": "segmentation",
-        "QUANT.WEIGHT_BITS": 8,
-        "QUANT.ACTIVATION_BITS": 8,
-        "FREEZE.END_TO_END": False,
-        "FREEZE.FORMATS": ["paddle"],
-    }
-    for name, value in legacy_recipe.items():
-        if values[name] != value:
+    for name, accepted in _LEGACY_RECIPE.items():
+        if values[name] not in accepted:
             yield (
                 "QUANT.ENGINE paddleslim serves the legacy recipe alone (8 bits, a plain Paddle model), so "
                 f"{name} cannot be {values[name]}. Use QUANT.SCHEME legacy with the native engine."

@@ -1,0 +1,97 @@
+"""Which layers are quantized, and to how many bits."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from pdseg_quant.config.layer_bits import LayerBits
+from pdseg_quant.errors import UserError
+from pdseg_quant.graph.core import WEIGHTED_OPS, Graph, Node
+from pdseg_quant.quant.settings import QuantSettings
+
+FULL_BITS = 8
+# x86 without VNNI adds two uint8 * int8 products in 16 bits: 2 * 255 * 63 fits and 2 * 255 * 127 does not.
+SATURATION_SAFE_BITS = 7
+
+
+class Widths(NamedTuple):
+    weight: int
+    activation: int  # of the layer's input
+
+
+def float_reasons(graph: Graph, settings: QuantSettings) -> dict[str, str]:
+    """The layers that stay in float, and why."""
+    layers = _layers(graph)
+    for pattern in settings.not_quant_pattern:
+        _matching(layers, pattern, "--not_quant_pattern")
+    reasons = {}
+    for layer in layers:
+        if pattern := float_pattern(layer, settings):
+            reasons[layer.name] = f"matches not_quant_pattern {pattern!r}"
+        elif _kind(graph, layer) not in settings.layer_kinds:
+            reasons[layer.name] = "is not in quantize_op_types"
+        elif settings.scheme == "legacy" and layer.op == "conv_transpose":
+            reasons[layer.name] = "the legacy scheme leaves transposed convolutions in float"
+    if len(reasons) == len(layers):
+        raise UserError("No layer is left to quantize. Narrow --not_quant_pattern.")
+    return reasons
+
+
+def float_pattern(node: Node, settings: QuantSettings) -> str | None:
+    return next((pattern for pattern in settings.not_quant_pattern if _matches(node, pattern)), None)
+
+
+def layer_widths(graph: Graph, settings: QuantSettings) -> dict[str, Widths]:
+    """The bits of each layer, were it quantized."""
+    layers = _layers(graph)
+    inner = between(graph, (layer.name for layer in layers))
+    usual, full = Widths(settings.weight_bits, settings.activation_bits), Widths(FULL_BITS, FULL_BITS)
+    widths = {layer.name: usual if layer.name in inner else full for layer in layers}
+    for pattern, weight, activation in map(LayerBits.parse, settings.layer_bits):
+        # A whole name means that layer alone, or `conv1` could not be told from `conv10`.
+        for name in [pattern] if pattern in widths else _matching(layers, pattern, "QUANT.LAYER_BITS"):
+            widths[name] = Widths(weight or widths[name].weight, activation or widths[name].activation)
+    if settings.scheme != "legacy" and not settings.full_weight_range:
+        for name in (layer.name for layer in layers if _kind(graph, layer) != "depthwise"):
+            widths[name] = widths[name]._replace(weight=min(widths[name].weight, SATURATION_SAFE_BITS))
+    return widths
+
+
+def between(graph: Graph, names: Iterable[str]) -> set[str]:
+    """The nodes that have one of the named nodes somewhere before them, and one after."""
+    names = set(names)
+    after: set[str] = set()
+    before: set[str] = set()
+    for node in graph.nodes:
+        if any(name in names or name in after for name in node.inputs):
+            after.add(node.name)
+    for node in reversed(graph.nodes):
+        if node.name in names or node.name in before:
+            before.update(node.inputs)
+    return before & after
+
+
+def _layers(graph: Graph) -> list[Node]:
+    return [node for node in graph.nodes if node.op in WEIGHTED_OPS]
+
+
+def _kind(graph: Graph, layer: Node) -> str:
+    depthwise = layer.attrs.get("groups", 1) > 1 and graph.param(layer, "weight").shape[1] == 1
+    return "depthwise" if depthwise else layer.op
+
+
+def _matches(node: Node, pattern: str) -> bool:
+    return pattern in node.name or pattern in node.scope
+
+
+def _matching(layers: list[Node], pattern: str, option: str) -> list[str]:
+    names = [layer.name for layer in layers if _matches(layer, pattern)]
+    if layers and not names:
+        nearest = difflib.get_close_matches(pattern, [layer.name for layer in layers], n=3, cutoff=0)
+        raise UserError(
+            f"{option} {pattern!r} matches no layer. A pattern is part of a layer's name or scope; the "
+            f"nearest names are {', '.join(nearest)}, and the last is {layers[-1].name}."
+        )
+    return names
