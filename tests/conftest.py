@@ -1,3 +1,4 @@
+import functools
 import logging
 import os
 from pathlib import Path
@@ -34,6 +35,22 @@ def project(tmp_path_factory):
     from support.projects import Project
 
     return Project(tmp_path_factory.mktemp("project"))
+
+
+@pytest.fixture(scope="session")
+def trained_task(tmp_path_factory):
+    """For a task's name: its tiny project, and a float run on it."""
+    from support.projects import Project
+
+    import pdseg_quant
+
+    @functools.cache
+    def trained(task):
+        project = Project(tmp_path_factory.mktemp(task), task)
+        cfg = project.cfg({"SOLVER.NUM_EPOCHS": 20, "TRAIN.SNAPSHOT_EPOCH": 20}, project.folder / "float")
+        return project, pdseg_quant.train(cfg, do_eval=True)
+
+    return trained
 
 
 @pytest.fixture(scope="session")

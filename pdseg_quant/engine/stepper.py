@@ -13,11 +13,11 @@ from pdseg_quant.data.samples import Sample
 from pdseg_quant.engine.checkpoint import Checkpoint
 from pdseg_quant.engine.schedule import Schedule
 from pdseg_quant.errors import RunError
-from pdseg_quant.graph.core import INPUT, Weights
+from pdseg_quant.graph.core import INPUT, Graph, Weights
 from pdseg_quant.programs.builder import build_training
 from pdseg_quant.programs.forward import SAMPLE_SEEDS, sample_seeds
 from pdseg_quant.programs.norm_statistics import with_norm_momentum
-from pdseg_quant.programs.optimizer import LEARNING_RATE, LOSS_SCALE, Optimizer
+from pdseg_quant.programs.optimizer import LEARNING_RATE, LOSS_SCALE, Optimizer, Policy
 from pdseg_quant.programs.precision import LossScale
 from pdseg_quant.programs.ranks import Ranks
 from pdseg_quant.programs.session import Session
@@ -43,7 +43,7 @@ class Stepper:
         self._task, self._session, self._ranks = task, session, ranks
         model = start.cfg.MODEL
         self._scale = LossScale.resuming(model.SCALE_LOSS, start.optimizer) if model.FP16 else None
-        initial = Optimizer(start.graph.weights, start.policies, self._cfg.SOLVER).initial_state()
+        initial = self._optimizer_for(start.graph).initial_state()
         self._state_keys = list(initial)
         session.write(start.graph.weights | {key: start.optimizer.get(key, initial[key]) for key in initial})
         self._built_for: tuple[bool, bool] | None = None
@@ -119,16 +119,14 @@ class Stepper:
         if self._built_for == (fixed_ranges, fixed_norms):
             return
         self._built_for = fixed_ranges, fixed_norms
-        graph, policies = self._start.graph, dict(self._start.policies)
-        if fixed_ranges:
-            policies = {
-                key: policy for key, policy in policies.items() if key not in learned_ranges(graph, self._cfg)
-            }
-            graph = with_fixed_ranges(graph)
-        if fixed_norms:
-            graph = with_norm_momentum(graph, None)
-        self._optimizer = Optimizer(graph.weights, policies, self._cfg.SOLVER)
+        graph = with_fixed_ranges(self._start.graph) if fixed_ranges else self._start.graph
+        graph = with_norm_momentum(graph, None) if fixed_norms else graph
+        self._optimizer = self._optimizer_for(graph)
         self._session.write(self._optimizer.empty_buckets())
         self._programs = build_training(
             graph, self._optimizer, self._task, self._cfg, self._session, self._ranks
         )
+
+    def _optimizer_for(self, graph: Graph) -> Optimizer:
+        ranges = {key: Policy(*policy) for key, policy in learned_ranges(graph, self._cfg).items()}
+        return Optimizer(graph.weights, {**self._start.policies, **ranges}, self._cfg.SOLVER)

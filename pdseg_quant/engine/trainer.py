@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import signal
 import time
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
@@ -82,7 +83,7 @@ class Trainer:
             processes=self.processes,
         )
 
-    def run(self, hooks: Sequence[Hook]) -> None:
+    def run(self, hooks: Sequence[Hook], deadline: float) -> None:
         self.hooks = hooks
         tickets, ahead = tee(self._tickets())
         with ExitStack() as cleanup:
@@ -97,6 +98,8 @@ class Trainer:
             for hook in hooks:
                 hook.before_first_step(self)
             for batch_tickets in tickets:
+                if time.monotonic() > deadline:
+                    stop.signal = stop.signal or signal.SIGTERM
                 result = self._take_step(batches, batch_tickets, stop)
                 for hook in hooks:
                     hook.after_step(self, result)

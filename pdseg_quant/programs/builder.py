@@ -31,7 +31,7 @@ class TrainPrograms:
 def build_training(
     graph: Graph, optimizer: Optimizer, task: Task, cfg: Config, session: Session, ranks: Ranks
 ) -> TrainPrograms:
-    sync_norm = SyncNorm(ranks) if cfg.TRAIN.SYNC_BATCH_NORM and ranks.count > 1 else None
+    sync_norm = SyncNorm.if_configured(cfg, ranks)
     engine, policies, mixed = engine_for(cfg.QUANT.ENGINE, graph), optimizer.policies, cfg.MODEL.FP16
     with engine.ir():
         network = ForwardBuilder(

@@ -7,9 +7,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from pdseg_quant.config import Config
 from pdseg_quant.graph.core import INPUT, Graph, Node, Weights
 from pdseg_quant.programs.forward import ForwardBuilder
 from pdseg_quant.programs.session import Session
+from pdseg_quant.programs.sync_norm import SyncNorm
 from pdseg_quant.quant.engines import engine_for
 
 _ROLES = ("mean", "variance")
@@ -29,12 +31,20 @@ def follows_batches(node: Node) -> bool:
 
 
 class NormEstimator:
-    def __init__(self, graph: Graph, size: tuple[int, int], session: Session, engine_name: str) -> None:
+    def __init__(
+        self, graph: Graph, cfg: Config, session: Session, sync_norm: SyncNorm | None = None
+    ) -> None:
         self._session = session
         self._norms = [node for node in graph.nodes if follows_batches(node)]
-        engine = engine_for(engine_name, graph)
+        engine = engine_for(cfg.QUANT.ENGINE, graph)
         with engine.ir():
-            builder = ForwardBuilder(with_norm_momentum(graph, 0.0), size, session, batch_statistics=True)
+            builder = ForwardBuilder(
+                with_norm_momentum(graph, 0.0),
+                cfg.TRAIN_CROP_SIZE,
+                session,
+                batch_statistics=True,
+                sync_norm=sync_norm,
+            )
             self._network = builder.build()
             engine.for_evaluation(self._network)
 

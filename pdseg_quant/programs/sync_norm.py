@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from pdseg_quant import paddle_api
+from pdseg_quant.config import Config
 from pdseg_quant.paddle_api import Value, paddle
 from pdseg_quant.programs.ranks import Ranks
 
@@ -11,6 +12,10 @@ class SyncNorm:
     def __init__(self, ranks: Ranks) -> None:
         self._ranks = ranks
         self._gates: list[Value] = []
+
+    @classmethod
+    def if_configured(cls, cfg: Config, ranks: Ranks) -> SyncNorm | None:
+        return cls(ranks) if cfg.TRAIN.SYNC_BATCH_NORM and ranks.count > 1 else None
 
     def normalize(self, x: Value, params: list[Value], momentum: float, epsilon: float) -> Value:
         mean, variance, scale, offset = params

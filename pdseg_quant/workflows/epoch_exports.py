@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 
+from pdseg_quant.deploy.folder_scores import write_and_score
 from pdseg_quant.engine.hooks.records import Records
 from pdseg_quant.engine.run_folder import RunFolder
 from pdseg_quant.engine.stepper import StepResult
@@ -18,8 +19,6 @@ class EpochExports(Hook):
         self._folder, self._records = folder, records
 
     def after_step(self, trainer: Trainer, result: StepResult) -> None:
-        from pdseg_quant.deploy.folder_scores import write_and_score
-
         cfg = trainer.cfg
         # A launcher soon kills a job that it has told to stop, and the snapshot matters more.
         if not trainer.ends_epoch(cfg.TRAIN.EXPORT_EPOCH) or trainer.stop_signal:

@@ -31,7 +31,6 @@ from pdseg_quant.programs.norm_statistics import NormEstimator, follows_batches
 from pdseg_quant.programs.optimizer import Policy
 from pdseg_quant.programs.session import Session
 from pdseg_quant.programs.tracing import trace_model
-from pdseg_quant.quant.learning import learned_ranges
 from pdseg_quant.quant.placement import place_quantizers
 from pdseg_quant.quant.settings import QuantSettings
 from pdseg_quant.tasks.registry import task_for
@@ -122,7 +121,7 @@ def _prepared(student: Checkpoint, quantize: bool) -> Checkpoint:
         return student
     graph, quant = place_quantizers(student.graph, QuantSettings.from_config(cfg.QUANT)), cfg.QUANT
     log.info(f"Calibrating activation ranges on {quant.CALIBRATION_BATCHES} batches.")
-    with closing(_training_images(cfg, quant.CALIBRATION_BATCHES)) as batches:
+    with closing(training_images(cfg, quant.CALIBRATION_BATCHES)) as batches:
         will_train = cfg.SOLVER.NUM_EPOCHS > 0
         graph = calibrate(
             graph,
@@ -132,8 +131,7 @@ def _prepared(student: Checkpoint, quantize: bool) -> Checkpoint:
             method=quant.CALIBRATION,
             percentile=quant.CALIBRATION_PERCENTILE,
         )
-    learned = {key: Policy(*policy) for key, policy in learned_ranges(graph, cfg).items()}
-    return replace(student, graph=graph, policies={**student.policies, **learned})
+    return replace(student, graph=graph)
 
 
 def _pruned(whole: Graph, cfg: Config) -> Graph:
@@ -149,12 +147,12 @@ def _pruned(whole: Graph, cfg: Config) -> Graph:
     # The norms' statistics were of layers that have since lost inputs.
     session = Session(cfg.DEVICE)
     session.write(graph.weights)
-    estimator = NormEstimator(graph, cfg.TRAIN_CROP_SIZE, session, cfg.QUANT.ENGINE)
-    with closing(_training_images(cfg, cfg.TRAIN.PRECISE_BN_BATCHES)) as batches:
+    estimator = NormEstimator(graph, cfg, session)
+    with closing(training_images(cfg, cfg.TRAIN.PRECISE_BN_BATCHES)) as batches:
         return replace(graph, weights=graph.weights | estimator.statistics_for(estimator.moments(batches)))
 
 
-def _training_images(cfg: Config, batches: int) -> Generator[np.ndarray]:
+def training_images(cfg: Config, batches: int) -> Generator[np.ndarray]:
     """The batches are the same whatever the number of ranks, so that what is measured on them is too."""
     samples, size = train_samples(cfg), min(cfg.BATCH_SIZE, task_for(cfg).calibration_batch_size)
     tickets = (batch for epoch in count(1) for batch in epoch_batches(len(samples), size, cfg.SEED, epoch))
@@ -185,6 +183,11 @@ def _with_peer(first: Checkpoint, source: Checkpoint | None, quantize: bool) -> 
         own_cfg = with_overrides(own_cfg, {_PRETRAINED: mutual.PEER})
     else:
         chosen = source and student_of(source, 1)
+        if cfg.TRAIN.PRETRAINED_MODEL_DIR:
+            log.warning(
+                "Both students start from the same weights, so they have little to teach each other. Set "
+                "MUTUAL.PEER."
+            )
     peer = _prepared(_float_student(own_cfg, chosen), quantize)
     policies = {
         PEER + key: Policy(policy.rate_factor * mutual.LR_FACTOR, policy.decay, mutual.OPTIMIZER)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import logging
+import math
+import time
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -53,8 +55,13 @@ def train(
     debug: bool = False,
     vdl_log_dir: str | None = None,
     profiler_path: str | None = None,
+    time_limit: float = math.inf,
 ) -> TrainResult:
-    """Train in float, or with `quantize` do QAT. Under a launcher, every rank calls this."""
+    """Train in float, or with `quantize` do QAT. Under a launcher, every rank calls this.
+
+    After `time_limit` seconds the run saves and stops, as it does on SIGTERM.
+    """
+    deadline = time.monotonic() + time_limit
     cfg = _for_this_run(on_device(cfg, use_gpu), quantize, not_quant_pattern)
     ranks = Ranks(cfg.DEVICE)
     task, folder = task_for(cfg), RunFolder(cfg.TRAIN.MODEL_SAVE_DIR)
@@ -80,7 +87,9 @@ def train(
             EpochExports(folder, records) if cfg.TRAIN.EXPORT_EPOCH else None,
             Snapshots(folder),
         ]
-        Trainer(start, task, Session(cfg.DEVICE), ranks, use_mpio).run([hook for hook in hooks if hook])
+        Trainer(start, task, Session(cfg.DEVICE), ranks, use_mpio).run(
+            [hook for hook in hooks if hook], deadline
+        )
     return TrainResult(folder.path / FINAL, None if best.best is None else folder.path / BEST, best.best)
 
 

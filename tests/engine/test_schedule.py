@@ -36,6 +36,16 @@ def test_the_rate_follows_the_legacy_formulas(solver, step, rate):
     assert schedule(**solver).learning_rate(step) == pytest.approx(rate)
 
 
+@pytest.mark.parametrize("policy", ["poly", "cosine"])
+def test_the_rate_moves_by_iteration_or_by_epoch(policy):
+    by_step, by_epoch = (
+        [schedule(LR_POLICY=policy, LR_STEP=unit).learning_rate(step) for step in range(1, 37)]
+        for unit in ("iteration", "epoch")
+    )
+    assert by_step == sorted(set(by_step), reverse=True)
+    assert by_epoch == [rate for rate in by_step[::9] for _ in range(9)]
+
+
 def test_the_partial_batch_is_dropped():
     plan = schedule(BEGIN_EPOCH=3)
     assert (plan.first_step, plan.total_steps, plan.epoch_of(9), plan.epoch_of(10)) == (18, 36, 1, 2)

@@ -11,7 +11,7 @@ import safetensors.numpy
 import yaml
 
 from pdseg_quant import load_config
-from pdseg_quant.data.synthetic import write_shapes
+from pdseg_quant.data.synthetic import write_classes, write_clips, write_identities, write_shapes
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -22,10 +22,6 @@ SETTINGS = {
     "DATALOADER.NUM_WORKERS": 1,
     "DATALOADER.BUF_SIZE": 8,
     "DATASET.NUM_CLASSES": 4,
-    "AUG.AUG_METHOD": "stepscaling",
-    "AUG.MIN_SCALE_FACTOR": 0.75,
-    "AUG.MAX_SCALE_FACTOR": 1.25,
-    "MODEL.MODEL_NAME": "tiny",
     "SOLVER.OPTIMIZER": "adam",
     "SOLVER.LR": 0.01,
     "SOLVER.NUM_EPOCHS": 4,
@@ -33,16 +29,47 @@ SETTINGS = {
     "QUANT.CALIBRATION_BATCHES": 2,
     "FREEZE.FORMATS": ["onnx"],
 }
+_WHOLE_IMAGE = {"MODEL.MODEL_NAME": "tiny_classifier", "AUG.MIN_CROP_AREA": 0.6, "EVAL_CROP_SIZE": "(24, 24)"}
+BY_TASK = {
+    "segmentation": (
+        lambda data: write_shapes(data, train=12, val=5, size=32),
+        {
+            "MODEL.MODEL_NAME": "tiny",
+            "AUG.AUG_METHOD": "stepscaling",
+            "AUG.MIN_SCALE_FACTOR": 0.75,
+            "AUG.MAX_SCALE_FACTOR": 1.25,
+        },
+    ),
+    "classification": (
+        lambda data: write_classes(data, train=12, val=70),
+        _WHOLE_IMAGE | {"SOLVER.LABEL_SMOOTHING": 0.1},
+    ),
+    "video": (lambda data: write_clips(data, train=12, val=25, classes=4, frames=4), _WHOLE_IMAGE),
+    "retrieval": (
+        lambda data: write_identities(data, train=4, unseen=3, images=24),
+        _WHOLE_IMAGE
+        | {
+            "BATCH_SIZE": 32,
+            "MODEL.EMBEDDING_SIZE": 8,
+            "RETRIEVAL.IMAGES_PER_IDENTITY": 8,
+            "SOLVER.LOSS": ["arc_margin_loss", "triplet_loss"],
+            "SOLVER.MARGIN_SCALE": 8,
+        },
+    ),
+}
 
 
 class Project:
-    """12 training images, so 3 steps an epoch, and 5 to validate on."""
+    """3 steps an epoch. Segmentation validates on 5 images, and the other tasks on two uneven batches."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, task="segmentation"):
         self.folder = Path(folder)
         self.data, self.config = self.folder / "data", self.folder / "tiny.yaml"
-        write_shapes(self.data, train=12, val=5, size=32)
-        self.config.write_text(yaml.safe_dump({**SETTINGS, "DATASET.DATA_DIR": str(self.data)}))
+        write_data, settings = BY_TASK[task]
+        write_data(self.data)
+        self.config.write_text(
+            yaml.safe_dump({**SETTINGS, **settings, "TASK": task, "DATASET.DATA_DIR": str(self.data)})
+        )
 
     def cfg(self, overrides=None, out=None):
         import support.tiny_model  # noqa: F401

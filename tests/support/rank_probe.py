@@ -15,8 +15,8 @@ rank = os.environ.get("PADDLE_TRAINER_ID", "0")
 run = Trainer.run
 
 
-def run_and_keep(trainer, hooks):
-    run(trainer, hooks)
+def run_and_keep(trainer, *arguments):
+    run(trainer, *arguments)
     name = Path(trainer.cfg.TRAIN.MODEL_SAVE_DIR).name
     np.savez(out / f"{name}{rank}.npz", **trainer.session.read(trainer.graph.weights))
 

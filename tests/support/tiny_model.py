@@ -29,6 +29,17 @@ class Tiny(nn.Layer):
         return F.interpolate(self.last_conv(x), image.shape[2:], mode="bilinear", align_corners=True)
 
 
+@register_model("tiny_classifier")
+class TinyClassifier(nn.Layer):
+    def __init__(self, num_outputs):
+        super().__init__()
+        self.stem, self.deep = block(3, 16, 2), block(16, 16, 2)
+        self.dropout, self.fc = nn.Dropout(0.1), nn.Linear(16, num_outputs)
+
+    def forward(self, image):
+        return self.fc(self.dropout(F.adaptive_avg_pool2d(self.deep(self.stem(image)), 1).flatten(1)))
+
+
 if __name__ == "__main__":
     from pdseg_quant.cli import main
 

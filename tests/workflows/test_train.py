@@ -21,7 +21,7 @@ def names_in(folder):
 def test_float_training_learns_and_qat_keeps_the_score(project, float_run, quant_run):
     assert float_run.best_score > 0.6
     assert quant_run.best_score > float_run.best_score - 0.03
-    assert names_in(quant_run.final.parent) == ["2", "4", "best_model", "final", "metrics.jsonl"]
+    assert names_in(quant_run.final.parent) == ["2", "4", "best_model", "final", "latest", "metrics.jsonl"]
     assert quant_run.best_score == max(line["mIoU"] for line in records(quant_run.final.parent, "eval"))
 
     cfg = project.cfg({"TEST.TEST_MODEL": quant_run.best_model})
@@ -63,6 +63,7 @@ def test_auto_starts_afresh_then_passes_over_a_damaged_checkpoint(project, tmp_p
     whole = shutil.copytree(train(cfg).final, tmp_path / "whole")
     (tmp_path / "run/final/model.safetensors").write_bytes(b"")
     (tmp_path / "run/4/manifest.json").write_bytes(b"{")
+    shutil.rmtree(tmp_path / "run/latest")
     assert_identical(train(cfg).final, whole)
     assert caplog.text.count("Passing over a checkpoint") == 2 and "after step 6" in caplog.text
 
@@ -118,7 +119,53 @@ def test_accumulation_gives_the_large_batchs_update(project, tmp_path):
 
 def test_snapshots_can_be_taken_by_time_and_capped(project, tmp_path):
     train(project.cfg({"TRAIN.SNAPSHOT_MINUTES": 1e-9, "TRAIN.KEEP_SNAPSHOTS": 3}, tmp_path))
-    assert names_in(tmp_path) == ["4", "final", "metrics.jsonl", "step_10", "step_11"]
+    assert names_in(tmp_path) == ["4", "final", "latest", "metrics.jsonl", "step_10", "step_11"]
+
+
+def test_evaluation_has_its_own_interval_and_metric(project, tmp_path):
+    settings = {"TRAIN.EVAL_EPOCH": 1, "TRAIN.SNAPSHOT_EPOCH": 3, "TRAIN.BEST_METRIC": "Loss"}
+    result = train(project.cfg(settings, tmp_path), do_eval=True)
+    losses = {line["epoch"]: line["loss"] for line in records(tmp_path, "eval")}
+    assert list(losses) == [1, 2, 3, 4] and result.best_score == min(losses.values())
+    assert names_in(tmp_path) == ["3", "4", "best_model", "final", "latest", "metrics.jsonl"]
+    assert_identical(tmp_path / "latest", result.final)
+
+
+def test_a_time_limit_saves_and_stops(project, tmp_path):
+    with pytest.raises(RunError, match="saved at step 1"):
+        train(project.cfg(out=tmp_path), time_limit=0)
+    assert load_checkpoint(tmp_path / "latest").step == 1
+
+
+def test_a_slow_reader_is_named_once(project, tmp_path, caplog, monkeypatch):
+    from pdseg_quant.engine.trainer import Trainer
+
+    take_step = Trainer._take_step
+
+    def starved(trainer, *arguments):
+        result = take_step(trainer, *arguments)
+        trainer.reader_cost, trainer.batch_cost = 0.3, 0.5
+        return result
+
+    monkeypatch.setattr(Trainer, "_take_step", starved)
+    train(project.cfg({"SOLVER.NUM_EPOCHS": 10, "TRAIN.SNAPSHOT_EPOCH": 10}, tmp_path), log_steps=2)
+    assert caplog.text.count("The reader is the bottleneck: 60%") == 1
+    assert records(tmp_path, "train")[-1]["ips"] == pytest.approx(4 / 0.5)
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        ({"MODEL.FP16": True}, "needs a GPU or an XPU"),
+        ({"DEVICE": "xpu"}, "needs the paddlepaddle-xpu package"),
+        ({"TRAIN.BEST_METRIC": "top1"}, "must be one of loss, acc, mIoU"),
+        ({"SOLVER.NUM_EPOCHS": 0}, "nothing to do"),
+        ({"DISTILL.WEIGHT": 0.5}, "needs a trained teacher"),
+    ],
+)
+def test_what_cannot_work_is_refused_before_step_1(project, tmp_path, overrides, message):
+    with pytest.raises(UserError, match=message):
+        train(project.cfg(overrides, tmp_path))
 
 
 def test_patterns_are_saved_and_need_no_repeating(project, tmp_path):
@@ -137,7 +184,7 @@ def test_a_non_finite_loss_stops_the_run_and_keeps_the_checkpoints(project, floa
     settings = {"TRAIN.RESUME_MODEL_DIR": "auto", "SOLVER.OPTIMIZER": "sgd", "SOLVER.LR": 1e38}
     with pytest.raises(RunError, match=r"The loss is (nan|inf) at step \d.*Lower SOLVER.LR"):
         train(project.cfg(settings, tmp_path / "run"))
-    assert names_in(tmp_path / "run") == ["1", "final", "metrics.jsonl"]
+    assert names_in(tmp_path / "run") == ["1", "final", "latest", "metrics.jsonl"]
     assert_identical(good.final, kept)
 
 

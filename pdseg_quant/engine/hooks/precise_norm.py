@@ -14,6 +14,7 @@ from pdseg_quant.engine.stepper import StepResult
 from pdseg_quant.engine.trainer import Hook, Trainer
 from pdseg_quant.errors import UserError
 from pdseg_quant.programs.norm_statistics import NormEstimator, follows_batches
+from pdseg_quant.programs.sync_norm import SyncNorm
 from pdseg_quant.tasks.task import frames
 
 log = logging.getLogger(__name__)
@@ -25,8 +26,8 @@ class PreciseNorm(Hook):
     def start(self, trainer: Trainer, cleanup: ExitStack) -> None:
         if not any(map(follows_batches, trainer.graph.nodes)):
             raise UserError("TRAIN.PRECISE_BN_EPOCH is set, but this network has no batch norm. Remove it.")
-        cfg = trainer.cfg
-        self._estimator = NormEstimator(trainer.graph, cfg.TRAIN_CROP_SIZE, trainer.session, cfg.QUANT.ENGINE)
+        sync_norm = SyncNorm.if_configured(trainer.cfg, trainer.ranks)
+        self._estimator = NormEstimator(trainer.graph, trainer.cfg, trainer.session, sync_norm)
 
     def before_first_step(self, trainer: Trainer) -> None:
         if not trainer.schedule.total_steps:
@@ -42,7 +43,7 @@ class PreciseNorm(Hook):
     def _estimate(self, trainer: Trainer) -> None:
         log.info(f"Measuring the norms' statistics on {trainer.cfg.TRAIN.PRECISE_BN_BATCHES} batches.")
         ranks = trainer.ranks
-        with ranks.failing_together():
+        with ranks.communicating():
             moments = self._estimator.moments(self._images(trainer))
         trainer.session.write(self._estimator.statistics_for(ranks.total(moments) / ranks.count))
 
@@ -55,6 +56,8 @@ class PreciseNorm(Hook):
         with closing(
             trainer.read(islice(chain.from_iterable(epochs), cfg.TRAIN.PRECISE_BN_BATCHES))
         ) as batches:
-            for batch in batches:
+            for _ in range(cfg.TRAIN.PRECISE_BN_BATCHES):
+                with ranks.failing_together():
+                    batch = next(batches)
                 yield from np.split(frames(batch["image"]), cfg.SOLVER.ACCUMULATION_STEPS)
                 trainer.watchdog.beat()

@@ -2,17 +2,15 @@
 
 import numpy as np
 import pytest
+from support.losses import numerical_gradient, run, softmax
 
 from pdseg_quant import paddle_api
 from pdseg_quant.config import load_config
 from pdseg_quant.errors import UserError
 from pdseg_quant.paddle_api import paddle
+from pdseg_quant.tasks.losses.per_pixel import segmentation_losses
 
 IGNORED = 255
-
-
-def softmax(scores):
-    return np.exp(scores) / np.exp(scores).sum(axis=1, keepdims=True)
 
 
 def counted(scores, label):
@@ -61,11 +59,6 @@ def lovasz_softmax(scores, label):
     return np.mean([lovasz(np.abs((truth == k) - softmax(rows)[:, k]), truth == k) for k in np.unique(truth)])
 
 
-def numerical_gradient(function, x, step=1e-6):
-    nudges = step * np.eye(x.size).reshape(-1, *x.shape)
-    return np.reshape([(function(x + nudge) - function(x - nudge)) / (2 * step) for nudge in nudges], x.shape)
-
-
 def segmentation_loss(*arguments):
     first, *others = segmentation_losses(*arguments).values()
     return sum(others, start=first)
@@ -81,22 +74,6 @@ class OneRank:
 def config(classes, losses, extra=()):
     sizes = {"TRAIN_CROP_SIZE": (8, 8), "EVAL_CROP_SIZE": (8, 8)}
     return load_config(None, {**sizes, "DATASET.NUM_CLASSES": classes, "SOLVER.LOSS": losses, **dict(extra)})
-
-
-def run(build_loss, heads, labels):
-    """The loss that `build_loss(heads, labels)` makes, then its gradient for each head."""
-    feed = {f"head{i}": head.astype(np.float32) for i, head in enumerate(heads)}
-    feed |= {f"label{i}": label for i, label in enumerate(labels)}
-    with paddle_api.static_mode(), paddle.static.program_guard(program := paddle.static.Program()):
-        inputs = [paddle.static.data(name, [-1, *x.shape[1:]], x.dtype.name) for name, x in feed.items()]
-        scores = inputs[: len(heads)]
-        for head in scores:
-            head.stop_gradient = False
-        loss = build_loss(scores, inputs[len(heads) :])
-        fetch = [loss, *paddle.static.gradients(loss, scores)]
-        return paddle.static.Executor(paddle.CPUPlace()).run(
-            program, feed, fetch, scope=paddle.static.Scope()
-        )
 
 
 def on_one_rank(cfg, heads, label):
