@@ -1,4 +1,4 @@
-"""An entry of QUANT.LAYER_BITS, such as `backbone.layer1=W8A4`."""
+"""An entry of QUANT.LAYER_BITS, such as `backbone.layer1=W8A4` or `head=float`."""
 
 from __future__ import annotations
 
@@ -7,27 +7,32 @@ from typing import Any, NamedTuple
 
 from pdseg_quant.config.rules import Rule
 
-_ENTRY = re.compile(r"\s*(.*?)\s*=\s*(?=[WA])(?:W([2-8]))?\s*(?:A([2-8]))?\s*", re.IGNORECASE)
+FLOAT_BITS = 32
+_WIDTHS = re.compile(r"(?=.)(?:W([2-8]))?(?:A([2-8]))?")
 
 
 class LayerBits(NamedTuple):
     pattern: str
-    weight: int | None  # None: as without this entry
+    weight: int | None  # None: as without this entry. FLOAT_BITS: the layer is not quantized.
     activation: int | None
 
     @classmethod
     def parse(cls, entry: Any) -> LayerBits:
-        found = _ENTRY.fullmatch(str(entry))
+        pattern, written = str(entry).rsplit("=", 1)
+        written = written.replace(" ", "").upper()
+        if written == "FLOAT":
+            return cls(pattern.strip(), FLOAT_BITS, None)
+        found = _WIDTHS.fullmatch(written)
         if found is None:
             raise ValueError(entry)
-        pattern, weight, activation = found.groups()
-        return cls(pattern, int(weight) if weight else None, int(activation) if activation else None)
+        return cls(pattern.strip(), *(int(bits) if bits else None for bits in found.groups()))
 
     def __str__(self) -> str:
-        widths = (("W", self.weight), ("A", self.activation))
-        return f"{self.pattern}=" + "".join(f"{letter}{bits}" for letter, bits in widths if bits)
+        widths = "".join(f"{letter}{bits}" for letter, bits in zip("WA", self[1:], strict=True) if bits)
+        return f"{self.pattern}={'float' if self.weight == FLOAT_BITS else widths}"
 
 
 LAYER_BITS = Rule(
-    "PATTERN=W4A8, PATTERN=W4 or PATTERN=A8, with 2 to 8 bits", lambda entry: str(LayerBits.parse(entry))
+    "PATTERN=W4A8, PATTERN=W4 or PATTERN=A8 with 2 to 8 bits, or PATTERN=float",
+    lambda entry: str(LayerBits.parse(entry)),
 )

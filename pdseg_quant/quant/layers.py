@@ -6,7 +6,7 @@ import difflib
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from pdseg_quant.config.layer_bits import LayerBits
+from pdseg_quant.config.layer_bits import FLOAT_BITS, LayerBits
 from pdseg_quant.errors import UserError
 from pdseg_quant.graph.core import WEIGHTED_OPS, Graph, Node
 from pdseg_quant.quant.settings import QuantSettings
@@ -23,19 +23,21 @@ class Widths(NamedTuple):
 
 def float_reasons(graph: Graph, settings: QuantSettings) -> dict[str, str]:
     """The layers that stay in float, and why."""
-    layers = _layers(graph)
+    layers, widths = _layers(graph), layer_widths(graph, settings)
     for pattern in settings.not_quant_pattern:
         _matching(layers, pattern, "--not_quant_pattern")
     reasons = {}
     for layer in layers:
         if pattern := float_pattern(layer, settings):
             reasons[layer.name] = f"matches not_quant_pattern {pattern!r}"
+        elif widths[layer.name].weight == FLOAT_BITS:
+            reasons[layer.name] = "is float in QUANT.LAYER_BITS"
         elif _kind(graph, layer) not in settings.layer_kinds:
             reasons[layer.name] = "is not in quantize_op_types"
         elif settings.scheme == "legacy" and layer.op == "conv_transpose":
             reasons[layer.name] = "the legacy scheme leaves transposed convolutions in float"
     if len(reasons) == len(layers):
-        raise UserError("No layer is left to quantize. Narrow --not_quant_pattern.")
+        raise UserError("No layer is left to quantize. Narrow --not_quant_pattern or QUANT.LAYER_BITS.")
     return reasons
 
 
@@ -44,7 +46,7 @@ def float_pattern(node: Node, settings: QuantSettings) -> str | None:
 
 
 def layer_widths(graph: Graph, settings: QuantSettings) -> dict[str, Widths]:
-    """The bits of each layer, were it quantized."""
+    """The bits that the settings give each layer, whether or not a pattern then leaves it in float."""
     layers = _layers(graph)
     inner = between(graph, (layer.name for layer in layers))
     usual, full = Widths(settings.weight_bits, settings.activation_bits), Widths(FULL_BITS, FULL_BITS)
@@ -54,8 +56,9 @@ def layer_widths(graph: Graph, settings: QuantSettings) -> dict[str, Widths]:
         for name in [pattern] if pattern in widths else _matching(layers, pattern, "QUANT.LAYER_BITS"):
             widths[name] = Widths(weight or widths[name].weight, activation or widths[name].activation)
     if settings.scheme != "legacy" and not settings.full_weight_range:
-        for name in (layer.name for layer in layers if _kind(graph, layer) != "depthwise"):
-            widths[name] = widths[name]._replace(weight=min(widths[name].weight, SATURATION_SAFE_BITS))
+        for layer in layers:
+            if widths[layer.name].weight == FULL_BITS and _kind(graph, layer) != "depthwise":
+                widths[layer.name] = widths[layer.name]._replace(weight=SATURATION_SAFE_BITS)
     return widths
 
 

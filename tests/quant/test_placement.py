@@ -108,17 +108,21 @@ def test_layer_bits_that_match_nothing_are_refused():
 def test_a_whole_name_means_one_layer_and_a_final_softmax_stays_in_float():
     net = Builder()
     x = INPUT
-    for name in ("stem", "conv1", "conv10", "head"):
+    for name in ("stem", "conv1", "conv10", "conv2", "head"):
         x = net.conv(x, 4, name=name)
     output = net.op("softmax", x, axis=1)
-    graph = place_quantizers(net.graph(), QuantSettings(weight_bits=3, layer_bits=("conv1=W5",)))
-    assert [node.attrs["weight_bits"] for node in graph.nodes if node.op == "conv"] == [7, 5, 3, 7]
+    graph = place_quantizers(
+        net.graph(), QuantSettings(weight_bits=3, layer_bits=("conv1=W5", "conv2=float"))
+    )
+    assert [node.attrs.get("weight_bits") for node in graph.nodes if node.op == "conv"] == [7, 5, 3, None, 7]
     assert graph.outputs == (output,)
 
 
 def test_layer_bits_are_read_as_people_type_them():
-    entries = checked_value("QUANT.LAYER_BITS", "[backbone.layer1 = w4 a6, /head/Conv=a8]", "a test")
-    assert entries == ["backbone.layer1=W4A6", "/head/Conv=A8"]
+    entries = checked_value(
+        "QUANT.LAYER_BITS", "[backbone.layer1 = w4 a6, /head/Conv=a8, fc=Float]", "a test"
+    )
+    assert entries == ["backbone.layer1=W4A6", "/head/Conv=A8", "fc=float"]
     for entry in ("head", "head=", "head=W9", "head=4"):
         with pytest.raises(UserError, match="PATTERN=W4A8"):
             checked_value("QUANT.LAYER_BITS", entry, "a test")

@@ -1,0 +1,218 @@
+"""Find a recipe whose exported file scores within a given drop of the float model's."""
+
+from __future__ import annotations
+
+import logging
+import math
+import time
+from contextlib import closing
+from dataclasses import asdict, dataclass
+from itertools import islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import yaml
+
+from pdseg_quant.config import Config
+from pdseg_quant.config.keys import KEYS
+from pdseg_quant.config.keys.teaching import MODEL_FILE_DEFAULTS
+from pdseg_quant.config.loading import flatten, on_device, with_overrides
+from pdseg_quant.config.validation import DERIVED_KEYS
+from pdseg_quant.data.samples import train_samples
+from pdseg_quant.deploy.folder_scores import write_and_score
+from pdseg_quant.engine.checkpoint import load_checkpoint, origin_of
+from pdseg_quant.engine.run_folder import FINAL, RunFolder
+from pdseg_quant.errors import Interrupted, UserError
+from pdseg_quant.graph.core import Graph
+from pdseg_quant.metrics.tally import new_tally
+from pdseg_quant.programs.sensitivity import layer_sensitivity
+from pdseg_quant.tasks.registry import task_for
+from pdseg_quant.workflows.compress_journal import Journal, write_whole
+from pdseg_quant.workflows.compress_ladder import Recipe, ladder
+from pdseg_quant.workflows.compress_setup import prepared, validation_halves
+from pdseg_quant.workflows.export import export
+from pdseg_quant.workflows.sources import student_of
+from pdseg_quant.workflows.starting import training_images
+from pdseg_quant.workflows.train import train
+
+log = logging.getLogger(__name__)
+
+_FLOAT = "float"
+_RANKING_BATCHES = 2
+# These change no measurement, so a search may go on with other values.
+_FREE_KEYS = ("RECIPE", "DATALOADER.", "TRAIN.MODEL_SAVE_DIR", "TRAIN.SNAPSHOT_", "TRAIN.KEEP_SNAPSHOTS")
+_FREE_KEYS += (
+    "FREEZE.SAVE_DIR",
+    "FREEZE.FORMATS",
+    "FREEZE.MIN_AGREEMENT",
+    "FREEZE.VERIFY_",
+    "FREEZE.REPORT_",
+)
+
+
+@dataclass(frozen=True)
+class CompressResult:
+    """Drops are in points of `metric`, and scores are fractions."""
+
+    met: bool  # on both halves of the validation data
+    recipe: str  # the first that fits, or else the best
+    metric: str
+    float_score: float  # on the held-out half, as are the next two
+    score: float
+    drop: float
+    tries: dict[str, float]  # each recipe's drop on the half that chose
+    out_of_time: bool
+    folder: Path  # the export
+    config: Path  # for `train_quant` and then `export_model`
+
+
+def compress(
+    cfg: Config,
+    *,
+    max_drop: float,
+    runtime: str = "onnx",
+    budget_minutes: float | None = None,
+    use_gpu: bool = False,
+    use_mpio: bool = False,
+) -> CompressResult:
+    """Quantize TRAIN.PRETRAINED_MODEL_DIR and export the result, even if it misses the target.
+
+    Called again with the same settings, it goes on where it stopped; `max_drop` and the budget may change.
+    """
+    if not math.isfinite(max_drop):
+        raise UserError(f"--max_drop is in points of the score, such as 0.5 or 1, not {max_drop}.")
+    if budget_minutes is not None and not budget_minutes >= 0:
+        raise UserError(f"--budget_minutes must be at least 0, not {budget_minutes}.")
+    deadline = time.monotonic() + 60 * (math.inf if budget_minutes is None else budget_minutes)
+    cfg, network = prepared(on_device(cfg, use_gpu), runtime)
+    with RunFolder(cfg.TRAIN.MODEL_SAVE_DIR).locked():
+        search = _Search(cfg, network, use_mpio)
+        out_of_time = search.run(max_drop, deadline)
+        return search.conclude(max_drop, out_of_time)
+
+
+class _Search:
+    def __init__(self, cfg: Config, network: Graph, use_mpio: bool) -> None:
+        self._cfg, self._network, self._use_mpio = cfg, network, use_mpio
+        self._folder, self._runtime = Path(cfg.TRAIN.MODEL_SAVE_DIR), cfg.FREEZE.FORMATS[0]
+        self._halves, self._metric = validation_halves(cfg), new_tally(cfg).headline
+        subject = {key: value for key, value in flatten(cfg).items() if not key.startswith(_FREE_KEYS)} | {
+            "--runtime": self._runtime,
+            "the float model's SHA-256": origin_of(cfg.TRAIN.PRETRAINED_MODEL_DIR).sha256,
+            "the number of training samples": len(train_samples(cfg)),
+            "the size of each validation half": [len(half) for half in self._halves],
+        }
+        self._journal = Journal(self._folder, subject)
+        self._student = cfg.TEST.STUDENT if cfg.MUTUAL.ENABLE else 1  # of a try, not of the float model
+        self._recipes: dict[str, Recipe] = {}  # by title, in the order of trying
+        self._drops: dict[str, float] = {}
+
+    def run(self, max_drop: float, deadline: float) -> bool:
+        """Try recipes until one fits. Return whether the time ran out first."""
+        in_float = self._score(_FLOAT, "choosing")
+        log.info(f"The float model's {self._metric} on {self._runtime} is {100 * in_float:.2f}.")
+        for recipe in ladder(self._cfg, self._network, self._worst_first):
+            self._recipes[recipe.title] = recipe
+            # The first try always runs, so that there is something to keep.
+            limit = deadline - time.monotonic() if self._drops else math.inf
+            if not self._journal.knows("choosing", recipe.title) and not self._train(recipe, limit):
+                return True
+            drop = self._drops[recipe.title] = _points(in_float - self._score(recipe.title, "choosing"))
+            log.info(f"Try {len(self._drops)}: {recipe.title}. The drop is {drop:.2f} points.")
+            if len(self._drops) == 1:
+                self._worst_first(recipe)
+            if drop <= max_drop:
+                break
+        return False
+
+    def conclude(self, max_drop: float, out_of_time: bool) -> CompressResult:
+        best = min(self._drops, key=self._drops.__getitem__)
+        cfg, config = self._recipes[best].cfg, self._folder / "config.yaml"
+        in_float, score = self._score(_FLOAT, "held_out"), self._score(best, "held_out")
+        write_whole(config, _reproducing(cfg, self._folder / "again"))
+        trained = {"TEST.TEST_MODEL": self._run_folder(best) / FINAL, "TEST.STUDENT": self._student}
+        report = export(with_overrides(cfg, trained))
+        drop = _points(in_float - score)
+        met = max(drop, self._drops[best]) <= max_drop
+        result = CompressResult(
+            met,
+            best,
+            self._metric,
+            in_float,
+            score,
+            drop,
+            self._drops,
+            out_of_time,
+            Path(report["folder"]),
+            config,
+        )
+        self._journal.conclude({"max_drop": max_drop, **asdict(result)})
+        return result
+
+    def _train(self, recipe: Recipe, seconds: float) -> bool:
+        """Whether it finished in time. If not, a later call goes on from the step that it reached."""
+        if seconds <= 0:
+            return False
+        log.info(f"Trying {recipe.title}.")
+        place = {"TRAIN.MODEL_SAVE_DIR": self._run_folder(recipe.title), "TRAIN.RESUME_MODEL_DIR": "auto"}
+        began = time.monotonic()
+        try:
+            train(
+                with_overrides(recipe.cfg, place), quantize=True, use_mpio=self._use_mpio, time_limit=seconds
+            )
+        except Interrupted:
+            if time.monotonic() - began < seconds:
+                raise
+            return False
+        return True
+
+    def _score(self, title: str, half: str) -> float:
+        def measure() -> float:
+            cfg = with_overrides(self._cfg, {"FREEZE.FORMATS": [self._runtime]})
+            graph = self._network if title == _FLOAT else self._trained(title)
+            with TemporaryDirectory() as scratch:
+                scores = write_and_score(graph, cfg, Path(scratch, "files"), getattr(self._halves, half))
+            if (score := scores[self._runtime]) is None:
+                raise UserError("Half of the validation data has no labels to score by. Label all of it.")
+            return score
+
+        return self._journal.once(half, title, measure)
+
+    def _worst_first(self, recipe: Recipe) -> list[str]:
+        def measure() -> dict[str, float]:
+            with closing(training_images(recipe.cfg, _RANKING_BATCHES)) as batches:
+                errors = layer_sensitivity(self._trained(recipe.title), batches, self._cfg.DEVICE)
+            log.info(f"The most sensitive layers are {', '.join(islice(errors, 5))}.")
+            return errors
+
+        return list(self._journal.once("sensitivity", recipe.title, measure))
+
+    def _run_folder(self, title: str) -> Path:
+        return self._folder / f"try_{list(self._recipes).index(title) + 1}"
+
+    def _trained(self, title: str) -> Graph:
+        checkpoint = load_checkpoint(self._run_folder(title) / FINAL)
+        return task_for(self._cfg).prediction_graph(student_of(checkpoint, self._student).graph)
+
+
+def _points(difference: float) -> float:
+    """Rounded, so that 5 mistakes more in 500 are 1 point and not a hair above."""
+    return round(100 * difference, 9)
+
+
+def _reproducing(cfg: Config, folder: Path) -> str:
+    """The YAML of a recipe, with folders of its own so that running it overwrites nothing."""
+    values = flatten(cfg) | {
+        "TRAIN.MODEL_SAVE_DIR": str(folder / "quant"),
+        "TEST.TEST_MODEL": str(folder / "quant" / FINAL),
+        "FREEZE.SAVE_DIR": str(folder / "export"),
+    }
+    stated: dict[str, Any] = {
+        key: list(value) if isinstance(value, tuple) else value
+        for key, value in values.items()
+        if key not in DERIVED_KEYS
+        and (value != KEYS[key].default_for(cfg.TASK) or key in MODEL_FILE_DEFAULTS)
+    }
+    heading = "# Found by compress. `train_quant` and then `export_model` with this file repeat its result.\n"
+    return heading + yaml.safe_dump(stated, allow_unicode=True, sort_keys=False, default_flow_style=None)
