@@ -14,7 +14,7 @@ from pdseg_quant.config.reference import reference_page
 
 # A module may import only from its own package and from those before it.
 ORDER = "errors folders launcher config data metrics graph paddle_api "
-ORDER += "models tasks quant programs engine deploy workflows cli"
+ORDER += "models tasks quant programs engine deploy report workflows cli"
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
