@@ -27,18 +27,21 @@ from pdseg_quant.config import Config
 from pdseg_quant.config.keys import FORMATS
 from pdseg_quant.config.loading import with_overrides
 from pdseg_quant.data.lists import list_path
-from pdseg_quant.data.samples import EvalSamples
+from pdseg_quant.data.samples import eval_splits
 from pdseg_quant.deploy.folder import write_files
 from pdseg_quant.deploy.machine import this_cpu
 from pdseg_quant.deploy.manifest import Manifest
 from pdseg_quant.deploy.runtimes import runtimes_for
 from pdseg_quant.deploy.runtimes.base import Runtime
+from pdseg_quant.deploy.samples import VerificationSamples
+from pdseg_quant.deploy.scoring import network_input
 from pdseg_quant.deploy.timing import interleaved_latencies
 from pdseg_quant.deploy.verification import Verifier
 from pdseg_quant.engine.checkpoint import load_checkpoint
 from pdseg_quant.graph.core import INPUT
 from pdseg_quant.graph.freeze import freeze
-from pdseg_quant.tasks.segmentation import prediction_graph
+from pdseg_quant.tasks.registry import task_for
+from pdseg_quant.workflows.loading import float_origin, load_trained
 
 THREADS = (1, 2)
 CALIBRATION_IMAGES = 16
@@ -48,7 +51,7 @@ SETTLE_SECONDS = 0.06  # ONNX Runtime's and oneDNN's threads spin for a while af
 @dataclass
 class File:
     runtime: Runtime
-    miou: float | None = None
+    score: float | None = None
     agreement: float | None = None
     ms: dict[int, float] = field(default_factory=dict)  # by threads
 
@@ -95,28 +98,28 @@ QUANTIZERS: dict[str, Callable[[Runtime, Runtime, list[np.ndarray], bool], None]
 
 
 def calibration_batches(cfg: Config, manifest: Manifest) -> list[np.ndarray]:
-    samples = EvalSamples(
-        with_overrides(cfg, {"DATASET.VAL_FILE_LIST": str(list_path(cfg.DATASET, "train"))})
-    )
-    chosen = np.linspace(0, len(samples) - 1, CALIBRATION_IMAGES).astype(int)
-    images = (manifest.preprocessing.pad(samples.load(0, index)["image"]) for index in chosen)
-    return [manifest.normalized(image[None]) for image in images]
+    """Training images or clips, prepared as for evaluation."""
+    listed = str(list_path(cfg.DATASET, "train"))
+    overrides = {f"DATASET.{split.upper()}_FILE_LIST": listed for split in eval_splits(cfg)}
+    cfg = with_overrides(cfg, overrides | {"FREEZE.VERIFY_IMAGES": CALIBRATION_IMAGES})
+    return [
+        manifest.file_input(network_input([s["image"]], manifest)) for s in VerificationSamples(cfg, manifest)
+    ]
 
 
 def measure(path: Path, scratch: Path, args: argparse.Namespace) -> tuple[str, float | None, Files]:
-    checkpoint = load_checkpoint(path)
-    if checkpoint.started_from is None:
+    overrides = {"TEST.TEST_MODEL": str(path), "FREEZE.FORMATS": args.formats, "FREEZE.END_TO_END": False}
+    overrides |= {"FREEZE.VERIFY_IMAGES": args.images} | (
+        {"DATASET.DATA_DIR": args.data} if args.data else {}
+    )
+    cfg, checkpoint = load_trained(with_overrides(load_checkpoint(path).cfg, overrides))
+    if (origin := float_origin(checkpoint)) is None:
         sys.exit(f"{path} is not a QAT checkpoint whose float checkpoint is still there.")
-    data = {"DATASET.DATA_DIR": args.data} if args.data else {}
-    cfg = with_overrides(checkpoint.cfg, {"FREEZE.FORMATS": args.formats, "FREEZE.END_TO_END": False, **data})
-    trained, files = prediction_graph(checkpoint.graph), {}
-    manifest = Manifest.describing(freeze(trained), cfg)
+    in_float, trained = map(task_for(cfg).prediction_graph, (origin, checkpoint.graph))
+    manifest, files = Manifest.describing(freeze(trained), cfg), {}
     for kind in ("float", "ours", "theirs"):
         (scratch / kind).mkdir()
-    for kind, graph in (
-        ("float", prediction_graph(load_checkpoint(checkpoint.started_from).graph)),
-        ("ours", trained),
-    ):
+    for kind, graph in (("float", in_float), ("ours", trained)):
         formats = write_files(freeze(graph), scratch / kind, replace(manifest, quantized=graph.quantized))
         files |= {(name, kind): File(runtimes[0]) for name, runtimes in formats.items()}
     batches = calibration_batches(cfg, manifest)
@@ -129,23 +132,22 @@ def measure(path: Path, scratch: Path, args: argparse.Namespace) -> tuple[str, f
 
     # Float files differ between runtimes by rounding alone, so one of them is scored.
     scored = [file for (name, kind), file in files.items() if kind != "float" or name == args.formats[0]]
-    samples, verifier = EvalSamples(cfg), Verifier(trained, manifest, cfg.DATASET.IGNORE_INDEX)
-    count = min(args.images or len(samples), len(samples))
-    chosen = (samples.load(0, index * len(samples) // count) for index in range(count))
-    for file, tally in zip(scored, verifier.measure([file.runtime for file in scored], chosen), strict=True):
-        file.miou, file.agreement = tally.mean_iou, tally.agreement
+    verifier = Verifier(trained, manifest, cfg)
+    results = verifier.measure([file.runtime for file in scored], VerificationSamples(cfg, manifest))
+    for file, result in zip(scored, results, strict=True):
+        file.score, file.agreement = result.score, result.agreement
     files = dict(sorted(files.items()))  # files that are compared take their turns side by side
     for threads in args.threads:
         runs = [file.runtime.load(threads) for file in files.values()]
         latencies = interleaved_latencies(runs, batches[0], args.seconds, 100, SETTLE_SECONDS * (threads > 1))
         for file, latency in zip(files.values(), latencies, strict=True):
             file.ms[threads] = latency
-    return cfg.RECIPE or str(path), verifier.model.mean_iou, files
+    return cfg.RECIPE or str(path), verifier.model.score, files
 
 
 def table(results: list[tuple[str, float | None, Files]], args: argparse.Namespace) -> str:
     def score(file: File | None) -> str:
-        return f"{100 * file.miou:.2f}" if file and file.miou is not None else ""
+        return f"{100 * file.score:.2f}" if file and file.score is not None else ""
 
     def times(file: File | None) -> str:
         return " / ".join(f"{ms:.1f}" for ms in file.ms.values()) if file else ""
@@ -165,11 +167,11 @@ def table(results: list[tuple[str, float | None, Files]], args: argparse.Namespa
             rows.append([heading, ours.runtime.title, *quality, *speed])
             heading = ""
     headers = [
-        "Recipe (mIoU)",
+        "Recipe (score)",
         "Runtime",
-        "Our mIoU",
+        "Our score",
         "Agreement",
-        "Their mIoU",
+        "Their score",
         "Float ms",
         "Our ms",
         "Their ms",

@@ -25,6 +25,7 @@ COMMANDS = (
     "vis",
     "export_model",
     "infer",
+    "report",
 )
 
 log = logging.getLogger(__name__)

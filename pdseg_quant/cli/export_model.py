@@ -14,9 +14,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     cfg = config_from(args)
-    from pdseg_quant.deploy.report import format_report
+    from pdseg_quant.report.table import format_report
     from pdseg_quant.workflows.export import export
 
     report = export(cfg, args.not_quant_pattern)
     print(format_report(report))
-    print(f"Saved to {report['folder']}")
+    print(f"Saved to {report['folder']}, with report.html")

@@ -23,12 +23,12 @@ def first_divergent_layer(
     """`simulate` gives the frozen Graph's tensors. None means that no one layer is to blame."""
     probes, manifest = _probes(frozen), runtime.manifest
     names = [probe.name for probe in probes]
-    expected = simulate(manifest.normalized(images), names)
+    expected = simulate(manifest.preprocessing.normalize_batch(images), names)
     errors = {}
     for probe, found in zip(probes, runtime.tensors(manifest.file_input(images), names), strict=True):
         step = frozen.grid(probe).scale if probe.op == "quantize" else 0.0
         real = found if found.dtype.kind == "f" else found * step
-        errors[probe.name] = _relative_error(real, expected[probe.name], step)
+        errors[probe.name] = _relative_error(real.ravel(), expected[probe.name].ravel(), step)
     jumps = _jumps(frozen, errors)
     steepest = max(probes, key=lambda probe: jumps[probe.name])
     return _layer_of(steepest, frozen) if jumps[steepest.name] > _FAULT else None

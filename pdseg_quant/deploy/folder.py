@@ -7,14 +7,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from pdseg_quant.deploy.manifest import MANIFEST, REPORT, Manifest
+from pdseg_quant.deploy.manifest import MANIFEST, PAGE, REPORT, Manifest
 from pdseg_quant.deploy.runtimes import runtimes_for
 from pdseg_quant.deploy.runtimes.base import Runtime
 from pdseg_quant.errors import RunError, UserError
 from pdseg_quant.folders import recover, replacing
 from pdseg_quant.graph.core import Graph
 
-_FIXED_NAMES = (MANIFEST, REPORT, "model.onnx", "model.xml", "model.bin", "model.mnn")
+_FIXED_NAMES = (MANIFEST, PAGE, REPORT, "model.onnx", "model.xml", "model.bin", "model.mnn")
 
 
 def write_files(frozen: Graph, folder: Path, manifest: Manifest) -> dict[str, list[Runtime]]:
@@ -44,6 +44,23 @@ def replacing_export(folder: Path) -> Iterator[Path]:
                 shutil.copytree(entry, draft / entry.name, symlinks=True)
             elif not (draft / entry.name).exists():
                 shutil.copy2(entry, draft / entry.name, follow_symlinks=False)
+
+
+@contextmanager
+def replacing_file(path: Path) -> Iterator[Path]:
+    """Yield a draft, which replaces the file at `path` if the block succeeds."""
+    draft = path.with_name(f".{path.name}.partial")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield draft
+        draft.replace(path)
+    except OSError as error:
+        raise RunError(
+            f"Cannot write {path}: {error.strerror}. Free some space or choose another place."
+        ) from None
+    finally:
+        if draft.exists():
+            draft.unlink()
 
 
 def _users_entries(folder: Path) -> list[Path]:

@@ -1,56 +1,108 @@
-"""The `infer` command's work: choose the images, name their masks, write them."""
+"""The `infer` command's work: choose the inputs, predict this rank's share, write the results."""
 
 from __future__ import annotations
 
+import csv
+import logging
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+import numpy as np
 from tqdm import tqdm
 
 from pdseg_quant.config import Config
 from pdseg_quant.config.keys import KEYS
-from pdseg_quant.data.lists import has_list, list_path
+from pdseg_quant.data.lists import SEARCH_SPLITS, as_path, has_list, list_path
 from pdseg_quant.data.masks import write_mask
-from pdseg_quant.deploy.predictor import Predictor, find_images
+from pdseg_quant.deploy.folder import replacing_file
+from pdseg_quant.deploy.manifest import Manifest
+from pdseg_quant.deploy.predictor import Predictor, TopClass
+from pdseg_quant.deploy.sources import find_inputs
 from pdseg_quant.errors import UserError
+from pdseg_quant.launcher import own_rank, rank_count
+
+log = logging.getLogger(__name__)
+
+_LOGGED = 10  # so many predictions are also shown
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def infer(
     cfg: Config,
     sources: Sequence[str],
-    output_dir: Path,
+    output_dir: Path | None = None,
     model_dir: str | None = None,
     runtime: str | None = None,
+    top_k: int | None = None,
     threads: int | None = None,
-) -> int:
-    """Write a palette PNG for each image, or for this rank's share of them, and return how many."""
-    masks = mask_paths(_images(cfg, sources), output_dir.expanduser().resolve())
-    rank, ranks = (
-        int(os.environ.get("PADDLE_TRAINER_ID", "0")),
-        int(os.environ.get("PADDLE_TRAINERS_NUM", "1")),
-    )
-    share = list(masks.items())[rank::ranks]  # named first, so that no two ranks choose one name
+) -> tuple[int, Path]:
+    """Write this rank's share of the predictions. Return how many, and their file or folder."""
+    folder = Path(model_dir or cfg.FREEZE.SAVE_DIR).expanduser()
+    manifest, rank, ranks = Manifest.read(folder), own_rank(), rank_count()
+    output_dir = (output_dir or Path("masks" if manifest.per_pixel else "predictions")).expanduser()
+    inputs = _inputs(cfg, sources, manifest.task)
+    share = inputs[rank::ranks]
     tile_size, overlap = cfg.TEST.TILE_SIZE or None, cfg.TEST.TILE_OVERLAP
     if not tile_size and overlap == KEYS["TEST.TILE_OVERLAP"].default:
         overlap = None  # as exported
-    folder = model_dir or cfg.FREEZE.SAVE_DIR
-    predictor = Predictor(folder, runtime, tile_size=tile_size, tile_overlap=overlap, threads=threads)
-    for image, mask in tqdm(share, "Predicting", leave=False, disable=rank > 0 or None):
-        write_mask(mask, predictor.predict(image))
-    return len(share)
+    predictor = Predictor(
+        folder, runtime, top_k=top_k, tile_size=tile_size, tile_overlap=overlap, threads=threads
+    )
+    results = tqdm(
+        predictor.predict_all(share), "Predicting", len(share), leave=False, disable=rank > 0 or None
+    )
+    if manifest.per_pixel:
+        masks = mask_paths(inputs, output_dir.resolve())  # of all ranks, so that no two choose one name
+        for image, mask in results:
+            write_mask(masks[image], mask)
+        return len(share), output_dir
+    part, embeds = f"-{rank + 1}-of-{ranks}" if ranks > 1 else "", manifest.task == "retrieval"
+    target = output_dir / (f"embeddings{part}.npz" if embeds else f"classes{part}.csv")
+    with replacing_file(target) as draft:
+        (_write_embeddings if embeds else _write_classes)(draft, results)
+    return len(share), target
 
 
-def _images(cfg: Config, sources: Sequence[str]) -> list[Path]:
+def _inputs(cfg: Config, sources: Sequence[str], task: str) -> list[Path]:
     dataset = cfg.DATASET
-    lists = [list_path(dataset, split) for split in ("test", "val") if has_list(dataset, split)]
-    if not sources and not lists:
-        raise UserError("Name the images with --input: an image, a folder or a list.")
     own_dir = KEYS["DATASET.DATA_DIR"].default != dataset.DATA_DIR
     data_dir = dataset.DATA_DIR if own_dir or not sources else None
-    images = find_images(sources or lists[:1], data_dir, dataset.SEPARATOR)
-    return [Path(os.path.abspath(image)) for image in images]  # noqa: PTH100 (a link keeps its own name)
+    found = find_inputs(sources or _default_sources(dataset, task), task, data_dir, dataset.SEPARATOR)
+    # Not resolved: a link keeps its own name.
+    return list(dict.fromkeys(Path(os.path.abspath(path)) for path in found))  # noqa: PTH100
+
+
+def _default_sources(dataset: Config, task: str) -> list[Path]:
+    """The test split, or else the validation data."""
+    for splits in (["test"], SEARCH_SPLITS if task == "retrieval" else ["val"]):
+        if all(has_list(dataset, split) for split in splits):
+            return [list_path(dataset, split) for split in splits]
+        folders = [as_path(dataset.DATA_DIR) / split for split in splits]
+        if task != "segmentation" and all(folder.is_dir() for folder in folders):
+            return folders
+    raise UserError("Name what to predict with --input: an image or clip, a folder or a list.")
+
+
+def _write_classes(path: Path, results: Iterable[tuple[Path, list[TopClass]]]) -> None:
+    with path.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="") as file:
+        table = csv.writer(file)
+        table.writerow(["path", "rank", "label", "name", "probability"])
+        for index, (source, classes) in enumerate(results):
+            for rank, (label, name, probability) in enumerate(classes, 1):
+                text = f"'{name}" if name.startswith(_FORMULA_STARTS) else name  # or a spreadsheet runs it
+                table.writerow([source, rank, label, text, f"{probability:.6f}"])
+            if index < _LOGGED:
+                log.info(f"{source.name}: {', '.join(f'{c.name} {c.probability:.1%}' for c in classes)}")
+
+
+def _write_embeddings(path: Path, results: Iterable[tuple[Path, np.ndarray]]) -> None:
+    embeddings = {str(source): embedding for source, embedding in results}
+    with path.open("wb") as file:
+        np.savez(
+            file, paths=np.array(list(embeddings), str), embeddings=np.float32(list(embeddings.values()))
+        )
 
 
 def mask_paths(images: list[Path], output_dir: Path) -> dict[Path, Path]:

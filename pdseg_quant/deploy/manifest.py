@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
@@ -10,36 +10,52 @@ import numpy as np
 import yaml
 
 from pdseg_quant.config import Config
-from pdseg_quant.config.loading import checked_value
+from pdseg_quant.config.loading import checked_value, flatten
 from pdseg_quant.config.yaml_file import read_settings
 from pdseg_quant.data.preprocessing import Preprocessing, Size
+from pdseg_quant.data.samples import class_names
 from pdseg_quant.errors import UserError
 from pdseg_quant.graph.core import Graph
+from pdseg_quant.graph.heads import without_final_softmax
 from pdseg_quant.graph.shapes import infer_shapes
 
 MANIFEST = "deploy.yaml"
-REPORT = "report.json"
+REPORT, PAGE = "report.json", "report.html"
 FORMAT_VERSION = 1
 
-_FROM_CONFIG = (
-    *("MEAN", "STD", "EVAL_CROP_SIZE", "DATASET.IMAGE_TYPE", "DATASET.NUM_CLASSES", "DATASET.CLASS_NAMES"),
-    *("AUG.AUG_METHOD", "AUG.FIX_RESIZE_SIZE", "AUG.INF_RESIZE_VALUE", "AUG.TO_RGB"),
-    *("TEST.TILE_SIZE", "TEST.TILE_OVERLAP"),
-    *("FREEZE.FORMATS", "FREEZE.END_TO_END", "FREEZE.MODEL_FILENAME", "FREEZE.PARAMS_FILENAME"),
-)
-_OWN_FIELDS = (
-    *("num_classes", "class_names", "formats", "quantized", "end_to_end", "fixed_size"),
-    *("tile_size", "tile_overlap", "model_filename", "params_filename"),
-)
+# Each field of deploy.yaml that a config key sets, with that key, whose rule it must follow.
+_KEYS = {
+    key.rpartition(".")[2]: key
+    for key in (
+        *(
+            "TASK",
+            "MEAN",
+            "STD",
+            "EVAL_CROP_SIZE",
+            "VIDEO.NUM_SEGMENTS",
+            "TEST.TILE_SIZE",
+            "TEST.TILE_OVERLAP",
+        ),
+        *("DATASET.IMAGE_TYPE", "DATASET.NUM_CLASSES", "DATASET.CLASS_NAMES"),
+        *("AUG.AUG_METHOD", "AUG.FIX_RESIZE_SIZE", "AUG.INF_RESIZE_VALUE", "AUG.CROP_RATIO", "AUG.TO_RGB"),
+        *("FREEZE.FORMATS", "FREEZE.END_TO_END", "FREEZE.MODEL_FILENAME", "FREEZE.PARAMS_FILENAME"),
+    )
+}
+_FLAGS = ("QUANTIZED", "FIXED_SIZE", "PROBABILITIES", "NORMALIZE_EMBEDDINGS")
+_UNITS = {"segmentation": "pixels", "video": "clips"}
 
 
 @dataclass(frozen=True)
 class Manifest:
     preprocessing: Preprocessing
+    task: str
     num_classes: int
     class_names: list[str]
+    num_segments: int  # the frames whose scores make a clip's; 1 for an image
     formats: list[str]
     quantized: bool
+    probabilities: bool  # the network ends in a softmax, so every file gives probabilities
+    normalize_embeddings: bool  # the files do not, so whoever compares their embeddings should
     end_to_end: bool  # uint8 NHWC in and a label map out, not normalized NCHW in and scores out
     fixed_size: bool  # the files take only `size`
     tile_size: Size | tuple[()]
@@ -50,10 +66,16 @@ class Manifest:
 
     @classmethod
     def describing(cls, graph: Graph, cfg: Config) -> Manifest:
-        preprocessing = Preprocessing.from_config(cfg)
-        settings = {**cfg.DATASET, **cfg.TEST, **cfg.FREEZE, "QUANTIZED": graph.quantized}
+        preprocessing, values = Preprocessing.from_config(cfg), flatten(cfg)
         by_paddleslim = graph.quantized and cfg.QUANT.ENGINE == "paddleslim"
-        settings["FIXED_SIZE"] = by_paddleslim or not _takes_other_sizes(graph, preprocessing.eval_crop_size)
+        settings = {name: values[key] for name, key in _KEYS.items()} | {
+            "CLASS_NAMES": class_names(cfg),
+            "NUM_SEGMENTS": cfg.VIDEO.NUM_SEGMENTS if cfg.TASK == "video" else 1,
+            "QUANTIZED": graph.quantized,
+            "FIXED_SIZE": by_paddleslim or not _takes_other_sizes(graph, preprocessing.eval_crop_size),
+            "PROBABILITIES": without_final_softmax(graph) is not graph,
+            "NORMALIZE_EMBEDDINGS": cfg.TASK == "retrieval" and cfg.RETRIEVAL.NORMALIZE,
+        }
         own = {name: settings[name.upper()] for name in _OWN_FIELDS}
         return cls(preprocessing, **own, by_paddleslim=by_paddleslim)
 
@@ -91,11 +113,20 @@ class Manifest:
     def file_input(self, images: np.ndarray) -> np.ndarray:
         """From a uint8 NHWC batch in OpenCV's channel order."""
         if not self.end_to_end:
-            return self.normalized(images)
+            return self.preprocessing.normalize_batch(images)
         return np.ascontiguousarray(images[..., ::-1] if self.preprocessing.to_rgb else images)
 
-    def normalized(self, images: np.ndarray) -> np.ndarray:
-        return np.stack([self.preprocessing.normalize(image) for image in images])
+    def class_name(self, label: int) -> str:
+        return self.class_names[label] if label < len(self.class_names) else str(label)
+
+    @property
+    def per_pixel(self) -> bool:
+        return self.task == "segmentation"
+
+    @property
+    def unit(self) -> str:
+        """The things that the model decides on."""
+        return _UNITS.get(self.task, "images")
 
     @property
     def size(self) -> Size:
@@ -107,9 +138,12 @@ class Manifest:
 
     @property
     def input_shape(self) -> tuple[int, ...]:
-        """For one image of `size`."""
-        width, height = self.size
-        return (1, height, width, self.channels) if self.end_to_end else (1, self.channels, height, width)
+        """For one image or clip of `size`."""
+        sides = self.size[::-1]
+        return (1, *sides, self.channels) if self.end_to_end else (self.num_segments, self.channels, *sides)
+
+
+_OWN_FIELDS = [field.name for field in fields(Manifest) if field.name.upper() in (*_KEYS, *_FLAGS)]
 
 
 def _takes_other_sizes(graph: Graph, size: Size) -> bool:
@@ -132,9 +166,8 @@ def _checked(path: Path) -> dict[str, Any]:
             f"{path} has format version {version}, and this pdseg-quant reads up to {FORMAT_VERSION}. "
             "Upgrade pdseg-quant."
         )
-    settings = {"QUANTIZED": stored.get("QUANTIZED") is True, "FIXED_SIZE": stored.get("FIXED_SIZE") is True}
-    for key in _FROM_CONFIG:
-        name = key.rpartition(".")[2]
+    settings = {name: stored.get(name) is True for name in _FLAGS}
+    for name, key in _KEYS.items():
         if name not in stored:
             raise UserError(f"{path} has no {name}. Restore it, or export again.")
         settings[name] = checked_value(key, stored[name], str(path))

@@ -1,26 +1,35 @@
-"""Masks from an exported folder."""
+"""Masks, classes or embeddings from an exported folder."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 
 from pdseg_quant.config.loading import checked_value
-from pdseg_quant.data.decoding import PICTURE_SUFFIXES
 from pdseg_quant.data.images import read_image
-from pdseg_quant.data.lists import read_list
-from pdseg_quant.data.preprocessing import resize_mask, size_of
+from pdseg_quant.data.preprocessing import Size, resize_mask, size_of
+from pdseg_quant.data.video.clips import read_clip, segment_frames
 from pdseg_quant.deploy.manifest import Manifest
 from pdseg_quant.deploy.runtimes import runtimes_for
-from pdseg_quant.deploy.scoring import best_classes, file_scorer, image_scores
+from pdseg_quant.deploy.runtimes.base import Runtime
+from pdseg_quant.deploy.scoring import batch_scores, batched, file_scorer, probabilities, unit_length
+from pdseg_quant.deploy.sources import PathLike, find_inputs
 from pdseg_quant.errors import UserError
+from pdseg_quant.metrics.confusion import best_classes
 
-PathLike = str | os.PathLike[str]
+_TOP_K = 5
+
+
+class TopClass(NamedTuple):
+    label: int
+    name: str  # the label as text, if the classes have no names
+    probability: float
 
 
 class Predictor:
@@ -35,6 +44,7 @@ class Predictor:
         folder: PathLike,
         runtime: str | None = None,
         *,
+        top_k: int | None = None,
         tile_size: tuple[int, ...] | None = None,
         tile_overlap: float | None = None,
         threads: int | None = None,
@@ -43,41 +53,65 @@ class Predictor:
         manifest = Manifest.read(folder)
         tiling = {"tile_size": tile_size, "tile_overlap": tile_overlap}
         given = {name: value for name, value in tiling.items() if value is not None}
+        if given and not manifest.per_pixel:
+            raise UserError(f"Tiles are for segmentation, and {folder} is for {manifest.task}.")
+        if top_k is not None and manifest.task not in ("classification", "video"):
+            raise UserError(f"top_k is for classifiers, and {folder} is for {manifest.task}.")
+        for name, count in (("top_k", top_k), ("threads", threads)):
+            if count is not None and count < 1:
+                raise UserError(f"{name} must be at least 1, not {count}.")
         checked = {name: checked_value(f"TEST.{name.upper()}", given[name], "Predictor") for name in given}
-        self._manifest = replace(manifest, **checked)
-        if threads is not None and threads < 1:
-            raise UserError(f"threads must be at least 1, not {threads}.")
-        name = (runtime or ("onnx" if "onnx" in manifest.formats else manifest.formats[0])).lower()
-        if name not in manifest.formats:
-            raise UserError(
-                f"{folder} has no file for the runtime {name!r}. Choose {' or '.join(manifest.formats)}, "
-                "or export again with that format in FREEZE.FORMATS."
-            )
-        candidates = runtimes_for(name, folder, self._manifest)
-        chosen = next((c for c in candidates if all(path.is_file() for path in c.files)), None)
-        if chosen is None:
-            needed = " and ".join(path.name for path in candidates[-1].files)
-            raise UserError(f"The runtime {name} needs {needed} in {folder}. Copy the whole exported folder.")
-        self._scorer = file_scorer(chosen, threads)
+        self._manifest, self._top_k = replace(manifest, **checked), top_k or _TOP_K
+        self._scorer = file_scorer(_chosen_runtime(folder, runtime, self._manifest), threads)
 
-    def predict(self, image: np.ndarray | PathLike) -> np.ndarray:
-        """The class of each pixel, as uint8 at the image's size. An array is uint8, as OpenCV reads it."""
-        preprocessing = self._manifest.preprocessing
-        if isinstance(image, np.ndarray):
-            pixels = self._conformed(image)
-        else:
-            pixels = read_image(Path(image).expanduser(), preprocessing.image_type)
-        scores = image_scores(self._scorer, preprocessing.resize(pixels), self._manifest)
-        return resize_mask(best_classes(scores), size_of(pixels))
+    def predict(self, source: np.ndarray | PathLike) -> Any:
+        """For an image or a clip, as a path or as a uint8 array in OpenCV's channel order:
 
-    def predict_all(self, source: PathLike | Iterable[PathLike]) -> Iterator[tuple[Path, np.ndarray]]:
-        """Each image's path and mask, for an image, a folder, a list file, or several of those."""
+        - segmentation: the class of each pixel, as uint8 at the image's size;
+        - classification and video: a list of `TopClass`, the likeliest first;
+        - retrieval: the float32 embedding, of length 1 under RETRIEVAL.NORMALIZE.
+        """
+        return self._predictions([source])[0]
+
+    def predict_all(self, source: PathLike | Iterable[PathLike]) -> Iterator[tuple[Path, Any]]:
+        """Each path and its prediction, for an image or clip, a folder, a list file, or several of those."""
         sources = [source] if isinstance(source, str | os.PathLike) else source
-        for path in find_images(sources):
-            yield path, self.predict(path)
+        for batch in batched(find_inputs(sources, self._manifest.task), self._manifest):
+            yield from zip(batch, self._predictions(batch), strict=True)
 
-    def _conformed(self, image: np.ndarray) -> np.ndarray:
-        channels = self._manifest.channels
+    def _predictions(self, sources: Sequence[np.ndarray | PathLike]) -> list[Any]:
+        images, sizes = zip(*map(self._resized, sources), strict=True)
+        return list(map(self._prediction, batch_scores(self._scorer, images, self._manifest), sizes))
+
+    def _prediction(self, scores: np.ndarray, size: Size) -> np.ndarray | list[TopClass]:
+        manifest = self._manifest
+        if manifest.per_pixel:
+            return resize_mask(best_classes(scores), size)
+        if manifest.task == "retrieval":
+            return unit_length(scores) if manifest.normalize_embeddings else scores
+        shares, best = probabilities(scores), np.argsort(-scores, kind="stable")[: self._top_k]
+        return [TopClass(label, manifest.class_name(label), float(shares[label])) for label in best.tolist()]
+
+    def _resized(self, source: np.ndarray | PathLike) -> tuple[np.ndarray, Size]:
+        """The image or the clip's frames as the network takes them, and the size that they had."""
+        manifest, preprocessing = self._manifest, self._manifest.preprocessing
+        if manifest.task != "video":
+            image = self._image(source)
+            return preprocessing.resize(image), size_of(image)
+        if not isinstance(source, np.ndarray):
+            frames = list(
+                read_clip(Path(source).expanduser(), manifest.num_segments, preprocessing.image_type)
+            )
+        elif source.ndim == 4 and len(source):
+            frames = [self._image(source[i]) for i in segment_frames(len(source), manifest.num_segments)]
+        else:
+            raise UserError(f"A clip must have the shape (frames, height, width, 3), not {source.shape}.")
+        return np.stack([preprocessing.resize(frame) for frame in frames]), size_of(frames[0])
+
+    def _image(self, image: np.ndarray | PathLike) -> np.ndarray:
+        channels, image_type = self._manifest.channels, self._manifest.preprocessing.image_type
+        if not isinstance(image, np.ndarray):
+            return read_image(Path(image).expanduser(), image_type)
         if (
             image.dtype != np.uint8
             or not image.size
@@ -87,33 +121,21 @@ class Predictor:
                 f"An image must be a uint8 array of shape (height, width, {channels}), as cv2.imread gives, "
                 f"not {image.dtype} of shape {image.shape}."
             )
-        if image.ndim == 3 and self._manifest.preprocessing.image_type == "gray":
+        if image.ndim == 3 and image_type == "gray":
             image = cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
         return cv2.cvtColor(image, cv2.COLOR_GRAY2BGR) if image.ndim == 2 else image
 
 
-def find_images(
-    sources: Iterable[PathLike], data_dir: PathLike | None = None, separator: str = " "
-) -> list[Path]:
-    """Folders are searched to any depth. A list's paths start at `data_dir`, or else at the list's folder."""
-    images = []
-    for source in (Path(source).expanduser() for source in sources):
-        if source.is_dir():
-            found = sorted(
-                path for path in source.rglob("*") if _is_image(path.relative_to(source)) and path.is_file()
-            )
-            if not found:
-                raise UserError(f"{source} holds no image ({', '.join(PICTURE_SUFFIXES)}).")
-            images += found
-        elif not source.exists():
-            raise UserError(f"{source} does not exist. Name an image, a folder or a list of images.")
-        elif source.suffix.lower() in PICTURE_SUFFIXES:
-            images.append(source)
-        else:
-            entries = read_list(source, Path(data_dir or source.parent), separator, need_labels=False)
-            images += [entry.image for entry in entries]
-    return images
-
-
-def _is_image(path: Path) -> bool:
-    return path.suffix.lower() in PICTURE_SUFFIXES and not any(part.startswith(".") for part in path.parts)
+def _chosen_runtime(folder: Path, runtime: str | None, manifest: Manifest) -> Runtime:
+    name = (runtime or ("onnx" if "onnx" in manifest.formats else manifest.formats[0])).lower()
+    if name not in manifest.formats:
+        raise UserError(
+            f"{folder} has no file for the runtime {name!r}. Choose {' or '.join(manifest.formats)}, "
+            "or export again with that format in FREEZE.FORMATS."
+        )
+    candidates = runtimes_for(name, folder, manifest)
+    chosen = next((c for c in candidates if all(path.is_file() for path in c.files)), None)
+    if chosen is None:
+        needed = " and ".join(path.name for path in candidates[-1].files)
+        raise UserError(f"The runtime {name} needs {needed} in {folder}. Copy the whole exported folder.")
+    return chosen

@@ -2,135 +2,116 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 
 import numpy as np
 
+from pdseg_quant.config import Config
 from pdseg_quant.data.samples import Sample
 from pdseg_quant.deploy.divergence import first_divergent_layer
 from pdseg_quant.deploy.manifest import Manifest
+from pdseg_quant.deploy.measurement import Measurement
 from pdseg_quant.deploy.runtimes.base import Runtime
-from pdseg_quant.deploy.scoring import Scorer, best_classes, file_scorer, image_scores
+from pdseg_quant.deploy.scoring import batch_scores, batched, file_scorer, network_input, votes
 from pdseg_quant.errors import RunError
 from pdseg_quant.graph.core import Graph
 from pdseg_quant.graph.freeze import freeze
-from pdseg_quant.metrics.confusion import ConfusionMatrix
+from pdseg_quant.graph.heads import without_final_softmax
 from pdseg_quant.programs.simulator import Simulator
 
-_STRAY_PIXELS = 0.001  # a model that gives fewer to its other classes counts as predicting one
-# A barely trained network amplifies any rounding, so by default a file may differ from it on this many
-# times the pixels on which it is undecided.
+# Sees a sample, the trained model's scores for it, and each file's.
+Watcher = Callable[..., None]
+
+# A barely trained network amplifies any rounding, so by default a file's scores may be this many times as
+# far from the model's as a nudge to the input moves those.
 _INSTABILITY_FACTOR = 2
+_FAINTEST_SCORE = -60  # below the best one; a file's probabilities tell nothing of fainter ones
 
 
 def threshold(min_agreement: float | None) -> float:
     return 0.95 if min_agreement is None else min_agreement
 
 
-@dataclass
-class Tally:
-    """One model's results over the images so far."""
-
-    confusion: ConfusionMatrix
-    pixels_by_class: np.ndarray
-    agreeing: int = 0
-    varies: bool = False  # whether the scores differ from pixel to pixel
-    worst_agreement: float = math.inf
-    worst_image: np.ndarray = field(default_factory=lambda: np.empty(0))
-
-    def add(self, sample: Sample, scores: np.ndarray, expected: np.ndarray | None = None) -> np.ndarray:
-        mask = best_classes(scores)
-        self.varies = self.varies or bool((np.ptp(scores, axis=(1, 2)) > 1e-5 * np.abs(scores).max()).any())
-        self.pixels_by_class += np.bincount(mask.ravel(), minlength=len(self.pixels_by_class))
-        if "label" in sample:
-            self.confusion.add(mask, sample["label"])
-        agreeing = mask.size if expected is None else int(np.count_nonzero(mask == expected))
-        self.agreeing += agreeing
-        if agreeing / mask.size < self.worst_agreement:
-            self.worst_agreement, self.worst_image = agreeing / mask.size, sample["image"]
-        return mask
-
-    @property
-    def agreement(self) -> float:
-        return self.agreeing / int(self.pixels_by_class.sum())
-
-    @property
-    def mean_iou(self) -> float | None:
-        return self.confusion.mean_iou if self.confusion.counts.any() else None
-
-    @property
-    def one_class(self) -> bool:
-        return bool(self.pixels_by_class.max() >= (1 - _STRAY_PIXELS) * self.pixels_by_class.sum())
-
-
 class Verifier:
     """Compares files with `trained`, the Graph as evaluation runs it: not folded, not frozen."""
 
-    def __init__(self, trained: Graph, manifest: Manifest, ignore_index: int) -> None:
-        self._trained, self._manifest, self._ignore_index = trained, manifest, ignore_index
-        self._simulator = Simulator(trained)
-        self.model = self._new_tally()
+    def __init__(self, trained: Graph, manifest: Manifest, cfg: Config) -> None:
+        self._trained, self._manifest, self._cfg = trained, manifest, cfg
+        self.simulator = Simulator(without_final_softmax(trained))
+        self.model = Measurement(cfg)
 
-    def measure(self, runtimes: Sequence[Runtime], samples: Iterable[Sample]) -> list[Tally]:
-        """Each sample is simulated once, shown to every runtime, and let go."""
+    def measure(
+        self, runtimes: Sequence[Runtime], samples: Iterable[Sample], watcher: Watcher | None = None
+    ) -> list[Measurement]:
+        """Each batch is simulated once, shown to every runtime, and let go."""
         manifest = self._manifest
-        scorers: list[Scorer] = [file_scorer(runtime) for runtime in runtimes]
-        tallies = [self._new_tally() for _ in runtimes]
-        for sample in samples:
-            image = sample["image"]
-            expected = self.model.add(sample, self._simulated(image))
-            for scorer, tally in zip(scorers, tallies, strict=True):
-                tally.add(sample, image_scores(scorer, image, manifest), expected)
-        if not self.model.varies:
+        scorers = [file_scorer(runtime) for runtime in runtimes]
+        measurements = [Measurement(self._cfg) for _ in runtimes]
+        for batch in batched(samples, manifest):
+            images = [sample["image"] for sample in batch]
+            simulated = self._simulated(images)
+            expected = self.model.add(batch, simulated)
+            found = [batch_scores(scorer, images, manifest) for scorer in scorers]
+            for measurement, scores in zip(measurements, found, strict=True):
+                measurement.add(batch, scores, expected)
+            if watcher:
+                for row in zip(batch, simulated, *found, strict=True):
+                    watcher(*row)
+        if self.model.constant:
             raise RunError(
-                "The output is constant: the trained model gives every pixel the same scores, or none that "
-                "is a number. Check its training log; a lower SOLVER.LR often helps."
+                f"The output is constant: the trained model gives all {manifest.unit} the same scores, or "
+                "some that are no numbers. Check its training log; a lower SOLVER.LR often helps."
             )
-        return tallies
+        return measurements
 
-    def check(self, runtime: Runtime, tally: Tally, min_agreement: float | None) -> str | None:
+    def check(self, runtime: Runtime, found: Measurement) -> str | None:
         """Raise if the file is another model. Return a warning if it is only as unstable as the model."""
-        file, needed = f"{runtime.files[0].name} on {runtime.title}", threshold(min_agreement)
-        constant = np.count_nonzero(tally.pixels_by_class) == 1 and not self.model.one_class
-        if tally.agreement >= needed and not constant:
+        file, asked = f"{runtime.files[0].name} on {runtime.title}", self._cfg.FREEZE.MIN_AGREEMENT
+        constant = found.constant and not self.model.one_class
+        if found.agreement >= threshold(asked) and not constant:
             return None
         fault = (
-            f"{file} agrees with the trained model on {tally.agreement:.2%} of pixels, below {needed:.2%}."
+            f"{file} agrees with the trained model on {found.agreement:.2%} of {self._manifest.unit}, "
+            f"below {threshold(asked):.2%}."
         )
         if constant:
             fault = f"{file} gives a constant output, unlike the trained model."
-        if layer := self._divergent_layer(runtime, tally.worst_image):
+        if layer := self._divergent_layer(runtime, found.worst_images):
             raise RunError(f"{fault} The first layer that diverges is '{layer}'.")
-        if min_agreement is None and not constant:
-            unstable = self._instability(tally.worst_image)
-            if 1 - tally.worst_agreement <= _INSTABILITY_FACTOR * unstable:
-                return (
-                    f"{fault} No layer diverges, but the model itself is undecided on {unstable:.0%} of a "
-                    "mask. Train it longer before you ship it."
-                )
+        if asked is None and not constant and self._is_as_unstable(runtime, found.worst_images):
+            return (
+                f"{fault} No layer diverges, and the model's own scores move about as much when 1% of its "
+                "input changes by one grey level. Train it longer before you ship it."
+            )
         raise RunError(
             f"{fault} No one layer diverges: small errors add up. Heed any warning above, train longer, or "
             "lower FREEZE.MIN_AGREEMENT."
         )
 
-    def _divergent_layer(self, runtime: Runtime, image: np.ndarray) -> str | None:
-        width, height = self._manifest.size
-        images = self._manifest.preprocessing.pad(image)[None, :height, :width]
-        return first_divergent_layer(runtime, self._frozen, self._frozen_simulator.tensors, images)
+    def _divergent_layer(self, runtime: Runtime, images: list[np.ndarray]) -> str | None:
+        batch = network_input(images, self._manifest)
+        return first_divergent_layer(runtime, self._frozen, self._frozen_simulator.tensors, batch)
 
-    def _instability(self, image: np.ndarray) -> float:
-        """The share of pixels whose class is a tie, or changes when 1% of the input moves by one level."""
-        scores = self._simulated(image)
-        nudged = self._simulated(image ^ (np.random.default_rng(0).random(image.shape) < 0.01))
-        tied = np.count_nonzero(np.isclose(scores, scores.max(axis=0)), axis=0) > 1
-        return float(np.mean(tied | (best_classes(scores) != best_classes(nudged))))
+    def _is_as_unstable(self, runtime: Runtime, images: list[np.ndarray]) -> bool:
+        rng = np.random.default_rng(0)
+        expected = self._comparable(self._simulated(images))
+        nudged = self._simulated([image ^ (rng.random(image.shape) < 0.01) for image in images])
+        found = batch_scores(file_scorer(runtime), images, self._manifest)
+        error, noise = (np.linalg.norm(self._comparable(scores) - expected) for scores in (found, nudged))
+        return bool(error <= _INSTABILITY_FACTOR * noise)
 
-    def _simulated(self, image: np.ndarray) -> np.ndarray:
-        manifest = self._manifest
-        return image_scores(lambda images: self._simulator(manifest.normalized(images)), image, manifest)
+    def _comparable(self, scores: np.ndarray) -> np.ndarray:
+        """Only what every file's output can tell of the scores."""
+        if self._manifest.task == "retrieval":
+            return scores
+        if self._manifest.end_to_end:
+            return votes(scores.argmax(axis=1), scores.shape[1])
+        return np.maximum(scores - scores.max(axis=1, keepdims=True), _FAINTEST_SCORE)
+
+    def _simulated(self, images: Sequence[np.ndarray]) -> np.ndarray:
+        normalize = self._manifest.preprocessing.normalize_batch
+        return batch_scores(lambda batch: self.simulator(normalize(batch)), images, self._manifest)
 
     @cached_property
     def _frozen(self) -> Graph:
@@ -139,7 +120,3 @@ class Verifier:
     @cached_property
     def _frozen_simulator(self) -> Simulator:
         return Simulator(self._frozen)
-
-    def _new_tally(self) -> Tally:
-        classes = self._manifest.num_classes
-        return Tally(ConfusionMatrix(classes, self._ignore_index), np.zeros(classes, np.int64))

@@ -20,7 +20,6 @@ from pdseg_quant.config.loading import with_overrides
 from pdseg_quant.data.preprocessing import Preprocessing
 from pdseg_quant.data.samples import EvalSamples
 from pdseg_quant.deploy import machine
-from pdseg_quant.deploy.report import format_report
 from pdseg_quant.deploy.runtimes.mnn import Mnn
 from pdseg_quant.deploy.runtimes.onnx_runtime import OnnxRuntime
 from pdseg_quant.deploy.runtimes.openvino import OpenVino
@@ -32,6 +31,7 @@ from pdseg_quant.graph.freeze import freeze
 from pdseg_quant.programs.calibration import calibrate
 from pdseg_quant.quant.placement import place_quantizers
 from pdseg_quant.quant.settings import QuantSettings
+from pdseg_quant.report.table import format_report
 from pdseg_quant.workflows.export import export
 
 
@@ -66,11 +66,11 @@ def test_every_format_is_written_verified_and_reported(root, tmp_path):
     )
     assert json.loads((folder / "report.json").read_text(encoding="utf-8")) == report
     listed = {name for entry in report["files"] for name in entry["files"]}
-    assert set(contents(folder)) == listed | {"deploy.yaml", "report.json"}
+    assert set(contents(folder)) == listed | {"deploy.yaml", "report.json", "report.html"}
     assert {"net.pdmodel", "__params__", "model.onnx", "model.xml", "model.mnn"} <= listed
     for entry in report["files"]:
         assert entry["agreement"] > 0.98
-        assert entry["miou"] == pytest.approx(report["trained_model"]["miou"], abs=0.005)
+        assert entry["score"] == pytest.approx(report["trained_model"]["score"], abs=0.005)
         assert entry["latency_ms"] > 0 and entry["version"]
     assert report["float_model"]["checkpoint"] == str(root / "float")
     assert report["float_layers"] == {"kept": "matches not_quant_pattern 'kept'"}
@@ -85,12 +85,12 @@ def test_a_float_checkpoint_exports_without_a_validation_list(root, tmp_path):
     cfg = settings(root, tmp_path, TEST__TEST_MODEL=str(root / "float"), DATASET__DATA_DIR=str(tmp_path))
     report = export(cfg)
     assert report["files"][0]["agreement"] > 0.999
-    assert report["files"][0]["miou"] is None
+    assert report["files"][0]["score"] is None
     assert "there is no score" in format_report(report)
 
 
 def test_the_report_says_when_int8_is_slower(root, tmp_path, monkeypatch):
-    monkeypatch.setattr("pdseg_quant.deploy.report.interleaved_latencies", lambda *_: [3.0, 2.0])
+    monkeypatch.setattr("pdseg_quant.report.summary.interleaved_latencies", lambda *_: [3.0, 2.0])
     assert "slower than the float model there: it takes 1.50" in format_report(
         export(settings(root, tmp_path))
     )
@@ -176,7 +176,7 @@ def test_an_export_replaces_only_its_own_files_and_only_on_success(root, tmp_pat
     (folder / "notes.txt").write_text("mine")
     export(settings(root, folder))
     before = contents(folder)
-    assert set(before) == {"deploy.yaml", "report.json", "model.onnx", "notes.txt"}
+    assert set(before) == {"deploy.yaml", "report.json", "report.html", "model.onnx", "notes.txt"}
     damage_onnx(monkeypatch, "stem:weight", np.negative)
     with pytest.raises(RunError):
         export(settings(root, folder))

@@ -12,10 +12,10 @@ from pdseg_quant.programs.simulator import Simulator
 from pdseg_quant.programs.tracing import trace_model
 from pdseg_quant.quant.placement import place_quantizers
 from pdseg_quant.quant.settings import QuantSettings
-from pdseg_quant.tasks.segmentation import prediction_graph
+from pdseg_quant.tasks.registry import task_for
 
 SIZE = (96, 64)
-QUICK = ("unet", "icnet", "ocrnet")  # these have the unusual operators
+QUICK = ("unet", "icnet", "ocrnet", "mobilenet_v3_small")  # these have the unusual operators
 THIN_HRNET = {f"HRNET.STAGE{stage}.NUM_MODULES": 1 for stage in (2, 3, 4)}
 THIN_HRNET |= {f"HRNET.STAGE{stage}.NUM_CHANNELS": [6] * stage for stage in (2, 3, 4)}
 FAMILIES = {
@@ -32,25 +32,27 @@ FAMILIES = {
         "MULTI_LOSS_WEIGHT": [1, 1],
     },
 }
+CLASSIFIERS = {"mobilenet_v3_small": {"WIDTH": 0.35}, "mobilenet_v2": {"WIDTH": 0.35}, "resnet18_vd": {}}
 
 
 @pytest.mark.parametrize(
-    "family", [f if f in QUICK else pytest.param(f, marks=pytest.mark.slow) for f in FAMILIES]
+    "family", [f if f in QUICK else pytest.param(f, marks=pytest.mark.slow) for f in FAMILIES | CLASSIFIERS]
 )
 def test_no_layer_diverges(family, tmp_path):
-    sizes = {"TRAIN_CROP_SIZE": SIZE, "EVAL_CROP_SIZE": SIZE}
-    cfg = config(MODEL__MODEL_NAME=family, **sizes, **{f"MODEL.{k}": v for k, v in FAMILIES[family].items()})
-    graph = prediction_graph(
-        place_quantizers(trace_model(cfg, cfg.DATASET.NUM_CLASSES).graph, QuantSettings())
-    )
+    task = "classification" if family in CLASSIFIERS else "segmentation"
+    common = {"TASK": task, "TRAIN_CROP_SIZE": SIZE, "EVAL_CROP_SIZE": SIZE}
+    model = {f"MODEL.{key}": value for key, value in (FAMILIES | CLASSIFIERS)[family].items()}
+    cfg = config(MODEL__MODEL_NAME=family, **common, **model)
+    graph = place_quantizers(trace_model(cfg, cfg.DATASET.NUM_CLASSES).graph, QuantSettings())
+    graph = task_for(cfg).prediction_graph(graph)
     rng = np.random.default_rng(0)
     images = (rng.random((4, SIZE[1], SIZE[0], 3)) * rng.uniform(50, 255, (4, 1, 1, 3))).astype(np.uint8)
     batch = (images.transpose(0, 3, 1, 2) / 127.5 - 1).astype(np.float32)
     frozen = freeze(calibrate(graph, [batch], batch_statistics=True))
     simulator = Simulator(frozen)
     for name in FORMATS:
-        for runtime in written(frozen, name, tmp_path, **sizes):
-            assert runtime.load(1)(batch[:2]).shape == (2, cfg.DATASET.NUM_CLASSES, SIZE[1], SIZE[0])
+        for runtime in written(frozen, name, tmp_path, **common):
+            assert runtime.load(1)(batch[:2]).shape == simulator(batch[:2]).shape
             assert first_divergent_layer(runtime, frozen, simulator.tensors, images[:1]) is None, (
                 runtime.title
             )

@@ -13,7 +13,6 @@ from support.graphs import predict
 
 from pdseg_quant.cli import main
 from pdseg_quant.deploy.predictor import Predictor
-from pdseg_quant.deploy.scoring import best_classes
 from pdseg_quant.engine.checkpoint import load_checkpoint
 from pdseg_quant.errors import RunError, UserError
 from pdseg_quant.graph.freeze import freeze
@@ -66,11 +65,6 @@ def test_tiles_blend_alike_on_every_runtime(root, image):
     )
     assert 0.6 < (scores == whole).mean() < 1
     assert (scores == probabilities).mean() > 0.99
-
-
-def test_best_classes_is_argmax_with_its_ties():
-    scores = np.random.default_rng(0).integers(0, 4, (6, 20, 30)).astype(np.float32)
-    np.testing.assert_array_equal(best_classes(scores), scores.argmax(0))
 
 
 def test_a_folder_a_list_and_paths_give_the_same_masks(root):

@@ -64,23 +64,40 @@ def upsampled(net, x, draw):
 BLOCKS = (conv, strided, depthwise, residual, gated, pooled, pyramid, upsampled)
 
 
-@settings(max_examples=25, derandomize=True, deadline=None, database=None)
-@given(st.data())
-def test_onnx_runtime_matches_the_simulation(data):
-    draw = data.draw
+def random_network(draw):
     net = Builder(size=SIZE, seed=draw(st.integers(0, 99)))
     x = conv(net, INPUT, draw, stride=draw(st.integers(1, 2)))
     for block in draw(st.lists(st.sampled_from(BLOCKS), min_size=1, max_size=4)):
         x = block(net, x, draw)
     net.resize(net.conv(x, 5, kernel=1), like=INPUT)
-    # Full-range weights, which the legacy scheme has at 8 bits, are right only on CPUs with VNNI.
-    scheme = QuantSettings(scheme=draw(st.sampled_from(["integer", "legacy"])), weight_bits=7)
+    return net
+
+
+def errors_of(net, scheme):
+    """Of the file against the simulation, and the step of an 8-bit output."""
     trained = calibrate(place_quantizers(net.graph(), scheme), [net.sample])
     expected = Simulator(trained)(net.sample)
     with TemporaryDirectory() as folder:
         (runtime,) = written(freeze(trained), "onnx", Path(folder))
-        errors = np.abs(runtime.load(1)(net.sample) - expected)
+        return np.abs(runtime.load(1)(net.sample) - expected), np.abs(expected).max() / 127
+
+
+@settings(max_examples=25, derandomize=True, deadline=None, database=None)
+@given(st.data())
+def test_onnx_runtime_matches_the_simulation(data):
+    draw, net = data.draw, random_network(data.draw)
+    # Full-range weights, which the legacy scheme has at 8 bits, are right only on CPUs with VNNI.
+    scheme = QuantSettings(scheme=draw(st.sampled_from(["integer", "legacy"])), layer_bits=("=W7",))
+    errors, step = errors_of(net, scheme)
     # A value that lies on a tie may round either way, and nudge those that are computed from it.
-    step = np.abs(expected).max() / 127
     assert errors.mean() < step / 10
     assert errors.max() < 4 * step
+
+
+@settings(max_examples=8, derandomize=True, deadline=None, database=None)
+@given(st.data())
+def test_onnx_runtime_matches_the_simulation_at_any_bits(data):
+    net = random_network(data.draw)
+    weights, activations = (data.draw(st.integers(2, 7)) for _ in range(2))
+    errors, step = errors_of(net, QuantSettings(layer_bits=(f"=W{weights}A{activations}",)))
+    assert np.mean(errors < step / 10) > 0.9  # on a coarse grid, one tie moves many values far

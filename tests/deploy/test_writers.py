@@ -6,7 +6,18 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from support.graphs import predict
-from support.op_graphs import NETWORKS, SIZE, Net, config, manifest_of, pyramid, residual, written
+from support.op_graphs import (
+    CLASSES,
+    NETWORKS,
+    SIZE,
+    Net,
+    classifier,
+    config,
+    manifest_of,
+    pyramid,
+    residual,
+    written,
+)
 
 from pdseg_quant.config.keys import FORMATS
 from pdseg_quant.deploy.preflight import check_exportable
@@ -14,11 +25,13 @@ from pdseg_quant.errors import UserError
 from pdseg_quant.graph.core import INPUT
 
 
+def expected_of(runtime, graph, batch):
+    scores = predict(graph, batch)
+    return np.exp(scores) / np.exp(scores).sum(1, keepdims=True) if runtime.gives_probabilities else scores
+
+
 def error_of(runtime, run, graph, batch):
-    expected = predict(graph, batch)
-    if runtime.gives_probabilities:
-        expected = np.exp(expected) / np.exp(expected).sum(1, keepdims=True)
-    found = run(batch)
+    found, expected = run(batch), expected_of(runtime, graph, batch)
     assert found.shape == expected.shape
     return np.sqrt(np.mean((found - expected) ** 2)) / expected.std()
 
@@ -42,6 +55,53 @@ def test_four_bit_tensors_are_clipped(tmp_path, name):
     graph = net.head(net.layer(net.layer(net.image, 8), 8, None))
     for runtime in written(graph, name, tmp_path):
         assert error_of(runtime, runtime.load(1), graph, 3 * net.sample[:1]) < 0.05, runtime.title
+
+
+@pytest.mark.parametrize("name", FORMATS)
+@pytest.mark.parametrize(("bits", "activation"), [(4, "relu"), (2, None), (6, "relu6")])
+def test_a_second_coarser_quantizer_is_computed_exactly(tmp_path, name, bits, activation):
+    net = Net("integer")
+
+    def coarse(x):
+        return net.quantize(x, bits, share=0.8317)  # it clips, and no value of the finer grid is a tie
+
+    x = net.layer(net.image, 16, activation)
+    x = net.settled(net.op("add", x, net.settled(net.conv(coarse(x), 16, bits=bits))))
+    x = net.conv(coarse(x), 16, groups=16, bits=bits)
+    net.layer(coarse(net.op(activation, x) if activation else x), CLASSES, None, kernel=1)
+    runtimes = written(net.graph(), name, tmp_path)
+    for runtime in runtimes:
+        found = runtime.load(1)(1.5 * net.sample)
+        assert np.isclose(found, expected_of(runtime, net.graph(), 1.5 * net.sample), atol=1e-4).mean() > 0.95
+    assert runtimes[0].kernels(net.sample).float_layers == []
+
+
+@pytest.mark.parametrize("name", ["onnx", "openvino", "mnn"])
+def test_four_bit_weights_take_half_the_room(tmp_path, name):
+    sizes = []
+    for bits in (7, 4):
+        net = Net("integer")
+        net.settled(net.conv(net.layer(net.image, 64, stride=2), 128, bits=bits))
+        (runtime,) = written(net.graph(), name, tmp_path)
+        sizes.append(runtime.files[-1].stat().st_size)
+    assert sizes[0] - sizes[1] == pytest.approx(128 * 64 * 9 / 2, rel=0.03)
+    assert error_of(runtime, runtime.load(1), net.graph(), net.sample) < 0.01
+    assert runtime.kernels(net.sample).float_layers == []
+
+
+@pytest.mark.parametrize("name", FORMATS)
+@pytest.mark.parametrize("softmax", [False, True])
+def test_a_classifier_runs_as_integers_to_its_last_layer(tmp_path, name, softmax):
+    net = Net("integer")
+    scores = classifier(net)
+    if softmax:
+        net.op("softmax", scores.outputs[0], axis=-1)
+    runtimes = written(net.graph(), name, tmp_path, TASK="classification")
+    for runtime in runtimes:
+        assert runtime.gives_probabilities == (softmax or name == "paddle")
+        assert error_of(runtime, runtime.load(1), scores, net.sample) < 0.05, runtime.title
+    kernels = runtimes[0].kernels(net.sample)
+    assert (kernels.integer_layers, kernels.float_layers) == (4, [])
 
 
 @pytest.mark.parametrize("name", FORMATS)

@@ -75,9 +75,9 @@ class Builder:
     def resize(self, x, mode="bilinear", align_corners=True, **target):
         return self.op("resize", x, mode=mode, align_corners=align_corners, **target)
 
-    def quantize(self, x, bits=8, name=None):
+    def quantize(self, x, bits=8, name=None, share=1.0):
         values = self.tensors[x]
-        peak = np.float32([max(np.abs(values).max(), 1e-3)])
+        peak = np.float32([max(share * np.abs(values).max(), 1e-3)])
         attrs = {"bits": bits, "signed": bool(values.min() < 0), "inherited": False}
         return self.op("quantize", x, name=name, params={"range": peak}, **attrs)
 

@@ -102,6 +102,17 @@ def deconvolution(net):
     return net.head(net.layer(x, 4, make=Builder.conv_transpose, kernel=3, pad=1, extra=1))
 
 
+def classifier(net):
+    """As MobileNetV3 ends: squeeze-excite, hard-swish, a pooled vector, linear layers."""
+    x = net.settled(net.op("hard_swish", net.layer(net.image, 16, None, stride=2)))
+    squeezed = net.settled(net.op("adaptive_avg_pool", x, bins=(1, 1)))
+    gate = net.settled(net.op("hard_sigmoid", net.layer(squeezed, 16, None, kernel=1), slope=0.2, offset=0.5))
+    pooled = net.settled(net.op("adaptive_avg_pool", net.settled(net.op("mul", x, gate)), bins=(1, 1)))
+    x = net.layer(net.moved(net.op("reshape", pooled, shape=(0, -1)), pooled), 24, make=Builder.linear)
+    net.layer(x, CLASSES, None, make=Builder.linear, name="fc")
+    return net.graph()
+
+
 NETWORKS = (residual, pyramid, resampling, gates, attention, deconvolution)
 
 

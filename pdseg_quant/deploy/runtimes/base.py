@@ -30,10 +30,15 @@ class Runtime(ABC):
 
     title: ClassVar[str]
     version: ClassVar[str]
-    gives_probabilities: ClassVar[bool] = False  # the softmax of the scores
+    packs_weights: ClassVar[bool] = True  # those of at most PACKED_BITS take less than a byte each
 
     def __init__(self, folder: Path, manifest: Manifest) -> None:
         self.folder, self.manifest = folder, manifest
+
+    @property
+    def gives_probabilities(self) -> bool:
+        """Whether the output is the softmax of the scores."""
+        return self.manifest.probabilities
 
     @property
     @abstractmethod

@@ -18,6 +18,7 @@ from pdseg_quant.deploy.manifest import Manifest
 from pdseg_quant.deploy.runtimes.base import Kernels, Run, Runtime
 from pdseg_quant.deploy.writers.base import LABELS, SCORES
 from pdseg_quant.deploy.writers.mnn import MnnWriter
+from pdseg_quant.deploy.writers.mnn_packing import with_packed_weights
 from pdseg_quant.errors import RunError
 from pdseg_quant.graph.core import INPUT, Graph
 
@@ -35,20 +36,11 @@ class Mnn(Runtime):
 
     def write(self, graph: Graph) -> None:
         writer = MnnWriter(graph, self.manifest)
-        with TemporaryDirectory() as scratch:
-            Path(scratch, "float.onnx").write_bytes(writer.model().SerializeToString())
-            Path(scratch, "scales.json").write_text(json.dumps(writer.scale_table()))
-            arguments = [
-                "-f",
-                "ONNX",
-                "--modelFile",
-                "float.onnx",
-                "--MNNModel",
-                "model.mnn",
-                "--keepInputFormat=1",
-            ]
-            arguments += ["--compressionParamsFile", "scales.json"] if graph.quantized else []
-            self.files[0].write_bytes(_convert(arguments, Path(scratch, "model.mnn")))
+        scales = writer.scale_table() if graph.quantized else None
+        model = _converted(writer.model().SerializeToString(), "ONNX", scales=scales)
+        if narrow := writer.narrow_weights():
+            model = _converted(with_packed_weights(model, narrow), "MNN", "--optimizeLevel=0")
+        self.files[0].write_bytes(model)
 
     def load(self, threads: int | None = None) -> Run:
         module = self._module([LABELS if self.manifest.end_to_end else SCORES], threads)
@@ -89,13 +81,19 @@ def runtimes(folder: Path, manifest: Manifest) -> list[Runtime]:
     return [Mnn(folder, manifest)]
 
 
-def _convert(arguments: list[str], product: Path) -> bytes:
+def _converted(model: bytes, kind: str, *options: str, scales: dict[str, Any] | None = None) -> bytes:
     """In a process of its own, because the converter prints freely and may abort."""
-    command = [sys.executable, "-c", _CONVERT, *arguments]
-    done = subprocess.run(command, cwd=product.parent, capture_output=True, text=True, errors="replace")
-    if not product.exists():
-        raise RunError(f"MNN's converter failed:\n{(done.stdout + done.stderr)[-2000:]}")
-    return product.read_bytes()
+    command = [sys.executable, "-c", _CONVERT, "-f", kind, "--modelFile", "source", "--MNNModel", "model.mnn"]
+    command += ["--keepInputFormat=1", *options]
+    with TemporaryDirectory() as scratch:
+        Path(scratch, "source").write_bytes(model)
+        if scales:
+            Path(scratch, "scales.json").write_text(json.dumps(scales))
+            command += ["--compressionParamsFile", "scales.json"]
+        done = subprocess.run(command, cwd=scratch, capture_output=True, text=True, errors="replace")
+        if not (product := Path(scratch, "model.mnn")).exists():
+            raise RunError(f"MNN's converter failed:\n{(done.stdout + done.stderr)[-2000:]}")
+        return product.read_bytes()
 
 
 def _run(module: Any, batch: np.ndarray) -> list[np.ndarray]:

@@ -27,7 +27,11 @@ class PaddleInference(Runtime):
     version = paddle.__version__
     writer = PaddleWriter
     suffix = ""
-    gives_probabilities = True
+    packs_weights = False
+
+    @property
+    def gives_probabilities(self) -> bool:
+        return self.manifest.task != "retrieval"
 
     @property
     def files(self) -> list[Path]:

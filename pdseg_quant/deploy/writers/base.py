@@ -6,11 +6,12 @@ import numpy as np
 
 from pdseg_quant.deploy.manifest import Manifest
 from pdseg_quant.errors import UserError
-from pdseg_quant.graph.core import INPUT, OUTPUT_CHANNEL_AXIS, Graph, Grid, Node, Weights
+from pdseg_quant.graph.core import INPUT, Graph, Grid, Node, Weights
 from pdseg_quant.graph.shapes import infer_shapes
 
 SCORES = "predicted_scores"
 LABELS = "predicted_labels"
+PACKED_BITS = 4  # weights of at most so many bits are stored two to a byte, where the format can
 _CEILINGS = {"relu": np.inf, "relu6": 6.0}
 
 
@@ -61,13 +62,6 @@ class Writer:
 
     def arrays(self, node: Node) -> Weights:
         return {role: self.graph.param(node, role) for role in node.params}
-
-    def real_weight(self, node: Node) -> np.ndarray:
-        weight = self.graph.param(node, "weight")
-        if "weight_scale" not in node.params:
-            return weight
-        others = [axis for axis in range(weight.ndim) if axis != OUTPUT_CHANNEL_AXIS[node.op]]
-        return weight * np.expand_dims(self.graph.param(node, "weight_scale"), others)
 
     def normalization(self) -> tuple[np.ndarray, np.ndarray]:
         """The factor and the offset, by channel, that take pixels to the network's input."""

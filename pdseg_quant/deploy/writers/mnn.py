@@ -7,15 +7,23 @@ from typing import Any
 
 import numpy as np
 
+from pdseg_quant.deploy.manifest import Manifest
 from pdseg_quant.deploy.writers import onnx_resampling
+from pdseg_quant.deploy.writers.base import PACKED_BITS
 from pdseg_quant.deploy.writers.onnx import OnnxWriter
-from pdseg_quant.graph.core import INPUT, Grid, Node, Weights
+from pdseg_quant.deploy.writers.pointwise import without_linear_layers
+from pdseg_quant.graph.core import INPUT, Graph, Grid, Node, Weights
+from pdseg_quant.graph.freeze import with_real_weights
 
 _KEPT_IN_FLOAT = {"max_pool", "avg_pool", "adaptive_avg_pool", "resize", "reshape", "transpose"}
 
 
 class MnnWriter(OnnxWriter):
     """MNN has no quantize op. A tensor is rounded if the table lists it, and the table lists only convs."""
+
+    def __init__(self, graph: Graph, manifest: Manifest) -> None:
+        super().__init__(without_linear_layers(graph, manifest.size), manifest)
+        self._in_float = with_real_weights(self.graph)
 
     def is_integer(self, node: Node) -> bool:
         if node.op != "conv" or "weight_scale" not in node.params:
@@ -38,7 +46,7 @@ class MnnWriter(OnnxWriter):
         return self.is_integer(node) or (node.op == "add" and in_table and quantizer.attrs["bits"] == 8)
 
     def parameters(self, node: Node, arrays: Weights) -> list[str]:
-        real = {"weight": self.real_weight(node)} | ({"bias": arrays["bias"]} if "bias" in arrays else {})
+        real = {role: self._in_float.param(node, role) for role in arrays if role != "weight_scale"}
         return super().parameters(node, real)
 
     def write_resize(self, node: Node, x: str) -> str:
@@ -76,9 +84,19 @@ class MnnWriter(OnnxWriter):
             result = self._fence(self.builder.rename(result, f"{node.name}:unfenced"), node.name)
         self.values[node.name] = result
 
+    def result(self) -> str:
+        """Renamed as the output, a tensor would no longer be found in the table."""
+        result = super().result()
+        return self._fence(result) if self.graph.outputs[0] in self._tabled else result
+
     def _fence(self, x: str, out: str = "") -> str:
         """A copy that no scale spreads across."""
         return self.op("Max", x, np.finfo(np.float32).min, out=out)
+
+    def narrow_weights(self) -> list[np.ndarray]:
+        """The integer weights that could be stored packed."""
+        layers = filter(self.is_integer, self.graph.nodes)
+        return [self.graph.param(n, "weight") for n in layers if n.attrs["weight_bits"] <= PACKED_BITS]
 
     def scale_table(self) -> dict[str, Any]:
         layers = [self._layer_entry(node) for node in self.graph.nodes if self.is_integer(node)]
@@ -97,6 +115,6 @@ class MnnWriter(OnnxWriter):
 
 
 def _activation_entry(name: str, grid: Grid) -> dict[str, Any]:
-    zero = 0 if grid.low else -128  # MNN's integers are all signed
+    zero = -128 if grid.high > 127 else 0  # MNN's integers are all signed
     limits = {"zeroPoint": zero, "clampMin": zero + grid.low, "clampMax": zero + grid.high}
     return {"name": name, "bits": 8, "scales": [grid.scale], **limits}

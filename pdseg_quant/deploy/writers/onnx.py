@@ -7,7 +7,7 @@ from onnx import ModelProto, TensorProto, helper
 
 from pdseg_quant.deploy.manifest import Manifest
 from pdseg_quant.deploy.writers import onnx_resampling
-from pdseg_quant.deploy.writers.base import LABELS, SCORES, Writer
+from pdseg_quant.deploy.writers.base import LABELS, PACKED_BITS, SCORES, Writer
 from pdseg_quant.deploy.writers.onnx_builder import OnnxBuilder, ints
 from pdseg_quant.deploy.writers.onnx_sizes import Sizes
 from pdseg_quant.graph.core import INPUT, OUTPUT_CHANNEL_AXIS, Graph, Grid, Node, Weights
@@ -38,7 +38,7 @@ class OnnxWriter(Writer):
             self.builder.layer = node.name
             self.sizes.follow(node)
             self.write_node(node)
-        scores, shape = self.values[self.graph.outputs[0]], self.shapes[self.graph.outputs[0]]
+        scores, shape = self.result(), self.shapes[self.graph.outputs[0]]
         sides = [f"output_axis{axis}" for axis in range(2, len(shape))]
         if manifest.end_to_end:
             self.op("Cast", self.op("ArgMax", scores, axis=1, keepdims=0), to=TensorProto.UINT8, out=LABELS)
@@ -47,6 +47,9 @@ class OnnxWriter(Writer):
             self.op("Identity", scores, out=SCORES)
             result = helper.make_tensor_value_info(SCORES, TensorProto.FLOAT, ["batch", shape[1], *sides])
         return self.builder.model(image, result)
+
+    def result(self) -> str:
+        return self.values[self.graph.outputs[0]]
 
     def _normalized(self) -> str:
         factor, offset = self.normalization()
@@ -81,11 +84,13 @@ class OnnxWriter(Writer):
 
     def parameters(self, node: Node, arrays: Weights) -> list[str]:
         """The layer's weight and, if it has one, its bias."""
-        constant = self.builder.constant
-        weight, grid = constant("weight", arrays["weight"]), self.grid_of(node.inputs[0])
-        if (scale := arrays.get("weight_scale")) is not None:
+        constant, grid = self.builder.constant, self.grid_of(node.inputs[0])
+        if (scale := arrays.get("weight_scale")) is None:
+            weight = constant("weight", arrays["weight"])
+        else:
+            integers = self._stored(arrays["weight"], node.attrs["weight_bits"])
             coding = constant("weight_scale", scale), np.zeros(scale.shape, np.int8)
-            weight = self.op("DequantizeLinear", weight, *coding, axis=OUTPUT_CHANNEL_AXIS[node.op])
+            weight = self.op("DequantizeLinear", integers, *coding, axis=OUTPUT_CHANNEL_AXIS[node.op])
         if "bias" not in arrays:
             return [weight]
         if scale is None or grid is None:
@@ -93,6 +98,13 @@ class OnnxWriter(Writer):
         step = f32(grid.scale) * scale
         steps = np.rint(arrays["bias"] / step.astype(np.float64)).astype(np.int32)
         return [weight, self.op("DequantizeLinear", constant("bias", steps), step, axis=0)]
+
+    def _stored(self, integers: np.ndarray, bits: int) -> str:
+        """Kernels read int8. Runtimes compute the Cast once, on loading, and then fuse as for any int8."""
+        if bits > PACKED_BITS:
+            return self.builder.constant("weight", integers)
+        packed = integers.astype(helper.tensor_dtype_to_np_dtype(TensorProto.INT4))
+        return self.op("Cast", self.builder.constant("weight", packed), to=TensorProto.INT8)
 
     def write_conv(self, node: Node, x: str) -> str:
         return self.convolve(node, x, self.arrays(node))

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
-_OPSET = 17
-_IR_VERSION = 8  # the oldest that has this opset, so that older runtimes load the file
+_OPSET, _INT4_OPSET = 17, 21  # no newer than a file needs, so that older runtimes load it
 
 
 class OnnxBuilder:
@@ -53,10 +52,9 @@ class OnnxBuilder:
                 nodes.append(node)
         constants = [constant for constant in self._constants if constant.name in needed]
         graph = helper.make_graph(nodes[::-1], "model", [image], [result], constants)
-        opsets = [helper.make_opsetid("", _OPSET)]
-        return helper.make_model(
-            graph, opset_imports=opsets, ir_version=_IR_VERSION, producer_name="pdseg-quant"
-        )
+        packed = any(constant.data_type == TensorProto.INT4 for constant in constants)
+        opsets = [helper.make_opsetid("", _INT4_OPSET if packed else _OPSET)]
+        return helper.make_model_gen_version(graph, opset_imports=opsets, producer_name="pdseg-quant")
 
     def _unique(self, role: str) -> str:
         name = stem = f"{self.layer}:{role}"

@@ -9,6 +9,7 @@ import numpy as np
 from pdseg_quant.deploy.manifest import Manifest
 from pdseg_quant.deploy.writers.base import LABELS, Writer
 from pdseg_quant.deploy.writers.paddle_builder import ProgramBuilder, Slots, type_code
+from pdseg_quant.deploy.writers.pointwise import without_linear_layers
 from pdseg_quant.graph.core import INPUT, OUTPUT_CHANNEL_AXIS, Graph, Node
 
 PROBABILITIES = "predicted_probabilities"
@@ -17,7 +18,7 @@ WEIGHT_PEAK = 127
 
 class PaddleWriter(Writer):
     def __init__(self, graph: Graph, manifest: Manifest) -> None:
-        super().__init__(graph, manifest)
+        super().__init__(without_linear_layers(graph, manifest.size), manifest)
         self.builder = ProgramBuilder()
 
     def program(self) -> ProgramBuilder:
@@ -31,6 +32,8 @@ class PaddleWriter(Writer):
             self.builder.op("arg_max", {"X": scores}, {"Out": best}, axis=1, dtype=type_code("int32"))
             result = self.builder.variable(LABELS, [-1] * (rank - 1), "uint8")
             self.cast(best, "int32", result, "uint8")
+        elif self.manifest.probabilities or self.manifest.task == "retrieval":
+            result = scores
         else:  # probabilities, as legacy exports gave
             result = self.builder.variable(PROBABILITIES, self.declared(last.name))
             self.builder.op("softmax", {"X": scores}, {"Out": result}, axis=1)
@@ -62,9 +65,9 @@ class PaddleWriter(Writer):
         )
 
     def declared(self, name: str) -> list[int]:
-        """The shape as the file states it: an image's channels are fixed, and any other side may vary."""
+        """The shape as the file states it: channels and classes are fixed, and any other side may vary."""
         shape = self.shapes[name]
-        return [-1, shape[1], -1, -1] if len(shape) == 4 else [-1] * len(shape)
+        return [-1, shape[1], *[-1] * (len(shape) - 2)] if len(shape) in (2, 4) else [-1] * len(shape)
 
     def op(
         self, node: Node, kind: str, inputs: Slots, slot: str = "Out", step: str = "", **attrs: Any

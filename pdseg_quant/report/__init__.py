@@ -1,0 +1,1 @@
+"""What an export measured: as report.json, as a table for the terminal, and as one HTML page."""

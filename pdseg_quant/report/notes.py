@@ -1,0 +1,69 @@
+"""What a report says in words: where quantization did not pay, and how its figures were taken."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from pdseg_quant.deploy.measurement import MIN_COSINE
+from pdseg_quant.deploy.writers.base import PACKED_BITS
+from pdseg_quant.report.summary import Report
+
+_USUAL_WEIGHT_BITS = 7  # what dense layers get by default, so that x86 without VNNI cannot saturate
+
+
+def speed_notes(report: Report) -> Iterator[str]:
+    """Where quantization has not paid off on a runtime, and what is known of the reason."""
+    for entry in report["files"]:
+        file, floating = f"{entry['files'][0]} on {entry['runtime']}", entry["float_kernels"]
+        if not entry["integer_kernels"]:
+            yield f"{file} only simulates the integers: every layer runs in float."
+        elif len(floating) > len(report["float_layers"]):
+            shown = ", ".join(floating[:5]) + (", ..." if len(floating) > 5 else "")
+            yield f"{file} finds no integer kernel for some layers. In float: {shown}."
+        if (ratio := entry["latency_ms"] / entry["float_latency_ms"]) > 1:
+            yield f"{file} is slower than the float model there: it takes {ratio:.2f} times as long."
+
+
+def bit_notes(report: Report) -> Iterator[str]:
+    """What going below 8 bits buys on these runtimes, all of whose kernels are 8-bit."""
+    weight_bits = {layer["weights"]["bits"] for layer in report["layers"]}
+    if min(weight_bits) <= PACKED_BITS:
+        packed, whole = (
+            ", ".join(entry["files"][0] for entry in report["files"] if entry["packs_weights"] == packs)
+            for packs in (True, False)
+        )
+        if packed:
+            yield (
+                f"Fewer bits save size but no time: weights of {PACKED_BITS} bits or fewer are packed in "
+                f"{packed}, but the runtime unpacks them on loading and runs its 8-bit kernels."
+            )
+        if whole:
+            yield f"Fewer bits save neither size nor time in {whole}: each weight still takes a byte."
+    if any(PACKED_BITS < bits < _USUAL_WEIGHT_BITS for bits in weight_bits):
+        yield "Weights of 5 or 6 bits save neither size nor time: every format stores and runs them as 8."
+    if any(layer["input"]["bits"] < 8 for layer in report["layers"]):
+        yield (
+            "Activations of fewer than 8 bits save neither size nor time here: they are held in 8 bits and "
+            "clipped, which is an extra step. They pay only on hardware with narrower kernels."
+        )
+
+
+def method_notes(report: Report) -> Iterator[str]:
+    """How the figures were taken."""
+    cpu, (width, height), count = report["cpu"], report["timed_size"], report["images"]
+    kind = "clip" if report["task"] == "video" else "image"
+    if report["generated"]:
+        yield f"Verified on {count} generated {kind}s: without a validation list there is no score."
+    else:
+        yield f"Verified on {count} validation {kind}s" + (
+            "." if report["labelled"] else ", which have no labels."
+        )
+    if report["task"] == "retrieval":
+        yield f"An image agrees if its embedding and the model's have a cosine of {MIN_COSINE} or more."
+    else:
+        yield f"Agreement is the share of {report['unit']} that get the same class as from the trained model."
+    vnni = (", with VNNI" if cpu["vnni"] else ", without VNNI") if cpu["x86"] else ""
+    yield f"Times are for one {width}x{height} {kind} on one thread of {cpu['name']}{vnni}."
+    if report["quantized"]:
+        source = report["float_model"]["checkpoint"] or "the trained weights without their quantizers"
+        yield f"The float model is {source}."
