@@ -1,4 +1,4 @@
-"""Check the lists, images and masks, and print the class balance."""
+"""Check the lists and the files that they name, and print the class balance."""
 
 from __future__ import annotations
 
@@ -17,19 +17,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from pdseg_quant.data.check import check_dataset
-    from pdseg_quant.data.lists import SPLITS, has_list
-    from pdseg_quant.data.report import Topic
+    from pdseg_quant.data.check.report import Topic
+    from pdseg_quant.data.samples import eval_splits, has_split
 
     cfg = config_from(args)
-    named = [s for s in SPLITS if cfg.DATASET[f"{s.upper()}_FILE_LIST"] or has_list(cfg.DATASET, s)]
+    splits = ["train", *eval_splits(cfg), "test"]
+    named = [split for split in splits if cfg.DATASET[f"{split.upper()}_FILE_LIST"] or has_split(cfg, split)]
     report = check_dataset(cfg, named or ["train"])
 
-    for topic in Topic if report.images else [Topic.LISTS]:  # with no image read, nothing else has passed
+    for topic in (
+        report.topics if report.images else [Topic.LISTS]
+    ):  # with no image read, nothing else has passed
         errors, warnings = report.summary(True, (topic,)), report.summary(False, (topic,))
         print(f"{'NOT PASS' if errors else 'PASS'} {topic} check")
         for line in (*errors, *(f"Warning: {warning}" for warning in warnings)):
             print(f"  {line}")
-    balance = f"\n{report.class_balance()}\n" if any(report.pixels.values()) else ""
+    balance = f"\n{report.class_balance()}\n" if any(report.counts.values()) else ""
     print(balance)
 
     details = [f"{'Error' if p.fatal else 'Warning'}: {p.message}\n" for p in report.problems]

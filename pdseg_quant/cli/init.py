@@ -16,8 +16,5 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from pdseg_quant.data.starter import write_starter
 
-    task = write_starter(args.folder, args.out, args.seed)
-    if task == "segmentation":
-        print(f"Next: pdseg-quant train_quant --cfg {shlex.quote(str(args.out / 'config.yaml'))} --do_eval")
-    else:
-        print(f"This is {task} data. This release does not train that task, and will refuse the config.")
+    write_starter(args.folder, args.out, args.seed)
+    print(f"Next: pdseg-quant train_quant --cfg {shlex.quote(str(args.out / 'config.yaml'))} --do_eval")

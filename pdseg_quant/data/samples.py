@@ -15,7 +15,7 @@ from pdseg_quant.data.masks import Labelling
 from pdseg_quant.data.preprocessing import Preprocessing, resize_mask, size_of
 from pdseg_quant.data.records import class_names, has_split, scan_records
 from pdseg_quant.data.sampler import random_stream
-from pdseg_quant.data.video import read_clip
+from pdseg_quant.data.video import ClipReader
 from pdseg_quant.errors import UserError
 
 __all__ = ["Sample", "Samples", "class_names", "eval_samples", "eval_splits", "has_split", "train_samples"]
@@ -107,8 +107,7 @@ class _Records:
         self.records = records
         self.labels = np.array([ABSENT if r.label is None else r.label for r in records], np.int64)
         self._preprocessing = Preprocessing.from_config(cfg)
-        self._segments = cfg.VIDEO.NUM_SEGMENTS if cfg.TASK == "video" else None
-        self._backend = cfg.DATALOADER.BACKEND
+        self._clips = ClipReader.from_config(cfg) if cfg.TASK == "video" else None
         self._decoded: dict[int, np.ndarray] = {}
 
     def __len__(self) -> int:
@@ -122,8 +121,8 @@ class _Records:
         if index in self._decoded:
             return self._decoded[index]
         try:
-            if self._segments:
-                return read_clip(record.path, self._segments, image_type, rng, self._backend)
+            if self._clips:
+                return self._clips.read(record.path, rng)
             frames = read_image(record.path, image_type)[None]
         except UserError as error:
             raise UserError(f"{record.where}: {error}") from None
@@ -132,7 +131,7 @@ class _Records:
         return frames
 
     def _sample(self, frames: list[np.ndarray], index: int) -> Sample:
-        return {"image": np.stack(frames) if self._segments else frames[0], "label": self.labels[index, ...]}
+        return {"image": np.stack(frames) if self._clips else frames[0], "label": self.labels[index, ...]}
 
 
 class TrainRecords(_Records):

@@ -25,7 +25,7 @@ def test_generated_shapes_pass_and_their_pixels_are_counted(tmp_path):
     assert report.problems == []
     assert report.images == {"train": 6, "val": 3}
     masks = [np.asarray(Image.open(path)) for path in tmp_path.glob("labels/train*")]
-    assert report.pixels["train"] == dict(enumerate(np.bincount(np.ravel(masks))))
+    assert report.counts["train"] == dict(enumerate(np.bincount(np.ravel(masks))))
 
 
 def test_all_problems_are_reported_at_once_with_file_and_line(tmp_path):

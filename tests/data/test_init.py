@@ -4,13 +4,13 @@ import json
 import cv2
 import numpy as np
 import pytest
-import yaml
 from support.datasets import photo, save, stripes, write_pairs
 
 from pdseg_quant.cli import init
 from pdseg_quant.config import load_config
 from pdseg_quant.data.check import check_dataset
-from pdseg_quant.data.samples import EvalSamples, TrainSamples
+from pdseg_quant.data.samples import EvalSamples, TrainSamples, train_samples
+from pdseg_quant.data.synthetic import write_classes, write_clips, write_identities
 from pdseg_quant.errors import UserError
 
 
@@ -136,19 +136,47 @@ def test_black_and_white_jpeg_masks_are_thresholded(data, tmp_path):
     np.testing.assert_array_equal(EvalSamples(started(data, tmp_path)).load(0, 0)["label"], disc // 255)
 
 
-def test_a_folder_per_class_gives_lists_and_a_plain_notice(data, tmp_path, capsys):
+def classifier(folder, out):
+    run_init(folder, out)
+    cfg = load_config(out / "config.yaml")
+    assert check_dataset(cfg, ["train", "val"]).errors == []
+    assert train_samples(cfg).load(1, 0)["image"].shape[-2:] == cfg.TRAIN_CROP_SIZE
+    return cfg
+
+
+def test_a_folder_per_class_is_split_class_by_class(data, tmp_path, caplog):
     for name in ("bus", "train"):
         for index in range(10):
             save(data / name / f"{index}.jpg", photo())
     save(data / "bus/0.png", photo())
-    run_init(data, tmp_path)
-    assert "does not train that task" in capsys.readouterr().out
+    (data / "bus/spoilt.jpg").write_text("spoilt")
+    cfg = classifier(data, tmp_path)
+    assert "spoilt.jpg" in caplog.text
     assert [(line.split("/")[0], line[-1]) for line in lines(tmp_path, "val")[::2]] == [
         ("bus", "0"),
         ("train", "1"),
     ]
-    assert lines(tmp_path, "labels") == ["bus", "train"]
-    assert yaml.safe_load((tmp_path / "config.yaml").read_bytes())["TASK"] == "classification"
+    assert lines(tmp_path, "labels") == cfg.DATASET.CLASS_NAMES == ["bus", "train"]
+    assert cfg.TASK == "classification"
+
+
+def test_class_lists_keep_their_split_and_numbers(data, tmp_path):
+    write_classes(data, train=12, val=12, classes=12)
+    assert lines(data, "labels") == classifier(data, tmp_path).DATASET.CLASS_NAMES
+    assert lines(tmp_path, "val") == lines(data, "val")
+
+
+def test_folders_of_video_files_are_video_data(data, tmp_path):
+    write_clips(data, train=2, val=2, classes=2, frames=3)
+    for listed in data.glob("*.txt"):
+        listed.unlink()
+    assert classifier(data, tmp_path).TASK == "video"
+
+
+def test_retrieval_data_is_not_mistaken_for_classes(data, tmp_path):
+    write_identities(data, train=2, unseen=2, images=2)
+    with pytest.raises(UserError, match="ready for retrieval"):
+        run_init(data, tmp_path)
 
 
 def test_the_seed_decides_the_split(data, tmp_path):

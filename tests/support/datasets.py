@@ -37,3 +37,9 @@ def data_config(folder, overrides=()):
     return load_config(
         None, {**sizes, "DATASET.DATA_DIR": str(folder), "DATASET.NUM_CLASSES": 2, **dict(overrides)}
     )
+
+
+def labelled_config(folder, overrides=(), task="classification", classes=4):
+    settings = {"TASK": task, "DATASET.DATA_DIR": str(folder), "DATASET.NUM_CLASSES": classes}
+    sizes = dict.fromkeys(("TRAIN_CROP_SIZE", "EVAL_CROP_SIZE"), (16, 16))
+    return load_config(None, {**settings, **sizes, **dict(overrides)})

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,10 +10,13 @@ from typing import NamedTuple
 
 import av
 import numpy as np
+from av.video.reformatter import Interpolation
 
 from pdseg_quant.data.decoding import require_within_limit, unreadable
 from pdseg_quant.errors import UserError
 
+# FFmpeg's quick conversion to BGR is a level too dark. This one is also DALI's, bit for bit.
+_EXACT_COLOURS = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
 _MISSING_SECONDS = 0.5  # a whole file's stated length may differ from its packets' by a frame or two
 
 
@@ -54,7 +58,17 @@ class VideoFile:
         return len(self._shown)
 
     def frames(self, numbers: list[int]) -> list[np.ndarray]:
-        wanted = [self._shown[number] for number in numbers]
+        frames = self._frames_at([self._shown[number] for number in numbers])
+        size = {"width": frames[0].width, "height": frames[0].height}  # a stream may change it midway
+        pixels = (frame.to_ndarray(format="bgr24", interpolation=_EXACT_COLOURS, **size) for frame in frames)
+        return [upright(stored, frames[0]) for stored in pixels]
+
+    def verify(self) -> bytes:
+        self.frames([0])  # every packet was there, which leaves the codec
+        with self.path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").digest()
+
+    def _frames_at(self, wanted: list[int]) -> list[av.VideoFrame]:
         # The nearest, because some codecs answer a packet that repeats the last picture with no frame.
         nearest: dict[int, tuple[int, av.VideoFrame]] = {}
         for frame in self._decode({needed for position in wanted for needed in self._needed_for(position)}):
@@ -64,8 +78,7 @@ class VideoFile:
                     nearest[position] = distance, frame
         if not nearest:
             raise unreadable(self.path, ValueError("no frame can be decoded"))
-        frames = [nearest[position][1] for position in wanted]
-        return [np.rot90(frame.to_ndarray(format="bgr24"), round(frame.rotation / 90)) for frame in frames]
+        return [nearest[position][1] for position in wanted]
 
     def _needed_for(self, position: int) -> range:
         """The packets from the last keyframe that is both stored and shown before this one."""
@@ -105,6 +118,10 @@ class VideoFile:
 
     def _truncated(self, sign: str) -> UserError:
         return UserError(f"{self.path} is truncated or corrupt ({sign}). Replace it, or leave it out.")
+
+
+def upright(pixels: np.ndarray, frame: av.VideoFrame) -> np.ndarray:
+    return np.rot90(pixels, round(frame.rotation / 90))
 
 
 def _time(packet: av.Packet, position: int) -> int:

@@ -5,12 +5,15 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import dataclass, field
 from enum import StrEnum
+from statistics import median_low
 
 from tabulate import tabulate
 
+from pdseg_quant.data.lists import SEARCH_SPLITS
 from pdseg_quant.errors import UserError
 
 _SHOWN = 5  # of each topic
+_MOST_CLASSES = 40  # in a table of samples by class
 
 
 class Topic(StrEnum):
@@ -34,10 +37,18 @@ class Problem:
 @dataclass
 class Report:
     class_names: list[str]
-    ignore_index: int
+    topics: tuple[Topic, ...]  # those that were checked
+    noun: str = "image"
+    ignore_index: int | None = None  # only masks have one
     problems: list[Problem] = field(default_factory=list)
     images: Counter[str] = field(default_factory=Counter)  # by split
-    pixels: dict[str, Counter[int]] = field(default_factory=dict)  # by split, then class
+    counts: dict[str, Counter[int]] = field(default_factory=dict)  # pixels or samples, by split and class
+
+    def fail(self, topic: Topic, message: str) -> None:
+        self.problems.append(Problem(topic, message, fatal=True))
+
+    def warn(self, topic: Topic, message: str) -> None:
+        self.problems.append(Problem(topic, message, fatal=False))
 
     @property
     def errors(self) -> list[str]:
@@ -63,14 +74,25 @@ class Report:
             raise UserError("\n  ".join((heading, *errors)))
 
     def class_balance(self) -> str:
-        """A table of each class's share of the pixels, by split."""
-        splits = {split: pixels for split, pixels in self.pixels.items() if pixels}
-        names = dict(enumerate(self.class_names)) | {self.ignore_index: "(ignored)"}
+        """A table of each class's share of the pixels or samples, or of their range if there are many."""
+        splits = {split: counts for split, counts in self.counts.items() if counts}
+        names = dict(enumerate(self.class_names))
+        if self.ignore_index is not None:
+            names[self.ignore_index] = "(ignored)"
+        elif len(names) > _MOST_CLASSES or not splits.keys().isdisjoint(SEARCH_SPLITS):
+            return self._class_sizes(splits)
         rows = [
-            [index, name, *(f"{pixels[index] / pixels.total():.2%}" for pixels in splits.values())]
+            [index, name, *(f"{counts[index] / counts.total():.2%}" for counts in splits.values())]
             for index, name in names.items()
         ]
-        headers = ["class", "name", *(f"{split} ({self.images[split]:,} images)" for split in splits)]
+        headers = ["class", "name", *(f"{split} ({self.images[split]:,} {self.noun}s)" for split in splits)]
         return tabulate(
             rows, headers, disable_numparse=True, colalign=("right", "left", *["right"] * len(splits))
         )
+
+    def _class_sizes(self, splits: dict[str, Counter[int]]) -> str:
+        rows = [
+            [split, self.images[split], len(counts), *(of(counts.values()) for of in (min, median_low, max))]
+            for split, counts in splits.items()
+        ]
+        return tabulate(rows, ["", f"{self.noun}s", "classes", "smallest class", "median", "largest"])

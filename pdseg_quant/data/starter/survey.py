@@ -1,20 +1,23 @@
-"""What `init` learns from reading a segmentation data set: its sizes, classes and label map."""
+"""What `init` learns from reading a data set: its sizes, classes and label map."""
 
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from pdseg_quant.data import labelme
-from pdseg_quant.data.census import Census, as_setting, classes_in, is_identity
-from pdseg_quant.data.inspection import inspect_all
-from pdseg_quant.data.layouts import CITYSCAPES_IDS, CITYSCAPES_TRAIN_IDS, Item
+from pdseg_quant.data.check.census import Census, as_setting, classes_in, is_identity
+from pdseg_quant.data.check.inspection import Inspection, inspect_pairs, inspect_records
+from pdseg_quant.data.class_lists import Record
 from pdseg_quant.data.lists import Entry, read_lines
 from pdseg_quant.data.masks import Labelling
 from pdseg_quant.data.preprocessing import Size
+from pdseg_quant.data.records import in_class_order
+from pdseg_quant.data.starter.layouts import CITYSCAPES_IDS, CITYSCAPES_TRAIN_IDS, Item
+from pdseg_quant.data.video import ClipReader
 from pdseg_quant.errors import UserError
 
 logger = logging.getLogger(__name__)
@@ -39,11 +42,28 @@ class Survey:
     label_map: dict[int, int] | None
 
 
-def survey(items: list[Item], folder: Path, files: list[Path]) -> Survey:
-    first_label = Path(items[0].label)
-    name_files = sorted(
-        (path for path in files if path.name.lower() in _NAME_FILES), key=lambda p: len(p.parts)
+def class_numbers(items: Iterable[Item]) -> dict[str, int]:
+    labels = in_class_order(list({item.label for item in items if isinstance(item.label, str)}))
+    return {label: index for index, label in enumerate(labels)}
+
+
+def survey_classes(items: list[Item], files: list[Path], are_clips: bool) -> Survey:
+    records = (Record(item.image, None, "") for item in items)
+    inspected = inspect_records(records, "rgb", ClipReader(1) if are_clips else None)
+    usable = list(_usable(items, (found for _, found in inspected)))
+    names = list(class_numbers(item for item, _ in usable))
+    if len(names) < 2:
+        raise UserError(f"Only the class {names[0]} has files that can be used. At least two are needed.")
+    if all(map(str.isdecimal, names)):
+        names = next((found for found in _name_lists(_name_files(files)) if len(found) == len(names)), names)
+    return Survey(
+        [item for item, _ in usable], [found.size for _, found in usable if found.size], names, None
     )
+
+
+def survey_masks(items: list[Item], folder: Path, files: list[Path]) -> Survey:
+    first_label = Path(items[0].label)
+    name_files = _name_files(files)
     drawn = labelme.is_labelme(first_label)
     if drawn:  # labelme's instructions put labels.txt beside the folder of annotations
         names = _labelme_names(items, [*name_files, folder.parent / _NAME_FILES[0]])
@@ -51,21 +71,13 @@ def survey(items: list[Item], folder: Path, files: list[Path]) -> Survey:
         names = next(_name_lists(name_files), [])
 
     entries = (Entry(item.image, Path(item.label), "") for item in items)
-    usable, sizes, errors, census = [], [], [], Census(_IGNORE)
-    for item, found in zip(
-        items, inspect_all(entries, Labelling(_IGNORE, _IGNORE, tuple(names)), "rgb"), strict=True
-    ):
-        if found.errors:
-            errors.append(found.errors[0][1])
-        elif found.size:
-            usable.append(item)
-            sizes.append(found.size)
-            census.add(found.values)
-    if errors:
-        shown = "\n  ".join(errors[:_SHOWN] + ["..."] * (len(errors) > _SHOWN))
-        if len(errors) > len(usable):
-            raise UserError(f"{len(errors)} of the {len(items)} labelled images cannot be used:\n  {shown}")
-        logger.warning("Left out %d images that cannot be used:\n  %s", len(errors), shown)
+    inspected = inspect_pairs(entries, Labelling(_IGNORE, _IGNORE, tuple(names)), "rgb")
+    usable, sizes, census = [], [], Census(_IGNORE)
+    for item, found in _usable(items, (found for _, found in inspected)):
+        assert found.size
+        usable.append(item)
+        sizes.append(found.size)
+        census.add(found.values)
 
     if drawn:
         return Survey(usable, sizes, names, None)
@@ -73,6 +85,20 @@ def survey(items: list[Item], folder: Path, files: list[Path]) -> Survey:
         label_map = _CITYSCAPES_MAP if first_label.name.endswith(CITYSCAPES_IDS) else None
         return Survey(usable, sizes, list(_CITYSCAPES.values()), label_map)
     return Survey(usable, sizes, *_classes(census, names, first_label))
+
+
+def _usable(items: list[Item], inspections: Iterable[Inspection]) -> Iterator[tuple[Item, Inspection]]:
+    errors = []
+    for item, found in zip(items, inspections, strict=True):
+        if found.errors:
+            errors.append(found.errors[0][1])
+        else:
+            yield item, found
+    if errors:
+        shown = "\n  ".join(errors[:_SHOWN] + ["..."] * (len(errors) > _SHOWN))
+        if 2 * len(errors) > len(items):
+            raise UserError(f"{len(errors)} of the {len(items)} labelled files cannot be used:\n  {shown}")
+        logger.warning("Left out %d files that cannot be used:\n  %s", len(errors), shown)
 
 
 def _classes(census: Census, names: list[str], example: Path) -> tuple[list[str], dict[int, int] | None]:
@@ -95,6 +121,10 @@ def _classes(census: Census, names: list[str], example: Path) -> tuple[list[str]
         return names, None
     logger.info("Check that the masks' values get the right classes: %.300s", as_setting(label_map))
     return names, label_map
+
+
+def _name_files(files: list[Path]) -> list[Path]:
+    return sorted((path for path in files if path.name.lower() in _NAME_FILES), key=lambda p: len(p.parts))
 
 
 def _name_lists(paths: list[Path]) -> Iterator[list[str]]:

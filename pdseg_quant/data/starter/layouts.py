@@ -5,14 +5,25 @@ from __future__ import annotations
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from pdseg_quant.data.class_lists import Record, scan_class_list
 from pdseg_quant.data.decoding import PICTURE_SUFFIXES
 from pdseg_quant.data.files import pictures_among
 from pdseg_quant.data.labelme import is_labelme, looks_like_labelme
-from pdseg_quant.data.lists import SPLITS, Entry, read_lines, read_list, scan_list
+from pdseg_quant.data.lists import (
+    SEARCH_SPLITS,
+    SPLITS,
+    Entry,
+    read_lines,
+    read_list,
+    scan_list,
+    without_errors,
+)
+from pdseg_quant.data.video import VIDEO_SUFFIXES
 from pdseg_quant.errors import UserError
 
 _MASK_WORD = re.compile(
@@ -28,28 +39,41 @@ CITYSCAPES_TRAIN_IDS, CITYSCAPES_IDS = "_gtFine_labelTrainIds.png", "_gtFine_lab
 @dataclass(frozen=True)
 class Item:
     image: Path
-    label: Path | str  # a mask, or the name of a class
+    label: Path | str  # a mask, or the name or number of a class
     split: str | None  # None where the data set has no split of its own
 
 
 @dataclass(frozen=True)
 class Layout:
     name: str
+    task: str
     items: list[Item]
 
 
 def recognize(folder: Path, files: list[Path]) -> Layout:
     pictures = pictures_among(files)
-    for name, items in (
-        ("file lists", _listed(folder, files)),
-        ("Cityscapes", _cityscapes(folder, pictures)),
-        ("VOC", _voc(pictures)),
-        ("labelme", _labelme(folder, files)),
-        ("images and masks", _paired(folder, pictures)),
-        ("a folder per class", _class_folders(folder, pictures)),
+    videos = [path for path in files if path.suffix.lower() in VIDEO_SUFFIXES]
+    whole_image_task = "video" if len(videos) > len(pictures) else "classification"
+    if all(any(_list_files(folder, files, [split])) for split in SEARCH_SPLITS):
+        raise UserError(
+            f"{folder} has gallery and query lists, so it is ready for retrieval. Copy "
+            "configs/omniglot_retrieval.yaml, and set DATASET.DATA_DIR and DATASET.NUM_CLASSES."
+        )
+    for name, task, items in (
+        ("file lists", "segmentation", _listed(folder, files)),
+        ("class lists", whole_image_task, _class_listed(folder, files)),
+        ("Cityscapes", "segmentation", _cityscapes(folder, pictures)),
+        ("VOC", "segmentation", _voc(pictures)),
+        ("labelme", "segmentation", _labelme(folder, files)),
+        ("images and masks", "segmentation", _paired(folder, pictures)),
+        (
+            "a folder per class",
+            whole_image_task,
+            _class_folders(folder, max(pictures, videos, key=len)),
+        ),
     ):
         if found := list(items):
-            return Layout(name, found)
+            return Layout(name, task, found)
     raise UserError(
         f"Found {len(pictures):,} pictures in {folder}, but no labels for them. Give an image and its mask "
         "the same name, as in images/a.jpg and masks/a.png, or a.jpg and a_mask.png. "
@@ -57,13 +81,37 @@ def recognize(folder: Path, files: list[Path]) -> Layout:
     )
 
 
-def _listed(folder: Path, files: list[Path]) -> Iterator[Item]:
+def _list_files(
+    folder: Path, files: list[Path], splits: Sequence[str] = SPLITS
+) -> Iterator[tuple[str, Path]]:
     for path in files:
-        named = re.fullmatch(r"(train|val|test)(_list)?\.(txt|list|csv|tsv)", path.name.lower())
-        if named and path.parent == folder and _lists_pairs(path):
+        named = re.fullmatch(r"([a-z]+)(_list)?\.(txt|list|csv|tsv)", path.name.lower())
+        if named and named[1] in splits and path.parent == folder:
+            yield named[1], path
+
+
+def _class_listed(folder: Path, files: list[Path]) -> Iterator[Item]:
+    for split, path in _list_files(folder, files):
+        if _lists_classes(path):
+            for record in without_errors(scan_class_list(path, folder)):
+                if record.label is not None:
+                    yield Item(record.path, str(record.label), split)
+
+
+def _lists_classes(path: Path) -> bool:
+    with suppress(UserError):  # it names no file
+        rows = scan_class_list(path, path.parent)
+        labelled = (row.path for row in rows if isinstance(row, Record) and row.label is not None)
+        return any(map(os.path.isfile, labelled))
+    return False
+
+
+def _listed(folder: Path, files: list[Path]) -> Iterator[Item]:
+    for split, path in _list_files(folder, files):
+        if _lists_pairs(path):
             for entry in read_list(path, folder, " "):
                 assert entry.label is not None
-                yield Item(entry.image, entry.label, named[1])
+                yield Item(entry.image, entry.label, split)
 
 
 def _lists_pairs(path: Path) -> bool:
@@ -137,8 +185,8 @@ def _paired(folder: Path, pictures: list[Path]) -> Iterator[Item]:
         yield Item(image, others[0][1], _split_of(image, folder))
 
 
-def _class_folders(folder: Path, pictures: list[Path]) -> list[Item]:
-    items = [Item(p, p.parent.name, _split_of(p.parent, folder)) for p in pictures if p.parent != folder]
+def _class_folders(folder: Path, files: list[Path]) -> list[Item]:
+    items = [Item(p, p.parent.name, _split_of(p.parent, folder)) for p in files if p.parent != folder]
     items = [item for item in items if item.split] or items  # beside train/CLASS/, test/ is no class
     names = {str(item.label).lower() for item in items}
     # A folder called images belongs to a segmentation set whose names do not pair up.

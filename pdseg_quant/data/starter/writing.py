@@ -1,4 +1,4 @@
-"""`init`: from a folder of data to lists, class names and a config that trains."""
+"""Splitting a data set, and writing its lists, class names and config."""
 
 from __future__ import annotations
 
@@ -11,11 +11,11 @@ from typing import Any
 import yaml
 
 from pdseg_quant.data.files import find_files, pictures_among
-from pdseg_quant.data.layouts import Item, recognize
 from pdseg_quant.data.lists import SPLITS
 from pdseg_quant.data.sampler import random_stream
-from pdseg_quant.data.starter_config import segmentation_settings
-from pdseg_quant.data.survey import survey
+from pdseg_quant.data.starter.layouts import Item, recognize
+from pdseg_quant.data.starter.settings import classifier_settings, segmentation_settings
+from pdseg_quant.data.starter.survey import class_numbers, survey_classes, survey_masks
 from pdseg_quant.errors import RunError, UserError
 
 logger = logging.getLogger(__name__)
@@ -36,8 +36,8 @@ class _ConfigDumper(yaml.SafeDumper):
         return super().represent_mapping(tag, mapping, flow_style=not any(str(k).isupper() for k in mapping))
 
 
-def write_starter(folder: Path, out: Path, seed: int = 0) -> str:
-    """Write config.yaml, labels.txt and the lists in `out`, and return the task that the data is for."""
+def write_starter(folder: Path, out: Path, seed: int = 0) -> None:
+    """Write config.yaml, labels.txt and the lists in `out`."""
     folder, out = folder.resolve(), out.resolve()
     if not folder.is_dir():
         raise UserError(f"{folder} is not a folder. Name the folder that holds the images and their labels.")
@@ -49,28 +49,26 @@ def write_starter(folder: Path, out: Path, seed: int = 0) -> str:
         )
     files = find_files(folder)
     layout = recognize(folder, files)
-    logger.info("Found %s in %s: %d labelled images.", layout.name, folder, len(layout.items))
+    logger.info("Found %s in %s: %d labelled files.", layout.name, folder, len(layout.items))
     _mention_unlabelled(layout.items, files)
 
-    settings: dict[str, Any] = {"RECIPE": folder.name, "SEED": seed}
-    if names := sorted({item.label for item in layout.items if isinstance(item.label, str)}):
-        splits = _split(layout.items, seed)
-        settings |= {"TASK": "classification", "DATASET": {"NUM_CLASSES": len(names), "CLASS_NAMES": names}}
+    if layout.task == "segmentation":
+        found, settings_for = survey_masks(layout.items, folder, files), segmentation_settings
     else:
-        found = survey(layout.items, folder, files)
-        splits, names = _split(found.items, seed), found.class_names
-        settings |= {"TASK": "segmentation", **segmentation_settings(found, len(splits["train"]))}
+        found, settings_for = survey_classes(layout.items, files, layout.task == "video"), classifier_settings
+    splits, names = _split(found.items, seed), found.class_names
+    settings: dict[str, Any] = {"RECIPE": folder.name, "SEED": seed, "TASK": layout.task}
+    settings |= settings_for(found, len(splits["train"]))
     lists = {f"{split.upper()}_FILE_LIST": str(out / f"{split}.txt") for split in splits}
     settings["DATASET"] = {"DATA_DIR": str(folder), **lists, **settings["DATASET"]}
 
-    numbers = {name: str(index) for index, name in enumerate(names)}
+    numbers = class_numbers(found.items)
     texts = {f"{split}.txt": _list_text(items, folder, numbers) for split, items in splits.items()}
     texts["labels.txt"] = "".join(f"{name}\n" for name in names)
     texts["config.yaml"] = yaml.dump(settings, Dumper=_ConfigDumper, sort_keys=False, allow_unicode=True)
     _write_all(out, texts)
     counts = ", ".join(f"{len(items)} {split}" for split, items in splits.items())
-    logger.info("Wrote %s in %s: %s images, %d classes.", ", ".join(texts), out, counts, len(names))
-    return settings["TASK"]
+    logger.info("Wrote %s in %s: %s, %d classes.", ", ".join(texts), out, counts, len(names))
 
 
 def _mention_unlabelled(items: list[Item], files: list[Path]) -> None:
@@ -116,10 +114,10 @@ def _draw(items: list[Item], seed: int) -> set[Item]:
     }
 
 
-def _list_text(items: list[Item], folder: Path, class_numbers: dict[str, str]) -> str:
+def _list_text(items: list[Item], folder: Path, numbers: dict[str, int]) -> str:
     def spell(field: Path | str) -> str:
         if isinstance(field, str):
-            return class_numbers[field]
+            return str(numbers[field])
         if not field.is_relative_to(folder):
             return field.as_posix()
         name = field.relative_to(folder).as_posix()

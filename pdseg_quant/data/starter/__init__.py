@@ -1,0 +1,5 @@
+"""`init`: from a folder of data to lists, class names and a config that trains."""
+
+from pdseg_quant.data.starter.writing import write_starter
+
+__all__ = ["write_starter"]
