@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from pdseg_quant.deploy.report import format_report
+    from pdseg_quant.report.table import format_report
     from pdseg_quant.workflows.demo import run_demo
 
     log_to_console(each_sample=False)

@@ -11,8 +11,8 @@ import yaml
 from pdseg_quant.config import load_config
 from pdseg_quant.config.loading import Overrides, with_overrides
 from pdseg_quant.data.synthetic import CLASS_NAMES, write_shapes
-from pdseg_quant.deploy.report import Report
 from pdseg_quant.errors import UserError
+from pdseg_quant.report.summary import Report
 from pdseg_quant.workflows.export import export
 from pdseg_quant.workflows.train import train
 

@@ -24,11 +24,11 @@ from pdseg_quant.graph.flops import flops
 from pdseg_quant.graph.freeze import dequantized, freeze
 from pdseg_quant.graph.heads import without_final_softmax
 from pdseg_quant.graph.members import PEER, TEACHER, joined, members
-from pdseg_quant.graph.prune import prune
 from pdseg_quant.models.timm_weights import backbone_weights
 from pdseg_quant.programs.calibration import calibrate
 from pdseg_quant.programs.norm_statistics import NormEstimator, follows_batches
 from pdseg_quant.programs.optimizer import Policy
+from pdseg_quant.programs.pruning import prune_on_images
 from pdseg_quant.programs.session import Session
 from pdseg_quant.programs.tracing import trace_model
 from pdseg_quant.quant.placement import place_quantizers
@@ -47,6 +47,7 @@ from pdseg_quant.workflows.sources import (
 log = logging.getLogger(__name__)
 
 _PRETRAINED = "TRAIN.PRETRAINED_MODEL_DIR"
+_PRUNING_BATCHES = 8
 
 
 def fresh_start(cfg: Config, samples: int, quantize: bool) -> Checkpoint:
@@ -135,8 +136,10 @@ def _prepared(student: Checkpoint, quantize: bool) -> Checkpoint:
 
 
 def _pruned(whole: Graph, cfg: Config) -> Graph:
-    size, settings = cfg.EVAL_CROP_SIZE, cfg.PRUNE
-    graph = prune(whole, settings.CRITERION, size, ratio=settings.RATIO, flops_ratio=settings.FLOPS_RATIO)
+    graph, size = (
+        prune_on_images(whole, cfg, list(training_images(cfg, _PRUNING_BATCHES))),
+        cfg.EVAL_CROP_SIZE,
+    )
     before, after = flops(whole, size), flops(graph, size)
     log.info(
         f"Pruned from {before / 1e9:.4g} to {after / 1e9:.4g} GFLOPs at {size[0]}x{size[1]}: "

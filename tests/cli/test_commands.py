@@ -40,7 +40,7 @@ def test_the_legacy_command_lines_go_from_float_to_a_verified_file(command, floa
     frozen = score_in(command("eval_quant", "--convert", *best)[1])
     assert command("export_model", *best)[0] == 0
     report = json.loads((tmp_path / "freeze_model" / "report.json").read_text())
-    assert report["files"][0]["miou"] == pytest.approx(frozen, abs=0.002)
+    assert report["files"][0]["score"] == pytest.approx(frozen, abs=0.002)
     assert list(report["float_layers"]) == ["last_conv"]
 
 
