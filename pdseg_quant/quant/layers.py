@@ -28,8 +28,8 @@ def float_reasons(graph: Graph, settings: QuantSettings) -> dict[str, str]:
         _matching(layers, pattern, "--not_quant_pattern")
     reasons = {}
     for layer in layers:
-        if pattern := float_pattern(layer, settings):
-            reasons[layer.name] = f"matches not_quant_pattern {pattern!r}"
+        if matched := float_pattern(layer, settings):
+            reasons[layer.name] = f"matches not_quant_pattern {matched!r}"
         elif widths[layer.name].weight == FLOAT_BITS:
             reasons[layer.name] = "is float in QUANT.LAYER_BITS"
         elif _kind(graph, layer) not in settings.layer_kinds:

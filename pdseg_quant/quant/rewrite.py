@@ -10,6 +10,7 @@ from pdseg_quant.graph.core import OUTPUT_CHANNEL_AXIS, Node
 from pdseg_quant.paddle_api import Operation, Value, paddle
 from pdseg_quant.quant import quantizers
 from pdseg_quant.quant.network import Network
+from pdseg_quant.quant.wiring import let_gradient_reach, passes_on, reading_ops, redirect
 
 
 def insert_quantizers(network: Network, observe: bool) -> None:
@@ -18,14 +19,14 @@ def insert_quantizers(network: Network, observe: bool) -> None:
     for node in graph.nodes:
         if node.op == "quantize":  # a user's Program has no value for these yet
             network.values[node.name] = network.values[node.inputs[0]]
-    reading_ops = _reading_ops(network)
-    passing = {node.name for node in graph.nodes if _passes_on(network, node)}
+    only_for = reading_ops(network)
+    passing = {node.name for node in graph.nodes if passes_on(network, node)}
     with paddle_api.building(network.program):
         for node in graph.nodes:
             if node.name in passing:
                 network.values[node.name] = network.values[node.inputs[0]]
             if node.op == "quantize":
-                _insert_activation(network, node, reading_ops.get(node.name), observe)
+                _insert_activation(network, node, only_for.get(node.name), observe)
             elif "weight_bits" in node.attrs:
                 _insert_weight(network, node)
 
@@ -67,9 +68,9 @@ def _insert_activation(network: Network, node: Node, only_for: list[Operation] |
         learns = observe and "stretch" in node.params
         rounding = quantizers.learn_activation if learns else quantizers.quantize_activation
         network.values[node.name] = rounding(x, peak, node)
-    _redirect(readers, x, network.values[node.name])
+    redirect(readers, x, network.values[node.name])
     if learns:
-        _let_gradient_reach(network.values[node.name])
+        let_gradient_reach(network.values[node.name])
 
 
 def _range(network: Network, node: Node) -> Value:
@@ -103,61 +104,4 @@ def _insert_weight(network: Network, layer: Node) -> None:
             )
     op.operand(1).set_source(rounded)
     if "stretch" in layer.params:
-        _let_gradient_reach(rounded)
-
-
-def _reading_ops(network: Network) -> dict[str, list[Operation]]:
-    """The ops behind each quantizer whose input has other readers too, such as a float teacher."""
-    graph = network.graph
-    nodes, readers = graph.by_name(), graph.readers()
-
-    def is_shared(name: str) -> bool:
-        passed_on = name in nodes and nodes[name].op == "dropout" and is_shared(nodes[name].inputs[0])
-        return len(readers[name]) > 1 or passed_on
-
-    def behind(node: Node) -> list[Operation]:
-        groups = (
-            behind(reader) if _passes_on(network, reader) else _own_ops(network, reader)
-            for reader in readers[node.name]
-        )
-        return [op for group in groups for op in group]
-
-    return {
-        node.name: behind(node) for node in graph.nodes if node.op == "quantize" and is_shared(node.inputs[0])
-    }
-
-
-def _passes_on(network: Network, node: Node) -> bool:
-    """Whether the float Program has no op for this node."""
-    if node.op == "dropout":
-        return bool(network.values[node.name].is_same(network.values[node.inputs[0]]))
-    return node.op == "quantize"
-
-
-def _own_ops(network: Network, node: Node) -> list[Operation]:
-    """The ops on the way from the node's inputs to its result."""
-    inputs = [network.values[name] for name in node.inputs]
-    ops, pending = [], [network.values[node.name]]
-    while pending:
-        value = pending.pop()
-        if value.initialized() and not any(value.is_same(each) for each in inputs):
-            ops.append(paddle_api.defining_op(value))
-            pending += ops[-1].operands_source()
-    return ops
-
-
-def _redirect(ops: list[Operation], old: Value, new: Value) -> None:
-    for op in ops:
-        for index, operand in enumerate(op.operands_source()):
-            if operand.is_same(old):
-                op.operand(index).set_source(new)
-
-
-def _let_gradient_reach(value: Value) -> None:
-    """An op with nothing trainable before it, such as a pool on the image, was built with no gradient."""
-    pending = [] if value.stop_gradient else [value]
-    while pending:
-        for op in pending.pop().all_used_ops():
-            if op.result(0).stop_gradient:
-                op.result(0).stop_gradient = False
-                pending.append(op.result(0))
+        let_gradient_reach(rounded)

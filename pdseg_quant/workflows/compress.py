@@ -41,8 +41,12 @@ log = logging.getLogger(__name__)
 _FLOAT = "float"
 _RANKING_BATCHES = 2
 # These change no measurement, so a search may go on with other values.
-_FREE_KEYS = ("RECIPE", "DATALOADER.", "TRAIN.MODEL_SAVE_DIR", "TRAIN.SNAPSHOT_", "TRAIN.KEEP_SNAPSHOTS")
-_FREE_KEYS += (
+_FREE_KEYS = (
+    "RECIPE",
+    "DATALOADER.",
+    "TRAIN.MODEL_SAVE_DIR",
+    "TRAIN.SNAPSHOT_",
+    "TRAIN.KEEP_SNAPSHOTS",
     "FREEZE.SAVE_DIR",
     "FREEZE.FORMATS",
     "FREEZE.MIN_AGREEMENT",

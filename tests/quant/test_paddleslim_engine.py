@@ -8,7 +8,9 @@ import pytest
 from support.projects import tensors
 
 from pdseg_quant import Predictor, UserError, evaluate, export, train
+from pdseg_quant.data.samples import train_samples
 from pdseg_quant.engine.checkpoint import load_checkpoint
+from pdseg_quant.graph.core import INPUT
 from pdseg_quant.programs.builder import build_training
 from pdseg_quant.programs.forward import SAMPLE_SEEDS, sample_seeds
 from pdseg_quant.programs.optimizer import LEARNING_RATE, Optimizer
@@ -16,23 +18,21 @@ from pdseg_quant.programs.ranks import Ranks
 from pdseg_quant.programs.session import Session
 from pdseg_quant.quant.placement import place_quantizers
 from pdseg_quant.quant.settings import QuantSettings
-from pdseg_quant.tasks.segmentation import Segmentation
+from pdseg_quant.tasks.registry import task_for
+from pdseg_quant.tasks.task import LABEL
 
 
 def first_step(cfg, start):
     """One batch's scores, then every tensor after its update, from ranges that the batch must move."""
     graph = place_quantizers(start.graph, QuantSettings.from_config(cfg.QUANT))
     graph = replace(graph, weights=graph.weights | {key: np.float32([2.0]) for key in graph.range_keys})
-    task, session, optimizer = (
-        Segmentation(cfg),
-        Session(),
-        Optimizer(graph.weights, start.policies, cfg.SOLVER),
-    )
+    session, optimizer = Session(), Optimizer(graph.weights, start.policies, cfg.SOLVER)
     session.write(graph.weights | optimizer.initial_state() | optimizer.empty_buckets())
-    programs = build_training(graph, start.policies, optimizer, task, cfg, session, Ranks())
+    programs = build_training(graph, optimizer, task_for(cfg), cfg, session, Ranks())
     tickets = [(1, index) for index in range(4)]
-    samples = [task.train_samples().load(*ticket) for ticket in tickets]
-    feed = task.feed({name: np.stack([sample[name] for sample in samples]) for name in ("image", "label")})
+    samples = [train_samples(cfg).load(*ticket) for ticket in tickets]
+    images, labels = (np.stack([sample[name] for sample in samples]) for name in ("image", "label"))
+    feed = {INPUT: images, LABEL: labels.astype(np.int64)}
     (scores,) = session.run(
         programs.gradients, feed | {SAMPLE_SEEDS: sample_seeds(0, tickets)}, [programs.scores]
     )
@@ -86,3 +86,21 @@ def test_it_trains_resumes_evaluates_freezes_and_exports(project, float_run, tmp
 def test_it_refuses_what_is_not_the_legacy_recipe(project, setting):
     with pytest.raises(UserError, match=r"legacy recipe alone.*QUANT\.SCHEME legacy"):
         project.cfg({"QUANT.ENGINE": "paddleslim", "FREEZE.FORMATS": ["paddle"], **setting})
+
+
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [
+        ("QUANT.LAYER_BITS", "stem=W4"),
+        ("QUANT.ACTIVATION_QUANTIZER", "pact"),
+        ("QUANT.CALIBRATION", "mse"),
+        ("QUANT.NUM_EPOCHS", 0),
+        ("DISTILL.WEIGHT", 0.5),
+        ("MUTUAL.ENABLE", True),
+        ("PRUNE.RATIO", 0.1),
+        ("MODEL.FP16", True),
+    ],
+)
+def test_what_paddleslim_cannot_do_is_refused(project, key, value):
+    with pytest.raises(UserError, match=f"{key} cannot be"):
+        project.cfg({"QUANT.ENGINE": "paddleslim", "FREEZE.FORMATS": "paddle", key: value})

@@ -48,6 +48,7 @@ _LEGACY_RECIPE: dict[str, tuple[object, ...]] = {
     "QUANT.LAYER_BITS": ([],),
     "QUANT.WEIGHT_QUANTIZER": ("auto", "abs_max"),
     "QUANT.ACTIVATION_QUANTIZER": ("auto", "moving_average"),
+    "QUANT.RANGE_LR": (KEYS["QUANT.RANGE_LR"].default,),
     "QUANT.CALIBRATION": ("auto", "average"),
     "QUANT.FREEZE_RANGES_AT": (None,),
     "QUANT.FREEZE_NORMS_AT": (None,),
@@ -67,9 +68,10 @@ def problems(values: Values) -> Iterator[str]:
         yield f"{percentile} has no effect without QUANT.CALIBRATION percentile. Set that, or remove it."
     if values["QUANT.ENGINE"] != "paddleslim":
         return
-    for name, accepted in _LEGACY_RECIPE.items():
-        if values[name] not in accepted:
-            yield (
-                "QUANT.ENGINE paddleslim serves the legacy recipe alone (8 bits, a plain Paddle model), so "
-                f"{name} cannot be {values[name]}. Use QUANT.SCHEME legacy with the native engine."
-            )
+    refused = [name for name, accepted in _LEGACY_RECIPE.items() if values[name] not in accepted]
+    refused += [name for name in ("QUANT.NUM_EPOCHS", "SOLVER.NUM_EPOCHS") if values[name] == 0]
+    for name in refused:
+        yield (
+            "QUANT.ENGINE paddleslim serves the legacy recipe alone (8 bits, a plain Paddle model), so "
+            f"{name} cannot be {values[name]}. Use QUANT.SCHEME legacy with the native engine."
+        )
