@@ -14,7 +14,11 @@ from pdseg_quant.data.video import VIDEO_SUFFIXES
 from pdseg_quant.errors import UserError
 
 _SUFFIX = suffix_pattern(*PICTURE_SUFFIXES, *VIDEO_SUFFIXES)
-_WHOLE_NUMBER = re.compile(r"(-?[0-9]{1,18})(\.0*)?")  # a spreadsheet may write 3.0
+_ONE_GAP = rf"""(?={GAP})[\s"']*+[,;|，]?[\s"']*+"""  # two commas would have an empty cell between them
+_COLUMNS = re.compile(
+    rf"{_ONE_GAP}(?P<label>-?[0-9]{{1,18}})(\.0)?"  # a spreadsheet may write 3.0
+    rf"({_ONE_GAP}(?P<unique_id>((?!{GAP}).)+))?"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +41,7 @@ def scan_class_list(path: Path, data_dir: str | Path, separator: str = " ") -> I
         if line.startswith("#") and not (name and os.path.exists(folder / name)):  # noqa: PTH110
             continue
         if name is None:
-            if started or re.fullmatch(rf"[^\s,;|]+({GAP}+[0-9]+)+", line):  # else it is a title
+            if started or re.fullmatch(rf"[^\s,;|]+({GAP}+[0-9]+){{1,2}}", line):  # else it is a title
                 started = True
                 yield UserError(
                     f"{where}: {line!r:.200} names no image, video or folder of frames in {folder}. "
@@ -45,14 +49,15 @@ def scan_class_list(path: Path, data_dir: str | Path, separator: str = " ") -> I
                 )
             continue
         started = True
-        label, *unique_id = gap.split(line[len(name) :], 2)[1:] or [None]
-        if label is None:
+        rest = line[len(name) :].replace(separator.strip() or ",", ",")
+        if not rest:
             yield Record(folder / name, None, where)
-        elif whole := _WHOLE_NUMBER.fullmatch(label):
-            yield Record(folder / name, int(whole[1]), where, *unique_id)
+        elif columns := _COLUMNS.fullmatch(rest):
+            yield Record(folder / name, int(columns["label"]), where, columns["unique_id"])
         else:
             yield UserError(
-                f"{where}: expected a path and a class number, as in `a.jpg 3`. The line is {line!r:.200}."
+                f"{where}: expected a path and a class number, as in `a.jpg 3`, and for retrieval at most "
+                f"an id after them. The line is {line!r:.200}."
             )
     if not started:
         raise UserError(

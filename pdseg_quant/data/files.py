@@ -24,7 +24,7 @@ def find_files(folder: Path) -> list[Path]:
 
 
 def subfolders(folder: Path) -> list[Path]:
-    """None if `folder` does not exist."""
+    """Empty if `folder` does not exist."""
     _, names, _ = next(os.walk(folder), ("", [], []))
     return [folder / name for name in sorted(names) if not name.startswith(_HIDDEN)]
 

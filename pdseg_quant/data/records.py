@@ -58,7 +58,7 @@ def _checked(record: Record, cfg: Config, split: str) -> Record | UserError:
         if labels_required(cfg, split):
             return UserError(f"{record.where} has no label. Add the class number, as in `a.jpg 3`.")
         return record
-    if split in SEARCH_SPLITS:  # identities that training need never have seen
+    if cfg.TASK == "retrieval" and split != "train":  # identities that training need never have seen
         return record
     if not 0 <= record.label + offset < classes:
         shifted = f" ({record.label + offset} with DATASET.LABEL_OFFSET)" if offset else ""
@@ -70,7 +70,7 @@ def _checked(record: Record, cfg: Config, split: str) -> Record | UserError:
 
 
 def _class_folders(cfg: Config, split: str) -> list[Path]:
-    """None where there is a list, which comes first."""
+    """Empty where there is a list, which comes first."""
     dataset = cfg.DATASET
     if cfg.TASK == "segmentation" or dataset[f"{split.upper()}_FILE_LIST"] or has_list(dataset, split):
         return []

@@ -42,11 +42,15 @@ def train_samples(cfg: Config) -> Samples:
 def eval_samples(cfg: Config) -> Samples:
     if cfg.TASK == "segmentation":
         return EvalSamples(cfg)
-    return SearchRecords(cfg) if cfg.TASK == "retrieval" else EvalRecords(cfg)
+    return SearchRecords(cfg) if cfg.TASK == "retrieval" else EvalRecords(cfg, _records(cfg, "val"))
 
 
 def eval_splits(cfg: Config) -> list[str]:
     return list(SEARCH_SPLITS) if cfg.TASK == "retrieval" else ["val"]
+
+
+def _records(cfg: Config, split: str) -> list[Record]:
+    return without_errors(scan_records(cfg, split))
 
 
 class _ListedPairs:
@@ -138,7 +142,7 @@ class TrainRecords(_Records):
     """Augmented crops: `image` is normalized float32 CHW or TCHW."""
 
     def __init__(self, cfg: Config) -> None:
-        super().__init__(cfg, without_errors(scan_records(cfg, "train")))
+        super().__init__(cfg, _records(cfg, "train"))
         self._seed = cfg.SEED
         self._augment = ImageAugmentation(cfg, self._preprocessing.padding_colour)
 
@@ -151,9 +155,6 @@ class TrainRecords(_Records):
 class EvalRecords(_Records):
     """Centre crops, not normalized: `image` is uint8 HWC or THWC."""
 
-    def __init__(self, cfg: Config, records: list[Record] | None = None) -> None:
-        super().__init__(cfg, records or without_errors(scan_records(cfg, "val")))
-
     def load(self, epoch: int, index: int) -> Sample:
         return self._sample([self._preprocessing.resize(frame) for frame in self._frames(index)], index)
 
@@ -162,7 +163,7 @@ class SearchRecords(EvalRecords):
     """The gallery and then the queries, each also with `is_query`, `unique_id` and `index`."""
 
     def __init__(self, cfg: Config) -> None:
-        gallery, queries = (without_errors(scan_records(cfg, split)) for split in SEARCH_SPLITS)
+        gallery, queries = (_records(cfg, split) for split in SEARCH_SPLITS)
         super().__init__(cfg, gallery + queries)
         self._first_query = len(gallery)
         self._numbers = {record.unique_id: index for index, record in enumerate(self.records)}

@@ -36,9 +36,9 @@ def test_the_disk_decides_where_a_name_without_a_suffix_ends(tmp_path):
 
 
 def test_a_unique_id_may_be_any_text(tmp_path):
-    assert read(tmp_path, "a.jpg::3::a.jpg\nb.jpg::-1::x 7", "::") == [
+    assert read(tmp_path, "a.jpg::3::a.jpg\nb.jpg::-1::x-7", "::") == [
         ("a.jpg", 3, "a.jpg"),
-        ("b.jpg", -1, "x 7"),
+        ("b.jpg", -1, "x-7"),
     ]
 
 
@@ -47,6 +47,8 @@ def test_a_unique_id_may_be_any_text(tmp_path):
     [
         ("a.jpg 0\nb.jpg cat", "line 2: expected a path and a class number"),
         ("a.jpg a.png", "line 1: expected a path and a class number"),
+        ("a.jpg,,1", "line 1: expected a path and a class number"),
+        ('a.jpg,"1,500",7', "line 1: expected a path and a class number"),
         ("lost_frames 0", "line 1: 'lost_frames 0' names no image"),
         ("a.jpg 0\nb.jpg", "line 2 has no label"),
         ("a.jpg 30 1", "line 1 has a third column"),

@@ -95,6 +95,20 @@ def test_a_truncated_clip_is_named_before_training(tmp_path, name, kept):
     assert "train.txt, line 2" in error and f"cut {name} is truncated" in error
 
 
+def test_an_interrupted_download_is_noticed_although_it_opens(tmp_path):
+    path, source = tmp_path / "web.mp4", av.open(write_kind(tmp_path, "b_frames.mp4"))
+    with source, av.open(path, "w", options={"movflags": "faststart"}) as copy:  # its index comes first
+        copy.add_stream_from_template(source.streams.video[0])
+        copy.mux([packet for packet in source.demux() if packet.size])
+    with av.open(path) as whole:
+        start = list(whole.demux())[15].pos
+    content = path.read_bytes()
+    for kept, sign in ((start, "of its 3.0 seconds"), (start + 2, "within a frame")):
+        path.write_bytes(content[:kept])
+        with pytest.raises(UserError, match=sign):
+            VideoFile(path)
+
+
 def test_video_samples_have_a_frame_for_each_segment(tmp_path):
     write_clips(tmp_path, train=1, val=1, frames=4)
     cfg = labelled_config(tmp_path, {"VIDEO.NUM_SEGMENTS": 5}, "video")

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from safetensors.numpy import load, save
 from sklearn.metrics import average_precision_score
 
 from pdseg_quant.metrics.retrieval import RetrievalTally
@@ -51,11 +52,11 @@ def test_figures_match_brute_force_at_any_block_size_and_on_any_ranks(seed, gall
     else:
         embeddings = compared = rng.integers(-2, 3, (count, 3))
     samples = samples_of(rng.integers(-1, 3, count), gallery, rng.integers(-1, 4, count).tolist())
-    shares = np.split(rng.permutation(count), [0, count // 3])  # the first rank has no sample
+    shares = np.split(rng.permutation(count), [count // 3] * 2)  # the second rank has no sample
     tally, *others = (filled(embeddings, samples, block_size, normalize, share) for share in shares)
     for other in others:
         tally.figures()
-        tally.merge(other.state())
+        tally.merge(load(save(other.state())))
     assert tally.figures() == pytest.approx(brute_force(compared, samples))
 
 

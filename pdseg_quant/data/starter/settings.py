@@ -20,7 +20,7 @@ _CLASSIFIER_SIDE = 96
 _CLASSIFIER_BATCH_SIZE, _CLIP_BATCH_SIZE = 32, 8
 
 
-def segmentation_settings(found: Survey, train_images: int) -> dict[str, Any]:
+def segmentation_settings(found: Survey, train_count: int) -> dict[str, Any]:
     long_side = min(median_low(map(max, found.sizes)), _LONG_SIDE)
     sides = list(zip(*(scaled(size, long_side / max(size)) for size in found.sizes), strict=True))
     dataset: dict[str, Any] = {"NUM_CLASSES": len(found.class_names), "CLASS_NAMES": found.class_names}
@@ -37,27 +37,32 @@ def segmentation_settings(found: Survey, train_images: int) -> dict[str, Any]:
             "INF_RESIZE_VALUE": long_side,
         },
         "MODEL": {"MODEL_NAME": "unet", "BN_MOMENTUM": 0.9, "UNET": {"BASE_CHANNELS": 16}},
-        **_training(_BATCH_SIZE, train_images),
+        **_training(_BATCH_SIZE, train_count),
     }
 
 
-def classifier_settings(found: Survey, train_images: int) -> dict[str, Any]:
-    """For clips too, of which the survey has no sizes."""
-    side = median_low(map(min, found.sizes)) if found.sizes else _CLASSIFIER_SIDE
-    size = [_whole_strides(min(side, _CLASSIFIER_SIDE))] * 2
+def classification_settings(found: Survey, train_count: int) -> dict[str, Any]:
+    side = _whole_strides(min(median_low(map(min, found.sizes)), _CLASSIFIER_SIDE))
+    return _classifier(found, side) | _training(_CLASSIFIER_BATCH_SIZE, train_count)
+
+
+def video_settings(found: Survey, train_count: int) -> dict[str, Any]:
+    return _classifier(found, _CLASSIFIER_SIDE) | _training(_CLIP_BATCH_SIZE, train_count)
+
+
+def _classifier(found: Survey, side: int) -> dict[str, Any]:
     return {
         "DATASET": {"NUM_CLASSES": len(found.class_names), "CLASS_NAMES": found.class_names},
-        "TRAIN_CROP_SIZE": size,
-        "EVAL_CROP_SIZE": list(size),  # a copy, or YAML would write an alias
+        "TRAIN_CROP_SIZE": [side, side],
+        "EVAL_CROP_SIZE": [side, side],
         "AUG": {"AUG_METHOD": "resizedcrop", "MIN_CROP_AREA": 0.5},
         "MODEL": {"MODEL_NAME": "resnet18"},
-        **_training(_CLASSIFIER_BATCH_SIZE if found.sizes else _CLIP_BATCH_SIZE, train_images),
     }
 
 
-def _training(batch_size: int, train_images: int) -> dict[str, Any]:
-    batch_size = min(batch_size, train_images)
-    epochs = math.ceil(_STEPS / (train_images // batch_size))
+def _training(batch_size: int, train_count: int) -> dict[str, Any]:
+    batch_size = min(batch_size, train_count)
+    epochs = math.ceil(_STEPS / (train_count // batch_size))
     return {
         "BATCH_SIZE": batch_size,
         "SOLVER": {"OPTIMIZER": "adam", "LR": 0.002, "LR_POLICY": "poly", "NUM_EPOCHS": epochs},

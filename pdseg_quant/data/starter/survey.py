@@ -37,7 +37,7 @@ _CITYSCAPES_MAP = dict.fromkeys(range(34), _IGNORE) | {value: i for i, value in 
 @dataclass(frozen=True)
 class Survey:
     items: list[Item]  # those that can be read
-    sizes: list[Size]
+    sizes: list[Size]  # of images, not of clips
     class_names: list[str]
     label_map: dict[int, int] | None
 

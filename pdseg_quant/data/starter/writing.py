@@ -14,7 +14,7 @@ from pdseg_quant.data.files import find_files, pictures_among
 from pdseg_quant.data.lists import SPLITS
 from pdseg_quant.data.sampler import random_stream
 from pdseg_quant.data.starter.layouts import Item, recognize
-from pdseg_quant.data.starter.settings import classifier_settings, segmentation_settings
+from pdseg_quant.data.starter.settings import classification_settings, segmentation_settings, video_settings
 from pdseg_quant.data.starter.survey import class_numbers, survey_classes, survey_masks
 from pdseg_quant.errors import RunError, UserError
 
@@ -54,8 +54,10 @@ def write_starter(folder: Path, out: Path, seed: int = 0) -> None:
 
     if layout.task == "segmentation":
         found, settings_for = survey_masks(layout.items, folder, files), segmentation_settings
+    elif layout.task == "video":
+        found, settings_for = survey_classes(layout.items, files, are_clips=True), video_settings
     else:
-        found, settings_for = survey_classes(layout.items, files, layout.task == "video"), classifier_settings
+        found, settings_for = survey_classes(layout.items, files, are_clips=False), classification_settings
     splits, names = _split(found.items, seed), found.class_names
     settings: dict[str, Any] = {"RECIPE": folder.name, "SEED": seed, "TASK": layout.task}
     settings |= settings_for(found, len(splits["train"]))

@@ -23,7 +23,7 @@ class DaliFile(VideoFile):
         try:
             (clips,) = _pipeline(self._gpu).run(**inputs)
         except RuntimeError as error:
-            reason = str(error).rpartition("encountered:")[2].strip().partition("\n")[0]
+            reason = str(error).rpartition("failed:")[2].strip().partition("\n")[0]
             limit = "On a CPU it reads VP9, but not H.264. " if self._gpu is None else ""
             raise UserError(
                 f"DALI cannot decode {self.path}, which is {self.codec} ({reason}). {limit}"

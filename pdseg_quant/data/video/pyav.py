@@ -59,9 +59,9 @@ class VideoFile:
 
     def frames(self, numbers: list[int]) -> list[np.ndarray]:
         frames = self._frames_at([self._shown[number] for number in numbers])
-        size = {"width": frames[0].width, "height": frames[0].height}  # a stream may change it midway
-        pixels = (frame.to_ndarray(format="bgr24", interpolation=_EXACT_COLOURS, **size) for frame in frames)
-        return [upright(stored, frames[0]) for stored in pixels]
+        size = frames[0].width, frames[0].height  # a stream may change it midway
+        converted = (frame.reformat(*size, "bgr24", interpolation=_EXACT_COLOURS) for frame in frames)
+        return [upright(frame.to_ndarray(), frames[0]) for frame in converted]
 
     def verify(self) -> bytes:
         self.frames([0])  # every packet was there, which leaves the codec
