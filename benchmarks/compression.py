@@ -129,7 +129,10 @@ def measure(row, args):
     pdseg_quant.export(cfg)
     samples, manifest, counts = eval_samples(cfg), Manifest.read(folder / "export"), {}
     for name in manifest.formats:
-        scorer = file_scorer(runtimes_for(name, folder / "export", manifest)[0], 1)
+        scorer = file_scorer(
+            next(each for each in runtimes_for(name, folder / "export", manifest) if each.files[0].exists()),
+            1,
+        )
         loaded = (samples.load(0, index) for index in range(len(samples)))
         counts[name] = [
             hits_and_chances(sample["label"], scores) for sample, scores in scored(scorer, loaded, manifest)

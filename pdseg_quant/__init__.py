@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from pdseg_quant.errors import RunError, UserError
     from pdseg_quant.models.registry import register_model
     from pdseg_quant.programs.user_programs import convert, quant_aware
+    from pdseg_quant.workflows.compress import compress
     from pdseg_quant.workflows.evaluate import evaluate
     from pdseg_quant.workflows.export import export
     from pdseg_quant.workflows.train import train
@@ -19,6 +20,7 @@ __all__ = [
     "Predictor",
     "RunError",
     "UserError",
+    "compress",
     "convert",
     "evaluate",
     "export",
@@ -33,6 +35,7 @@ _HOMES = {
     "Predictor": "deploy.predictor",
     "RunError": "errors",
     "UserError": "errors",
+    "compress": "workflows.compress",
     "convert": "programs.user_programs",
     "evaluate": "workflows.evaluate",
     "export": "workflows.export",

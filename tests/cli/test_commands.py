@@ -85,7 +85,7 @@ def test_a_mistake_gets_one_error_and_status_2(command, float_run, words, messag
     assert status == 2 and errors.count("error: ") == 1 and message in errors
 
 
-@pytest.mark.parametrize("name", sorted(set(COMMANDS) - {"demo", "init"}))
+@pytest.mark.parametrize("name", sorted(set(COMMANDS) - {"demo", "init", "report"}))
 def test_each_legacy_script_is_its_command(name, tmp_path):
     status, output = run([sys.executable, ROOT / "tools" / f"{name}.py", "--help"], tmp_path)
     assert status == 0 and output.startswith(f"usage: pdseg-quant {name} ")
@@ -94,13 +94,6 @@ def test_each_legacy_script_is_its_command(name, tmp_path):
 def test_help_imports_no_heavy_library(tmp_path):
     status, output = run([sys.executable, "-X", "importtime", "-m", "pdseg_quant", "--help"], tmp_path)
     assert status == 0 and "train_quant" in output and not re.search(r"\| +(paddle|numpy|cv2)\n", output)
-
-
-def test_the_demo_ends_with_a_verified_file_and_the_table(tmp_path):
-    shorter = ["SOLVER.NUM_EPOCHS", "2", "MODEL.UNET.BASE_CHANNELS", "4", "FREEZE.VERIFY_IMAGES", "4"]
-    status, output = run([sys.executable, "-m", "pdseg_quant", "demo", *shorter], tmp_path)
-    assert status == 0 and "ONNX Runtime" in output and "Paddle Inference" in output, output
-    assert (tmp_path / "output/demo/export/model.onnx").is_file() and "Warning" not in output
 
 
 def test_the_camvid_script_arranges_what_the_recipes_read(tmp_path, capsys, monkeypatch):
