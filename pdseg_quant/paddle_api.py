@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 import io
+import itertools
 import logging
 import os
+import signal
 import sys
+import threading
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stderr
-from typing import Any
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -27,6 +32,7 @@ _root_setup = _root_log.level, list(_root_log.handlers)
 import paddle  # noqa: E402
 from paddle import _C_ops, pir  # noqa: E402
 from paddle.base import core  # noqa: E402
+from paddle.base import executor as executors  # noqa: E402
 
 # Paddle turns on every library's INFO lines.
 _root_log.setLevel(_root_setup[0])
@@ -39,7 +45,9 @@ Operation = Any
 Program = Any
 Scope = Any
 
-_HALF_TO_EVEN = 0  # Paddle's round_type that also saturates at -2^(bits-1), as ONNX does
+HALF_TO_EVEN = 0  # Paddle's round_type that also saturates at -2^(bits-1), as ONNX does
+_CPU, _TRACER = core.CPUPlace(), paddle.base.dygraph.Tracer()
+ONEDNN_LIBRARY = Path(paddle.__file__).parent / "libs" / "libdnnl.so.3"  # in the wheels for Linux on x86
 
 
 @contextmanager
@@ -127,13 +135,13 @@ def gradients(loss: Value, weights: Sequence[Value]) -> list[Value]:
 def round_to_grid(x: Value, peak: Value, signed_bits: int) -> Value:
     """Round onto 2^(signed_bits-1) - 1 steps up to `peak`. The gradient passes straight through."""
     return _C_ops.fake_quantize_dequantize_moving_average_abs_max(
-        x, peak, None, None, 0.0, signed_bits, True, _HALF_TO_EVEN
+        x, peak, None, None, 0.0, signed_bits, True, HALF_TO_EVEN
     )[0]
 
 
 def round_channels(weight: Value, bits: int, axis: int) -> Value:
     """Round each channel onto a grid that ends at its largest magnitude."""
-    return _C_ops.fake_channel_wise_quantize_dequantize_abs_max(weight, bits, _HALF_TO_EVEN, axis)[0]
+    return _C_ops.fake_channel_wise_quantize_dequantize_abs_max(weight, bits, HALF_TO_EVEN, axis)[0]
 
 
 def momentum_update(weight: Value, gradient: Value, velocity: Value, rate: Value, momentum: float) -> None:
@@ -179,6 +187,131 @@ def without_gradient(value: Value) -> Value:
 
 def is_current_ir(program: Program) -> bool:
     return isinstance(program, pir.Program)
+
+
+def is_float32(value: Value) -> bool:
+    return value.initialized() and value.is_dense_tensor_type() and value.dtype == core.DataType.FLOAT32
+
+
+# Running a Program.
+
+
+class PythonOp:
+    """An op that calls a function of float32 arrays. Paddle keeps each such kind until the process ends."""
+
+    failures: ClassVar[dict[int, Exception]] = {}  # by thread
+    _numbers = itertools.count()
+
+    def __init__(
+        self, name: str, function: Callable[..., Sequence[np.ndarray]], inputs: int, results: int
+    ) -> None:
+        unknown = paddle.static.MetaTensor(shape=[-1], dtype=core.DataType.FLOAT32)
+
+        def run(*tensors: Any) -> tuple[Any, ...]:
+            try:
+                return tuple(map(_as_tensor, function(*map(_as_array, tensors))))
+            except Exception as error:
+                # Paddle would print it and raise another. With no results it merely stops.
+                self.failures[threading.get_ident()] = error
+                return ()
+
+        self._definition = {
+            "name": f"{name.title()}_{next(self._numbers)}",  # "_grad" in a name has a meaning to Paddle
+            "input_names": [f"x{index}" for index in range(inputs)],
+            "output_names": [f"y{index}" for index in range(results)],
+            "attrs": {"infer_meta_fn_ptr": lambda *_: (unknown,) * results, "fn_ptr": run},
+            "inplace_map": {},
+        }
+
+    def __call__(self, inputs: Sequence[Value], like: Sequence[Value]) -> list[Value]:
+        results = _C_ops._run_python_op(*inputs, **self._definition)
+        for result, model in zip(results, like, strict=True):
+            result.set_type(model.type())
+        return results
+
+
+def new_array(shape: Sequence[int]) -> np.ndarray:
+    """Inside a Python op: float32 memory, aligned for vectors, that can become a result without a copy.
+
+    It is Paddle's, because Paddle frees results on a thread that would deadlock waiting for the GIL.
+    """
+    return _as_array(_C_ops.empty(shape, core.DataType.FLOAT32, _CPU))
+
+
+def _as_tensor(array: np.ndarray) -> Any:
+    whole = array.base if isinstance(array.base, np.ndarray) else array
+    if not (hasattr(whole.base, "tensor") and whole.shape == array.shape and array.flags.c_contiguous):
+        whole = new_array(array.shape)
+        whole[...] = array
+    return whole.base.tensor
+
+
+def _as_array(tensor: Any) -> np.ndarray:
+    """Without a copy, which all of Paddle's own ways make."""
+    interface = {
+        "data": (tensor.data_ptr(), False),
+        "shape": tuple(tensor.shape),
+        "typestr": "f4",
+        "version": 3,
+    }
+    return np.asarray(SimpleNamespace(__array_interface__=interface, tensor=tensor))
+
+
+class Compiled:
+    """A copy of a Program, ready to run. `Executor.run` prints a Program each time to find its copy."""
+
+    def __init__(
+        self,
+        program: Program,
+        fetch: Sequence[Value],
+        scope: Scope,
+        place: Any,
+        rewrite: Callable[[Program], None] | None,
+    ) -> None:
+        copies = pir.IrMapping()
+        self._program, self._scope, self._place = program.clone(copies), scope, place
+        with building(self._program):
+            for index, value in enumerate(fetch):
+                _C_ops.fetch(copies.look_up(value), f"fetch{index}", index).persistable = True
+        self._inputs = {
+            op.attrs()["name"]: op.result(0)
+            for op in self._program.global_block().ops
+            if op.name() == "pd_op.data" and not op.result(0).persistable
+        }
+        if rewrite:
+            rewrite(self._program)
+        with static_mode():
+            self._plan = core.Plan([core.Job("default")], {"default": self._program})
+            self._executor = executors._StandaloneExecutor(place, self._plan, scope)
+
+    def run(self, feed: Mapping[str, np.ndarray]) -> list[np.ndarray]:
+        for name, value in self._inputs.items():
+            dtype = paddle.base.framework.paddle_type_to_proto_type[value.dtype]
+            tensor = executors._as_lodtensor(feed[name], self._place, dtype)
+            executors.pir_check_feed_shape_type(tensor, name, value.shape, dtype)
+            core.set_feed_variable(self._scope, tensor, name, 0)
+        # A Python op can make tensors only in dynamic mode.
+        with paddle.base.framework._dygraph_guard(_TRACER), _interrupts_deferred():
+            try:
+                return self._executor.run(list(self._inputs))
+            except Exception as error:
+                raise PythonOp.failures.pop(threading.get_ident(), error) from None
+
+
+@contextmanager
+def _interrupts_deferred() -> Iterator[None]:
+    """A KeyboardInterrupt at the door of a Python op would come out as a traceback and a SystemError."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    caught: list[int] = []
+    handler = signal.signal(signal.SIGINT, lambda number, _: caught.append(number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        for number in caught:
+            signal.raise_signal(number)
 
 
 # Paddle's old IR, which PaddleSlim and Paddle Inference's integer kernels need.

@@ -11,7 +11,10 @@ from pdseg_quant import paddle_api
 from pdseg_quant.data.parallel import usable_cores
 from pdseg_quant.graph.core import Weights
 from pdseg_quant.paddle_api import Program, Value, paddle
+from pdseg_quant.programs.cpu.lowering import lower
 from pdseg_quant.programs.devices import place_of
+
+_PROGRAMS_KEPT = 10
 
 
 def threads_per_rank(ranks_here: int) -> int:
@@ -21,11 +24,14 @@ def threads_per_rank(ranks_here: int) -> int:
 
 
 class Session:
-    def __init__(self, device: str = "cpu") -> None:
+    def __init__(self, device: str = "cpu", *, plain: bool = False) -> None:
+        """With `plain`, every op runs on Paddle's own kernel."""
         self.place = place_of(device)
         paddle_api.run_ops_in_order(threads_per_rank(int(os.environ.get("PADDLE_LOCAL_SIZE", "1"))))
         self.scope = paddle.static.Scope()
         self._executor = paddle.static.Executor(self.place)
+        self._lower = lower if device == "cpu" and not plain and paddle_api.ONEDNN_LIBRARY.exists() else None
+        self._recent: dict[tuple[object, ...], paddle_api.Compiled] = {}  # the latest to run comes last
 
     def write(self, weights: Mapping[str, np.ndarray]) -> None:
         for key, array in weights.items():
@@ -38,5 +44,17 @@ class Session:
     def run(
         self, program: Program, feed: Mapping[str, np.ndarray] | None = None, fetch: Sequence[Value] = ()
     ) -> list[np.ndarray]:
-        with paddle_api.static_mode() if paddle_api.is_current_ir(program) else paddle_api.old_ir():
-            return self._executor.run(program, dict(feed or {}), list(fetch), scope=self.scope)
+        if not paddle_api.is_current_ir(program):
+            with paddle_api.old_ir():
+                return self._executor.run(program, dict(feed or {}), list(fetch), scope=self.scope)
+        return self._compiled(program, fetch).run(feed or {})
+
+    def _compiled(self, program: Program, fetch: Sequence[Value]) -> paddle_api.Compiled:
+        key = program, program.num_ops(), *(value.id for value in fetch)
+        compiled = self._recent.pop(key, None)
+        self._recent[key] = compiled or paddle_api.Compiled(
+            program, fetch, self.scope, self.place, self._lower
+        )
+        if len(self._recent) > _PROGRAMS_KEPT:
+            del self._recent[next(iter(self._recent))]
+        return self._recent[key]
