@@ -25,6 +25,7 @@ COMMANDS = (
     "vis",
     "export_model",
     "infer",
+    "compress",
     "report",
 )
 
