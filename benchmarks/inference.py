@@ -116,7 +116,8 @@ def measure(path: Path, scratch: Path, args: argparse.Namespace) -> tuple[str, f
     if (origin := float_origin(checkpoint)) is None:
         sys.exit(f"{path} is not a QAT checkpoint whose float checkpoint is still there.")
     in_float, trained = map(task_for(cfg).prediction_graph, (origin, checkpoint.graph))
-    manifest, files = Manifest.describing(freeze(trained), cfg), {}
+    manifest = Manifest.describing(freeze(trained), cfg)
+    files: Files = {}
     for kind in ("float", "ours", "theirs"):
         (scratch / kind).mkdir()
     for kind, graph in (("float", in_float), ("ours", trained)):

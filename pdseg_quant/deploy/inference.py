@@ -51,7 +51,11 @@ def infer(
         folder, runtime, top_k=top_k, tile_size=tile_size, tile_overlap=overlap, threads=threads
     )
     results = tqdm(
-        predictor.predict_all(share), "Predicting", len(share), leave=False, disable=rank > 0 or None
+        zip(share, predictor.predict_each(share), strict=True),
+        "Predicting",
+        len(share),
+        leave=False,
+        disable=rank > 0 or None,
     )
     if manifest.per_pixel:
         masks = mask_paths(inputs, output_dir.resolve())  # of all ranks, so that no two choose one name
@@ -101,7 +105,9 @@ def _write_embeddings(path: Path, results: Iterable[tuple[Path, np.ndarray]]) ->
     embeddings = {str(source): embedding for source, embedding in results}
     with path.open("wb") as file:
         np.savez(
-            file, paths=np.array(list(embeddings), str), embeddings=np.float32(list(embeddings.values()))
+            file,
+            paths=np.array(list(embeddings), str),
+            embeddings=np.array(list(embeddings.values()), np.float32),
         )
 
 

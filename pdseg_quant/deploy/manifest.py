@@ -68,7 +68,8 @@ class Manifest:
     def describing(cls, graph: Graph, cfg: Config) -> Manifest:
         preprocessing, values = Preprocessing.from_config(cfg), flatten(cfg)
         by_paddleslim = graph.quantized and cfg.QUANT.ENGINE == "paddleslim"
-        settings = {name: values[key] for name, key in _KEYS.items()} | {
+        settings: dict[str, Any] = {
+            **{name: values[key] for name, key in _KEYS.items()},
             "CLASS_NAMES": class_names(cfg),
             "NUM_SEGMENTS": cfg.VIDEO.NUM_SEGMENTS if cfg.TASK == "video" else 1,
             "QUANTIZED": graph.quantized,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -71,17 +71,20 @@ class Predictor:
         - classification and video: a list of `TopClass`, the likeliest first;
         - retrieval: the float32 embedding, of length 1 under RETRIEVAL.NORMALIZE.
         """
-        return self._predictions([source])[0]
+        return next(self.predict_each([source]))
+
+    def predict_each(self, sources: Iterable[np.ndarray | PathLike]) -> Iterator[Any]:
+        """What `predict` gives for each source. Small images are run in batches."""
+        for batch in batched(map(self._resized, sources), self._manifest):
+            images, sizes = zip(*batch, strict=True)
+            yield from map(self._prediction, batch_scores(self._scorer, images, self._manifest), sizes)
 
     def predict_all(self, source: PathLike | Iterable[PathLike]) -> Iterator[tuple[Path, Any]]:
         """Each path and its prediction, for an image or clip, a folder, a list file, or several of those."""
-        sources = [source] if isinstance(source, str | os.PathLike) else source
-        for batch in batched(find_inputs(sources, self._manifest.task), self._manifest):
-            yield from zip(batch, self._predictions(batch), strict=True)
-
-    def _predictions(self, sources: Sequence[np.ndarray | PathLike]) -> list[Any]:
-        images, sizes = zip(*map(self._resized, sources), strict=True)
-        return list(map(self._prediction, batch_scores(self._scorer, images, self._manifest), sizes))
+        paths = find_inputs(
+            [source] if isinstance(source, str | os.PathLike) else source, self._manifest.task
+        )
+        return zip(paths, self.predict_each(paths), strict=True)
 
     def _prediction(self, scores: np.ndarray, size: Size) -> np.ndarray | list[TopClass]:
         manifest = self._manifest
@@ -121,9 +124,10 @@ class Predictor:
                 f"An image must be a uint8 array of shape (height, width, {channels}), as cv2.imread gives, "
                 f"not {image.dtype} of shape {image.shape}."
             )
-        if image.ndim == 3 and image_type == "gray":
-            image = cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
-        return cv2.cvtColor(image, cv2.COLOR_GRAY2BGR) if image.ndim == 2 else image
+        pixels = (
+            cv2.cvtColor(image, cv2.COLOR_BGR2GRAY) if image.ndim == 3 and image_type == "gray" else image
+        )
+        return cv2.cvtColor(pixels, cv2.COLOR_GRAY2BGR) if pixels.ndim == 2 else pixels
 
 
 def _chosen_runtime(folder: Path, runtime: str | None, manifest: Manifest) -> Runtime:

@@ -38,7 +38,7 @@ class VerificationSamples:
 
     def few(self) -> Iterator[Sample]:
         """Some from all over the list: enough to estimate what the network's inner tensors hold."""
-        return map(self.__getitem__, _spread(3 if self._manifest.per_pixel else 16, len(self)))
+        return map(self.__getitem__, _spread(3 if self._manifest.per_pixel else 8, len(self)))
 
     def describe(self, place: int) -> str:
         index = self._indices[place]

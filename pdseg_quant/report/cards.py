@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import base64
+import os
 from dataclasses import dataclass, field
 
 import cv2
 import numpy as np
 
 from pdseg_quant.config import Config
+from pdseg_quant.data.lists import as_path
 from pdseg_quant.data.preprocessing import resample, resize_mask, scaled, size_of
 from pdseg_quant.deploy.manifest import Manifest
 from pdseg_quant.deploy.samples import VerificationSamples, has_label
@@ -66,7 +68,7 @@ def class_colour(label: int) -> str:
 
 
 def cards(examples: Examples, samples: VerificationSamples, manifest: Manifest, cfg: Config) -> list[Card]:
-    made = []
+    made, data_dir = [], f"{as_path(cfg.DATASET.DATA_DIR)}{os.sep}"
     for example in examples.chosen():
         label = example.sample["label"] if has_label(example.sample, cfg) else None
         if manifest.per_pixel:
@@ -75,7 +77,13 @@ def cards(examples: Examples, samples: VerificationSamples, manifest: Manifest, 
             finding, panels = _matches(example, [samples[place] for place in examples.nearest(example)])
         else:
             finding, panels = _classes(example, label, manifest)
-        made.append(Card(samples.describe(example.place), finding, panels))
+        made.append(
+            Card(
+                samples.describe(example.place).removeprefix(data_dir).replace(f"({data_dir}", "("),
+                finding,
+                panels,
+            )
+        )
     return made
 
 

@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Sequence
 
 import matplotlib.style
+import numpy as np
 from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -29,42 +30,59 @@ _STYLE = {
     **{"axes.grid": True, "axes.grid.axis": "y", "axes.axisbelow": True, "ytick.major.size": 0},
     **{"axes.formatter.useoffset": False, "lines.linewidth": 1.6, "lines.markersize": 3.5},
 }
+_INCHES, _PLOT_AREA = (4.4, 2.5), (0.12, 0.19, 0.85, 0.77)
+_PLOT_POINTS = 72 * _INCHES[0] * _PLOT_AREA[2]  # across
 _MARKED_POINTS = 40
 _PARTS = {"weights": "quant", "input": "third", "output": "float"}
 
 
 def loss_chart(stages: Sequence[Stage]) -> Markup:
-    return _chart("Training loss", "step", lambda axes: [_plot(axes, s, *s.loss.T) for s in stages])
+    def draw(axes: Axes) -> None:
+        for stage in stages:
+            axes.plot(*stage.loss.T, color=_colour(stage), marker="o" if len(stage.loss) == 1 else "")
+
+    return _chart("Training loss", "step", draw)
 
 
 def score_chart(stages: Sequence[Stage]) -> Markup:
-    return _chart(
-        "Validation score", "step", lambda axes: [_plot(axes, s, *(s.score * [1, 100]).T) for s in stages]
-    )
+    def draw(axes: Axes) -> None:
+        for stage in stages:
+            steps, scores = stage.score.T
+            axes.plot(
+                steps, 100 * scores, color=_colour(stage), marker="o" if len(steps) <= _MARKED_POINTS else ""
+            )
+        axes.set_xlim(left=0)
+
+    return _chart("Validation score", "step", draw)
 
 
 def error_chart(layers: Sequence[Report]) -> Markup:
+    """A bar for each layer, divided as the squares of its parts divide the square of its error."""
+
     def draw(axes: Axes) -> None:
+        places, base = np.arange(1, len(layers) + 1), np.zeros(len(layers))
+        width = 0.7 * _PLOT_POINTS / max(len(layers) + 1, 8)
         for part, colour in _PARTS.items():
-            errors = [100 * layer[part]["error"] if layer[part] else float("nan") for layer in layers]
-            axes.plot(
-                range(1, len(layers) + 1), errors, "o-", color=_COLOURS[colour], linewidth=1, markersize=2.5
-            )
-        axes.set_ylim(bottom=0)
+            heights = [
+                layer[part]["error"] ** 2 / (layer["error"] or 1) if layer[part] else 0 for layer in layers
+            ]
+            top = base + 100 * np.array(heights)
+            axes.vlines(places, base, top, color=_COLOURS[colour], linewidth=width)
+            base = top
+        axes.set(xlim=(0.2, len(layers) + 0.8), ylim=(0, None))
 
     return _chart("Error of each layer", "layer, from input to output", draw)
 
 
-def _plot(axes: Axes, stage: Stage, steps: Sequence[float], values: Sequence[float]) -> None:
-    marker = "o" if len(steps) <= _MARKED_POINTS else ""
-    axes.plot(steps, values, marker=marker, color=_COLOURS["quant" if stage.quantized else "float"])
+def _colour(stage: Stage) -> str:
+    return _COLOURS["quant" if stage.quantized else "float"]
 
 
 def _chart(title: str, across: str, draw: Callable[[Axes], object]) -> Markup:
     with matplotlib.style.context(["default", _STYLE]):
-        figure = Figure(figsize=(4.4, 2.5))
-        axes = figure.add_axes((0.11, 0.18, 0.86, 0.78), xlabel=across)
-        axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+        figure = Figure(figsize=_INCHES)
+        axes = figure.add_axes(_PLOT_AREA, xlabel=across)
+        axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True))
         axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         draw(axes)
         file = io.StringIO()

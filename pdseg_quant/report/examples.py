@@ -44,7 +44,7 @@ class Examples:
             self._gallery.append((place, int(sample["unique_id"]), predictions))
             return
         difference, changed = (
-            self._between(*predictions) if self._quantized else self._error(*predictions, sample)
+            self._between(*predictions) if self._quantized else self._error(predictions[0], sample)
         )
         if difference > 0:
             heapq.heappush(self._kept, Example(difference + changed, place, difference, sample, predictions))

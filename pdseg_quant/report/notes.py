@@ -11,7 +11,15 @@ from pdseg_quant.report.summary import Report
 _USUAL_WEIGHT_BITS = 7  # what dense layers get by default, so that x86 without VNNI cannot saturate
 
 
-def speed_notes(report: Report) -> Iterator[str]:
+def findings(report: Report) -> Iterator[str]:
+    if report["trained_model"]["one_class"]:
+        yield "The trained model predicts one class nearly everywhere, so agreement says little."
+    if report["quantized"]:
+        yield from bit_notes(report)
+        yield from _speed_notes(report)
+
+
+def _speed_notes(report: Report) -> Iterator[str]:
     """Where quantization has not paid off on a runtime, and what is known of the reason."""
     for entry in report["files"]:
         file, floating = f"{entry['files'][0]} on {entry['runtime']}", entry["float_kernels"]

@@ -28,6 +28,7 @@ def render_page(report: Report, examples: Sequence[Card] | None) -> bytes:
         fastest=min(report["files"], key=lambda entry: entry["latency_ms"]),
         method=list(method_notes(report)),
         stages=stages,
+        trained_further=any(stage.quantized and len(stage.loss) for stage in stages),
         loss_chart=any(len(stage.loss) for stage in stages) and charts.loss_chart(stages),
         score_chart=any(len(stage.score) for stage in stages) and charts.score_chart(stages),
         error_chart=layers and charts.error_chart(layers),

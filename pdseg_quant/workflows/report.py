@@ -19,7 +19,7 @@ from pdseg_quant.errors import UserError
 from pdseg_quant.report.cards import Card
 from pdseg_quant.report.page import render_page
 from pdseg_quant.report.summary import Report
-from pdseg_quant.workflows.export import weights_digest, write_and_measure
+from pdseg_quant.workflows.export import weights_digest, write_checkpoint
 from pdseg_quant.workflows.loading import load_trained
 
 log = logging.getLogger(__name__)
@@ -72,7 +72,7 @@ def _opened(model: Path, config: str | None, overrides: Sequence[object]) -> tup
 def _measured(cfg: Config, checkpoint: Checkpoint) -> tuple[Report, list[Card]]:
     """As for an export, whose files are then let go."""
     with TemporaryDirectory() as scratch:
-        _, report, examples = write_and_measure(cfg, checkpoint, Path(scratch))
+        _, report, examples = write_checkpoint(cfg, checkpoint, Path(scratch))
     return report, examples
 
 

@@ -76,6 +76,17 @@ def test_a_second_coarser_quantizer_is_computed_exactly(tmp_path, name, bits, ac
     assert runtimes[0].kernels(net.sample).float_layers == []
 
 
+@pytest.mark.parametrize("name", FORMATS)
+def test_a_learned_range_above_a_relu6_keeps_the_kernel_and_the_clip(tmp_path, name):
+    net = Net("integer")
+    x = net.quantize(net.op("relu6", net.conv(net.image, 16, bits=7)), share=1.4)
+    assert net.graph().peak(net.nodes[x]) > 7
+    net.layer(x, CLASSES, None, kernel=1)
+    runtime = written(net.graph(), name, tmp_path)[0]
+    assert error_of(runtime, runtime.load(1), net.graph(), 4 * net.sample) < 0.005
+    assert runtime.kernels(net.sample).float_layers == []
+
+
 @pytest.mark.parametrize("name", ["onnx", "openvino", "mnn"])
 def test_four_bit_weights_take_half_the_room(tmp_path, name):
     sizes = []

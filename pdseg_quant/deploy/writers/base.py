@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from pdseg_quant.deploy.manifest import Manifest
@@ -12,7 +14,6 @@ from pdseg_quant.graph.shapes import infer_shapes
 SCORES = "predicted_scores"
 LABELS = "predicted_labels"
 PACKED_BITS = 4  # weights of at most so many bits are stored two to a byte, where the format can
-_CEILINGS = {"relu": np.inf, "relu6": 6.0}
 
 
 class Writer:
@@ -55,10 +56,22 @@ class Writer:
         return name == INPUT or (node is not None and (node.op, node.inputs) == ("quantize", (INPUT,)))
 
     def is_implied(self, node: Node) -> bool:
-        """Whether this is a ReLU or ReLU6 that clips no more than the quantizer after it."""
+        """Whether this is a ReLU or ReLU6 that clipping to the `used_grid` after it would do anyway."""
         reader = self.only_reader(node.name)
-        grid = self.grid_of(reader.name) if reader and node.op in _CEILINGS else None
-        return grid is not None and grid.low == 0 and (grid.high - 0.5) * grid.scale < _CEILINGS[node.op]
+        grid = self.grid_of(reader.name) if reader and node.op in ("relu", "relu6") else None
+        return grid is not None and grid.low == 0
+
+    def used_grid(self, quantizer: Node) -> Grid:
+        """Its grid, cut short where a ReLU6 keeps the values below a learned range."""
+        grid, source = self.graph.grid(quantizer), self.nodes.get(quantizer.inputs[0])
+        if source and source.op == "relu6":
+            return replace(grid, high=min(grid.high, round(6 / grid.scale)))
+        return grid
+
+    def needs_clip(self, quantizer: Node) -> bool:
+        """Whether it uses fewer integers than the byte that they are held in."""
+        grid = self.used_grid(quantizer)
+        return grid.high - grid.low < 255
 
     def arrays(self, node: Node) -> Weights:
         return {role: self.graph.param(node, role) for role in node.params}

@@ -43,7 +43,7 @@ class MnnWriter(OnnxWriter):
         if node is None or quantizer is None:
             return False
         in_table = self._tabled.issuperset([*node.inputs, quantizer.name])
-        return self.is_integer(node) or (node.op == "add" and in_table and quantizer.attrs["bits"] == 8)
+        return self.is_integer(node) or (node.op == "add" and in_table and not self.needs_clip(quantizer))
 
     def parameters(self, node: Node, arrays: Weights) -> list[str]:
         real = {role: self._in_float.param(node, role) for role in arrays if role != "weight_scale"}
@@ -103,13 +103,13 @@ class MnnWriter(OnnxWriter):
         return {"version": "0.0.0", "algo": [{"type": "QUANTIZE", "quantParams": {"layer": layers}}]}
 
     def _layer_entry(self, node: Node) -> dict[str, Any]:
-        source, result = self.grid_of(node.inputs[0]), self.quantizer_after(node.name)
-        assert source and result
+        source, result = self.nodes[node.inputs[0]], self.quantizer_after(node.name)
+        assert result
         scales = self.graph.param(node, "weight_scale").tolist()
         return {
             "opName": result.name,
-            "input": [_activation_entry(node.inputs[0], source)],
-            "output": [_activation_entry(result.name, self.graph.grid(result))],
+            "input": [_activation_entry(source.name, self.used_grid(source))],
+            "output": [_activation_entry(result.name, self.used_grid(result))],
             "weight": [{"name": node.name, "bits": 8, "scales": scales, "clampMin": -127, "clampMax": 127}],
         }
 

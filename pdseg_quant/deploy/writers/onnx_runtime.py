@@ -30,10 +30,10 @@ class OrtWriter(OnnxWriter):
         return self.op("DequantizeLinear", integers, *self.coding(self.graph.grid(node)), out=node.name)
 
     def _rounded(self, quantizer: Node, x: str) -> str:
-        grid = self.graph.grid(quantizer)
+        grid = self.used_grid(quantizer)
         scale, zero = self.coding(grid)
         integers = self.op("QuantizeLinear", x, scale, zero)
-        if quantizer.attrs["bits"] == 8:
+        if not self.needs_clip(quantizer):
             return integers
         # A Clip before QuantizeLinear would leave the layer before it in float.
         return self.op("Clip", integers, np.uint8(zero.item() + grid.low), np.uint8(zero.item() + grid.high))

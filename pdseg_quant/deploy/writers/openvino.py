@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from functools import cached_property
-
 from pdseg_quant.deploy.writers.onnx import OnnxWriter
-from pdseg_quant.graph.core import Node
+from pdseg_quant.graph.core import WEIGHTED_OPS, Node
 
 
 class OpenVinoWriter(OnnxWriter):
@@ -13,13 +11,13 @@ class OpenVinoWriter(OnnxWriter):
         # No kernel reads the output's integers. As arithmetic, its rounding fuses into the last layer.
         if node.name in self.graph.outputs:
             return self.rounded_in_float(node, x)
-        # OpenVINO skips the rounding between a conv and its residual add. That is lost among 8-bit steps,
-        # but moves some values of a coarser grid by a whole step.
-        reader = self.only_reader(node.name)
-        if self._has_coarse_grids and reader and reader.op == "add":
+        # Where OpenVINO fuses a layer with its residual add, it skips the rounding between them.
+        if self._ends_a_layer(node) and (reader := self.only_reader(node.name)) and reader.op == "add":
             x = self.builder.rename(self.rounded_in_float(node, x), f"{node.name}:rounded")
         return super().write_quantize(node, x)
 
-    @cached_property
-    def _has_coarse_grids(self) -> bool:
-        return any(node.op == "quantize" and node.attrs["bits"] < 8 for node in self.graph.nodes)
+    def _ends_a_layer(self, quantizer: Node) -> bool:
+        source = self.nodes.get(quantizer.inputs[0])
+        if source and source.op in ("relu", "relu6", "hard_swish"):
+            source = self.nodes.get(source.inputs[0])
+        return source is not None and source.op in WEIGHTED_OPS

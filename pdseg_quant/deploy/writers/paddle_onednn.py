@@ -57,7 +57,7 @@ class OneDnnWriter(PaddleWriter):
         scales = (gain / self.graph.param(node, "weight_scale")).tolist()
         attrs = geometry(node) | _INT8 | {"Scale_in": 1 / source.scale, "Scale_weights": scales}
         quantizer = self.quantizer_after(node.name)
-        if quantizer is None or quantizer.attrs["bits"] < 8:
+        if quantizer is None or self.needs_clip(quantizer):
             # Paddle would fuse a sum into this kernel, and then refuse to run it. A copy keeps them apart.
             summed = any(reader.op == "add" for reader in self.readers[node.name])
             step = "sums" if summed else ""
