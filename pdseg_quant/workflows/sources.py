@@ -14,6 +14,7 @@ from pdseg_quant.errors import UserError
 from pdseg_quant.graph.core import Graph, Weights
 from pdseg_quant.graph.members import STUDENTS, alone, members, own_items
 from pdseg_quant.graph.shapes import infer_shapes
+from pdseg_quant.importing.files import is_model_file, read_model_file
 from pdseg_quant.models.legacy_weights import read_legacy_weights
 from pdseg_quant.programs.optimizer import Policy
 from pdseg_quant.tasks.registry import task_for
@@ -21,10 +22,6 @@ from pdseg_quant.tasks.registry import task_for
 log = logging.getLogger(__name__)
 
 INPUT_KEYS = ("MEAN", "STD", "AUG.TO_RGB", "DATASET.IMAGE_TYPE")
-
-
-def is_model_file(source: str) -> bool:
-    return source.lower().endswith((".onnx", ".json", ".pdmodel", ".mnn"))
 
 
 def open_source(cfg: Config, key: str) -> Checkpoint | None:
