@@ -11,7 +11,8 @@ import sys
 import threading
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, redirect_stderr
+from contextlib import contextmanager, redirect_stderr, suppress
+from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, ClassVar
@@ -47,6 +48,7 @@ Scope = Any
 
 HALF_TO_EVEN = 0  # Paddle's round_type that also saturates at -2^(bits-1), as ONNX does
 _CPU, _TRACER = core.CPUPlace(), paddle.base.dygraph.Tracer()
+_NUMPY_TYPES = {core.DataType.FLOAT32: "<f4", core.DataType.INT32: "<i4", core.DataType.INT64: "<i8"}
 ONEDNN_LIBRARY = Path(paddle.__file__).parent / "libs" / "libdnnl.so.3"  # in the wheels for Linux on x86
 
 
@@ -71,6 +73,13 @@ def building(program: Program, startup: Program | None = None) -> Iterator[None]
 
 def new_program() -> Program:
     return paddle.static.Program()
+
+
+def read_program(path: os.PathLike[str]) -> Program:
+    """The Program of a .json model, without its weights."""
+    program = pir.Program()
+    core.deserialize_pir_program(os.fspath(path), program)
+    return program
 
 
 @contextmanager
@@ -118,11 +127,20 @@ def read_variable(scope: Scope, name: str) -> np.ndarray | None:
     return np.array(found.get_tensor()) if found and found.get_tensor()._is_initialized() else None
 
 
-def run_ops_in_order(threads: int) -> None:
+def run_ops_in_order() -> None:
     """One op at a time, so that collectives line up on all ranks and sums repeat bit for bit."""
     # The pass that makes ops work in place takes quadratic time: minutes on an HRNet.
     paddle.set_flags({"FLAGS_enable_pir_in_executor_trace_run": True, "FLAGS_pir_apply_inplace_pass": False})
-    core.set_num_threads(threads)
+
+
+def use_threads(count: int) -> None:
+    """For kernels called from this thread, until a Paddle Inference predictor sets it back to one."""
+    core.set_num_threads(count)
+
+
+def free_tensors_in_batches() -> None:
+    """On a CPU, Paddle would wake another thread for each tensor that it frees."""
+    paddle.set_flags({"FLAGS_eager_delete_tensor_gb": 0.004})
 
 
 def gradients(loss: Value, weights: Sequence[Value]) -> list[Value]:
@@ -197,7 +215,7 @@ def is_float32(value: Value) -> bool:
 
 
 class PythonOp:
-    """An op that calls a function of float32 arrays. Paddle keeps each such kind until the process ends."""
+    """An op that calls a function from arrays to float32 arrays. Paddle keeps it until the process ends."""
 
     failures: ClassVar[dict[int, Exception]] = {}  # by thread
     _numbers = itertools.count()
@@ -205,6 +223,7 @@ class PythonOp:
     def __init__(
         self, name: str, function: Callable[..., Sequence[np.ndarray]], inputs: int, results: int
     ) -> None:
+        _hide_from_inference()
         unknown = paddle.static.MetaTensor(shape=[-1], dtype=core.DataType.FLOAT32)
 
         def run(*tensors: Any) -> tuple[Any, ...]:
@@ -230,6 +249,17 @@ class PythonOp:
         return results
 
 
+@cache
+def _hide_from_inference() -> None:
+    """The first predictor of a process registers all custom ops again, and aborts on a Python op."""
+    config = paddle.inference.Config()
+    config.disable_glog_info()
+    config.set_prog_file(os.devnull + "/none")
+    config.set_params_file(os.devnull)
+    with suppress(RuntimeError):  # so this one is the first, though it goes on to miss its model
+        paddle.inference.create_predictor(config)
+
+
 def new_array(shape: Sequence[int]) -> np.ndarray:
     """Inside a Python op: float32 memory, aligned for vectors, that can become a result without a copy.
 
@@ -251,7 +281,7 @@ def _as_array(tensor: Any) -> np.ndarray:
     interface = {
         "data": (tensor.data_ptr(), False),
         "shape": tuple(tensor.shape),
-        "typestr": "f4",
+        "typestr": _NUMPY_TYPES[tensor.dtype],
         "version": 3,
     }
     return np.asarray(SimpleNamespace(__array_interface__=interface, tensor=tensor))

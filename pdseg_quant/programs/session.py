@@ -12,6 +12,7 @@ from pdseg_quant.data.parallel import usable_cores
 from pdseg_quant.graph.core import Weights
 from pdseg_quant.paddle_api import Program, Value, paddle
 from pdseg_quant.programs.cpu.lowering import lower
+from pdseg_quant.programs.cpu.memory import reuse_memory
 from pdseg_quant.programs.devices import place_of
 
 _PROGRAMS_KEPT = 10
@@ -27,10 +28,13 @@ class Session:
     def __init__(self, device: str = "cpu", *, plain: bool = False) -> None:
         """With `plain`, every op runs on Paddle's own kernel."""
         self.place = place_of(device)
-        paddle_api.run_ops_in_order(threads_per_rank(int(os.environ.get("PADDLE_LOCAL_SIZE", "1"))))
+        paddle_api.run_ops_in_order()
+        self._threads = threads_per_rank(int(os.environ.get("PADDLE_LOCAL_SIZE", "1")))
         self.scope = paddle.static.Scope()
         self._executor = paddle.static.Executor(self.place)
         self._lower = lower if device == "cpu" and not plain and paddle_api.ONEDNN_LIBRARY.exists() else None
+        if self._lower:
+            reuse_memory()
         self._recent: dict[tuple[object, ...], paddle_api.Compiled] = {}  # the latest to run comes last
 
     def write(self, weights: Mapping[str, np.ndarray]) -> None:
@@ -44,6 +48,7 @@ class Session:
     def run(
         self, program: Program, feed: Mapping[str, np.ndarray] | None = None, fetch: Sequence[Value] = ()
     ) -> list[np.ndarray]:
+        paddle_api.use_threads(self._threads)
         if not paddle_api.is_current_ir(program):
             with paddle_api.old_ir():
                 return self._executor.run(program, dict(feed or {}), list(fetch), scope=self.scope)

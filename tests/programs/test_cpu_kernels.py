@@ -116,6 +116,31 @@ def test_convolutions(size, groups, per_group, kernel, stride, dilation, extra):
     assert_as_paddle(net)
 
 
+@pytest.mark.parametrize(("side", "stride"), [(2, 1), (3, 2), (4, 1)])
+def test_convolutions_with_many_weights_on_small_maps(side, stride):
+    net = Builder(160, (side, side + 1))
+    net.conv(INPUT, 190, stride=stride, bias=False)
+    net.sample = net.rng.normal(size=(9, *net.sample.shape[1:])).astype(np.float32)
+    assert_as_paddle(net)
+
+
+def test_cross_entropy_over_pixels():
+    rng = np.random.default_rng(0)
+    feed = {
+        "scores": rng.normal(0, 9, (3, 5, 4, 7)).astype("f"),
+        "label": rng.choice([0, 2, 4, 255], (3, 1, 4, 7)),
+    }
+    program = paddle_api.new_program()
+    with paddle_api.building(program):
+        scores, label = (paddle.static.data(name, x.shape, x.dtype.name) for name, x in feed.items())
+        scores.stop_gradient = False
+        losses = paddle.nn.functional.cross_entropy(scores, label, ignore_index=255, reduction="none", axis=1)
+        results = [losses, *paddle_api.gradients((losses * losses).sum(), [scores])]
+    fast, plain = (Session(plain=plain).run(program, feed, results) for plain in (False, True))
+    for actual, expected in zip(fast, plain, strict=True):
+        np.testing.assert_allclose(actual, expected, atol=1e-4, strict=True)
+
+
 @seeded
 @given(
     size=st.tuples(st.integers(3, 9), st.integers(3, 9)),

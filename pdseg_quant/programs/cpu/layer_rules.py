@@ -1,12 +1,12 @@
-"""Which of Paddle's convolutions, norms and pools the kernels in `layers` replace."""
+"""Which of Paddle's convolutions, norms, pools and losses our kernels replace."""
 
 from __future__ import annotations
 
 from typing import Any
 
 from pdseg_quant.paddle_api import Operation, Value
-from pdseg_quant.programs.cpu import layers
-from pdseg_quant.programs.cpu.layers import Pair, Window
+from pdseg_quant.programs.cpu import convolution, layers, losses
+from pdseg_quant.programs.cpu.convolution import Sides, Window
 from pdseg_quant.programs.cpu.rewriter import Replacement, Rewriter, Rule, constant, is_image, size_of
 
 
@@ -15,7 +15,7 @@ def _conv(op: Operation, rewriter: Rewriter) -> Replacement:
     if not _is_plain(op):
         return None
     inputs = rewriter.stored(x), rewriter.stored(weight, last=False)
-    return [rewriter.call(layers.conv, inputs, y, **_conv_options(op), size=size_of(y))]
+    return [rewriter.call(convolution.conv, inputs, y, **_conv_options(op), size=size_of(y))]
 
 
 def _conv_grad(op: Operation, rewriter: Rewriter) -> Replacement:
@@ -25,10 +25,12 @@ def _conv_grad(op: Operation, rewriter: Rewriter) -> Replacement:
     dy, options, results = rewriter.stored(dy), _conv_options(op), [None, None]
     if not dweight.use_empty():
         inputs, shape = (rewriter.stored(x), dy), tuple(weight.shape)
-        results[1] = rewriter.call(layers.conv_weight_gradient, inputs, weight, False, **options, shape=shape)
+        results[1] = rewriter.call(
+            convolution.conv_weight_gradient, inputs, weight, False, **options, shape=shape
+        )
     if not dx.use_empty():
         inputs = rewriter.stored(weight, last=False), dy
-        results[0] = rewriter.call(layers.conv_input_gradient, inputs, x, **options, size=size_of(x))
+        results[0] = rewriter.call(convolution.conv_input_gradient, inputs, x, **options, size=size_of(x))
     return results
 
 
@@ -110,13 +112,37 @@ def _max_pool_options(op: Operation, y: Value, kernel: Value) -> dict[str, Any] 
     return {"window": Window(strides, (0, 0), before, after), "sides": sides}
 
 
+def _cross_entropy(op: Operation, rewriter: Rewriter) -> Replacement:
+    scores, label = op.operands_source()
+    if not _is_pixel_loss(op, scores):
+        return None
+    inputs, ignored = (rewriter.stored(scores, last=False), label), op.attrs()["ignore_index"]
+    return rewriter.call_for_many(losses.cross_entropy, inputs, op.results(), False, ignored=ignored)
+
+
+def _cross_entropy_grad(op: Operation, rewriter: Rewriter) -> Replacement:
+    _, softmax, _ = op.operands_source()
+    if not _is_pixel_loss(op, softmax):
+        return None
+    inputs, ignored = (
+        [rewriter.stored(x, last=False) for x in op.operands_source()],
+        op.attrs()["ignore_index"],
+    )
+    return [rewriter.call(losses.cross_entropy_gradient, inputs, softmax, False, ignored=ignored)]
+
+
+def _is_pixel_loss(op: Operation, scores: Value) -> bool:
+    attrs = op.attrs()
+    return is_image(scores) and attrs["axis"] == 1 and attrs["use_softmax"] and not attrs["soft_label"]
+
+
 def _is_plain(op: Operation) -> bool:
     x, attrs = op.operand_source(0), op.attrs()
     explicit = attrs.get("padding_algorithm", "EXPLICIT") == "EXPLICIT"
     return is_image(x) and min(x.shape[1:]) > 0 and attrs["data_format"] == "NCHW" and explicit
 
 
-def _pads(attrs: dict[str, Any]) -> tuple[Pair, Pair]:
+def _pads(attrs: dict[str, Any]) -> tuple[Sides, Sides]:
     pads = tuple(attrs["paddings"])
     return (pads, pads) if len(pads) == 2 else (pads[::2], pads[1::2])
 
@@ -128,6 +154,8 @@ RULES: dict[str, Rule] = {
     "depthwise_conv2d_grad": _conv_grad,
     "batch_norm_": _batch_norm,
     "batch_norm_grad": _batch_norm_grad,
+    "cross_entropy_with_softmax": _cross_entropy,
+    "cross_entropy_with_softmax_grad": _cross_entropy_grad,
     "pool2d": _pool,
     "pool2d_grad": _pool_grad,
 }

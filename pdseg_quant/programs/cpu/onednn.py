@@ -84,8 +84,8 @@ def operand_of(step: int) -> int:
 
 def new_images(shape: Sequence[int]) -> np.ndarray:
     """Indexed as NCHW, and stored with the channels last."""
-    batch, channels, height, width = shape
-    return new_array((batch, height, width, channels)).transpose(0, 3, 1, 2)
+    batch, channels, *sides = shape
+    return new_array((batch, *sides, channels)).transpose(0, -1, *range(1, len(shape) - 1))
 
 
 class Handle:

@@ -1,0 +1,16 @@
+"""Keeping freed memory for the next step, which would otherwise spend a fifth of its time on page faults."""
+
+from __future__ import annotations
+
+import ctypes
+
+from pdseg_quant import paddle_api
+
+_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # glibc's names for them
+
+
+def reuse_memory() -> None:
+    glibc = ctypes.CDLL(None)
+    glibc.mallopt(_MMAP_THRESHOLD, 32 * 2**20)  # the most that it takes
+    glibc.mallopt(_TRIM_THRESHOLD, 2**31 - 1)
+    paddle_api.free_tensors_in_batches()
