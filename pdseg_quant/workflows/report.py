@@ -41,18 +41,23 @@ def write_report(
         examples = _examples_again(report, config, overrides)
     else:
         report, examples = _measured(*_opened(_model_in(source), config, overrides))
-    # Training replaces a checkpoint's folder, so nothing else belongs in it.
-    beside = is_checkpoint(source) or source.is_file()
-    page = (
-        page.expanduser() if page else source.with_name(f"{source.name}-{PAGE}") if beside else source / PAGE
-    )
+    page = page.expanduser() if page else _default_page(source)
     with replacing_file(page) as draft:
         draft.write_bytes(render_page(report, examples))
     return page
 
 
+def _is_model(source: Path) -> bool:
+    return is_checkpoint(source) or source.is_file()
+
+
+def _default_page(source: Path) -> Path:
+    """Training replaces a checkpoint's folder, so its page goes beside it."""
+    return source.with_name(f"{source.name}-{PAGE}") if _is_model(source) else source / PAGE
+
+
 def _model_in(source: Path) -> Path:
-    if is_checkpoint(source) or source.is_file():
+    if _is_model(source):
         return source
     if found := next((source / name for name in _IN_A_RUN if is_checkpoint(source / name)), None):
         return found
@@ -92,6 +97,10 @@ def _examples_again(report: Report, config: str | None, overrides: Sequence[obje
         student = ["TEST.STUDENT", report["student"]]
         cfg, checkpoint = _opened(model, config, [*overrides, *student, "FREEZE.FORMATS", ["onnx"]])
         if weights_digest(checkpoint.graph) == report["weights_sha256"]:
-            return _measured(cfg, checkpoint)[1]
-    log.warning(f"The exported checkpoint is no longer at {model}, so the page shows no images.")
+            again, examples = _measured(cfg, checkpoint)
+            if again["generated"] == report["generated"]:
+                return examples
+    log.warning(
+        f"The page shows no images: {model} is gone or changed, or its validation data was not found."
+    )
     return None
