@@ -28,6 +28,7 @@ class Style:
     bias: bool = False
     rate: float = 1.0  # factors of the learning rate
     norm_rate: float = 1.0
+    norm_starts_at: float = 1.0  # its scale
 
     @classmethod
     def configured(cls, cfg: Config) -> Style:
@@ -51,10 +52,9 @@ class Style:
         return replace(self, rate=rate, norm_rate=rate)
 
     def norm(self, channels: int, batch_norm: type[nn.Layer] = nn.BatchNorm2D) -> nn.Layer:
-        attr = paddle.ParamAttr(
-            learning_rate=self.norm_rate, regularizer=None if self.decay_norm else L2Decay(0.0)
-        )
-        shared = {"epsilon": self.epsilon, "weight_attr": attr, "bias_attr": attr}
+        rules = {"learning_rate": self.norm_rate, "regularizer": None if self.decay_norm else L2Decay(0.0)}
+        scale = paddle.ParamAttr(initializer=nn.initializer.Constant(self.norm_starts_at), **rules)
+        shared = {"epsilon": self.epsilon, "weight_attr": scale, "bias_attr": paddle.ParamAttr(**rules)}
         if self.norm_groups is None:
             return batch_norm(channels, momentum=self.momentum, **shared)
         return nn.GroupNorm(nearest_divisor(channels, self.norm_groups), channels, **shared)

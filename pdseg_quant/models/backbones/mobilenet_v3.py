@@ -140,8 +140,10 @@ class GatedInvertedResidual(nn.Layer):
             groups=wide,
         )
         self.gate = SqueezeExcite(f"{name}_se", wide, style.rate, legacy) if row.gated else None
-        self.project = ConvNorm(style, f"{name}_linear", wide, row.outputs, activation=None)
         self.residual = inputs == row.outputs and row.stride == 1
+        if self.residual and not legacy:  # a block that starts as the identity learns far sooner from scratch
+            style = replace(style, norm_starts_at=0.0)
+        self.project = ConvNorm(style, f"{name}_linear", wide, row.outputs, activation=None)
 
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """The block's output, and its depthwise conv's."""
