@@ -172,13 +172,18 @@ def test_rounding_is_paddles_to_the_last_bit(bits, channels, taps):
     with paddle_api.building(program):
         value, peak = paddle.static.data("x", shape), paddle.full([1], 1.7)
         results = [paddle_api.round_channels(value, bits, axis) for axis in (0, 1)]
+        stored = paddle.static.data("peak", [1])  # so that rounding joins the observer before it
+        results += [value.abs().max(), paddle_api.round_to_grid(value, stored, bits)]
         results += [
             paddle_api.round_to_grid(value, peak, bits),
             value.abs().max(),
             (-value).abs().max(),
             value.max(),
         ]
-    fast, plain = (Session(plain=plain).run(program, {"x": x}, results) for plain in (False, True))
+    fast, plain = (
+        Session(plain=plain).run(program, {"x": x, "peak": np.float32([0.9])}, results)
+        for plain in (False, True)
+    )
     for actual, expected in zip(fast, plain, strict=True):
         np.testing.assert_array_equal(actual, expected, strict=True)
 

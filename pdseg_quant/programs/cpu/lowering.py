@@ -10,10 +10,10 @@ import math
 
 from pdseg_quant import paddle_api
 from pdseg_quant.paddle_api import Operation, Program
-from pdseg_quant.programs.cpu import layer_rules, pointwise_rules
+from pdseg_quant.programs.cpu import layer_rules, pointwise_rules, rounding_rules
 from pdseg_quant.programs.cpu.rewriter import Rewriter, is_image, kind_of
 
-_RULES = layer_rules.RULES | pointwise_rules.RULES
+_RULES = layer_rules.RULES | pointwise_rules.RULES | rounding_rules.RULES
 # Paddle's kernels for these, and for their gradients, give the same in any order of the axes.
 _ORDERLESS = {"abs", "clip", "divide", "hardsigmoid", "scale", "sigmoid", "subtract"}
 

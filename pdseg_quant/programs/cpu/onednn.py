@@ -141,8 +141,8 @@ class Primitive:
 
 
 @lru_cache(maxsize=4096)
-def primitive(kind: str, *arguments: Any, then: tuple[Then, ...] = ()) -> Primitive:
-    return Primitive(kind, arguments, then)
+def primitive(kind: str, *arguments: Any) -> Primitive:
+    return Primitive(kind, arguments)
 
 
 def copy(source: np.ndarray, target: np.ndarray) -> np.ndarray:

@@ -1,15 +1,14 @@
-"""Activations, rounding, sums and products, which pass over memory in the order in which it is stored."""
+"""Activations, sums, products and copies, which pass over memory in the order in which it is stored."""
 
 from __future__ import annotations
 
-import math
 from functools import reduce
 
 import numpy as np
 
 from pdseg_quant.paddle_api import new_array
 from pdseg_quant.programs.cpu import onednn
-from pdseg_quant.programs.cpu.onednn import Algorithm, Arg, Layout, Then, layout, new_images, primitive
+from pdseg_quant.programs.cpu.onednn import Algorithm, Arg, Layout, new_images, primitive
 
 # By Paddle's name: the algorithm, that of the gradient, and the two numbers that both take.
 ACTIVATIONS = {
@@ -28,31 +27,18 @@ def channels_first(x: np.ndarray) -> np.ndarray:
 
 
 def activation(x: np.ndarray, *, name: str) -> np.ndarray:
-    y, (algorithm, _, numbers), flat = _new_like(x), ACTIVATIONS[name], Layout((x.size,), (4,))
+    y, (algorithm, _, numbers), flat = new_images(x.shape), ACTIVATIONS[name], Layout((x.size,), (4,))
     primitive("eltwise_forward", onednn.TRAINING, algorithm, flat, flat, *numbers)({Arg.SRC: x, Arg.DST: y})
     return y
 
 
 def activation_gradient(kept: np.ndarray, dy: np.ndarray, *, name: str) -> np.ndarray:
     """`kept` is what Paddle keeps for it: a hard-swish's input, or another's result."""
-    dx, (_, algorithm, numbers), flat = _new_like(dy), ACTIVATIONS[name], Layout((dy.size,), (4,))
+    dx, (_, algorithm, numbers), flat = new_images(dy.shape), ACTIVATIONS[name], Layout((dy.size,), (4,))
     forward = primitive("eltwise_forward", onednn.TRAINING, algorithm, flat, flat, *numbers)
     backward = primitive("eltwise_backward", algorithm, flat, flat, flat, *numbers, forward)
     backward({Arg.SRC if name == "hardswish" else Arg.DST: kept, Arg.DIFF_DST: dy, Arg.DIFF_SRC: dx})
     return dx
-
-
-def largest(x: np.ndarray, *, magnitude: bool) -> np.ndarray:
-    return np.asarray(np.maximum(x.max(), -x.min()) if magnitude else x.max())
-
-
-def round_to_grid(x: np.ndarray, peak: np.ndarray, *, bits: int) -> np.ndarray:
-    return _rounded(x, (1, 1, x.size), peak, bits)
-
-
-def round_channels(weight: np.ndarray, *, bits: int, axis: int) -> np.ndarray:
-    rows = weight.reshape(math.prod(weight.shape[:axis]), weight.shape[axis], -1)
-    return _rounded(weight, rows.shape, np.maximum(rows.max((0, 2)), -rows.min((0, 2))), bits)
 
 
 def add(*terms: np.ndarray) -> np.ndarray:
@@ -79,31 +65,3 @@ def concat(*parts: np.ndarray) -> np.ndarray:
 
 def take_channels(x: np.ndarray, *, start: int, stop: int) -> np.ndarray:
     return channels_last(x[:, start:stop])
-
-
-def _new_like(x: np.ndarray) -> np.ndarray:
-    return new_array(x.shape) if x.flags.c_contiguous else new_images(x.shape)
-
-
-def _rounded(x: np.ndarray, shape: tuple[int, ...], peaks: np.ndarray, bits: int) -> np.ndarray:
-    """`peaks` run along the middle axis of `shape`. The steps are Paddle's own, so the result is too."""
-    y, high = _new_like(x), 2.0 ** (bits - 1) - 1
-    shape = (
-        shape[:2] if shape[2] == 1 else shape
-    )  # oneDNN mistakes the channels when a last axis has length 1
-    rows, peaks = layout(y.ravel("K").reshape(shape)), peaks.reshape((1, -1, 1)[: len(shape)])
-    gains, highs = (
-        high * (1 / np.where(peaks <= 1e-30, peaks + 1e-6, peaks)),
-        np.full([1] * len(shape), high, np.float32),
-    )
-    then = (
-        Then(Algorithm.ROUND),
-        Then(Algorithm.CLIP, (-high - 1, high)),
-        Then(Algorithm.MULTIPLY, operand=layout(peaks)),
-        Then(Algorithm.DIVIDE, operand=layout(highs)),
-    )
-    rounding = primitive("binary", Algorithm.MULTIPLY, rows, layout(gains), rows, then=then)
-    rounding(
-        {Arg.SRC: x, Arg.SRC_1: gains, Arg.DST: y, onednn.operand_of(2): peaks, onednn.operand_of(3): highs}
-    )
-    return y

@@ -1,11 +1,10 @@
-"""Which of Paddle's activations, quantizers, sums and products the kernels in `pointwise` replace."""
+"""Which of Paddle's activations, sums, products and concats our kernels replace."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
 
-from pdseg_quant import paddle_api
 from pdseg_quant.paddle_api import Operation, Value
 from pdseg_quant.programs.cpu import pointwise
 from pdseg_quant.programs.cpu.rewriter import Replacement, Rewriter, Rule, constant, is_image, kind_of
@@ -22,39 +21,6 @@ def _activation_grad(op: Operation, rewriter: Rewriter) -> Replacement:
         return None
     inputs, name = _all_last(op.operands_source(), rewriter), kind_of(op).removesuffix("_grad")
     return [rewriter.call(pointwise.activation_gradient, inputs, x, name=name)]
-
-
-def _round_to_grid(op: Operation, rewriter: Rewriter) -> Replacement:
-    (x, peak, *_), attrs = op.operands_source(), op.attrs()
-    if not (paddle_api.is_float32(x) and attrs["is_test"] and attrs["round_type"] == paddle_api.HALF_TO_EVEN):
-        return None
-    return [
-        rewriter.call(pointwise.round_to_grid, (x, peak), x, rewriter.is_last(x), bits=attrs["bit_length"])
-    ]
-
-
-def _round_channels(op: Operation, rewriter: Rewriter) -> Replacement:
-    weight, attrs = op.operand_source(0), op.attrs()
-    if not (paddle_api.is_float32(weight) and attrs["round_type"] == paddle_api.HALF_TO_EVEN):
-        return None
-    inputs, options = (
-        [rewriter.stored(weight, last=False)],
-        {"bits": attrs["bit_length"], "axis": attrs["quant_axis"]},
-    )
-    return [rewriter.call(pointwise.round_channels, inputs, weight, False, **options)]
-
-
-def _straight_through(op: Operation, rewriter: Rewriter) -> Replacement:
-    return op.operands_source()
-
-
-def _max(op: Operation, rewriter: Rewriter) -> Replacement:
-    x, result = op.operand_source(0), op.result(0)
-    if not is_image(x) or result.ndim:
-        return None
-    if magnitude := kind_of(x.get_defining_op()) == "abs":
-        x = x.get_defining_op().operand_source(0)
-    return [rewriter.call(pointwise.largest, [x], result, False, magnitude=magnitude)]
 
 
 def _arithmetic(op: Operation, rewriter: Rewriter) -> Replacement:
@@ -118,11 +84,6 @@ def _all_last(values: Sequence[Value], rewriter: Rewriter) -> list[Value]:
 RULES: dict[str, Rule] = {
     **dict.fromkeys(pointwise.ACTIVATIONS, _activation),
     **{f"{name}_grad": _activation_grad for name in pointwise.ACTIVATIONS},
-    "fake_quantize_dequantize_moving_average_abs_max": _round_to_grid,
-    "fake_quantize_dequantize_moving_average_abs_max_grad": _straight_through,
-    "fake_channel_wise_quantize_dequantize_abs_max": _round_channels,
-    "fake_channel_wise_quantize_dequantize_abs_max_grad": _straight_through,
-    "max": _max,
     **dict.fromkeys(("add", "add_n", "multiply"), _arithmetic),
     **dict.fromkeys(("add_grad", "multiply_grad"), _arithmetic_grad),
     "concat": _concat,
