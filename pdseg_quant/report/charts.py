@@ -33,6 +33,7 @@ _STYLE = {
 _INCHES, _PLOT_AREA = (4.4, 2.5), (0.12, 0.19, 0.85, 0.77)
 _PLOT_POINTS = 72 * _INCHES[0] * _PLOT_AREA[2]  # across
 _MARKED_POINTS = 40
+_LEAST_SCORE_SPAN = 2  # points, so that noise does not look like a leap
 _PARTS = {"weights": "quant", "input": "third", "output": "float"}
 
 
@@ -51,7 +52,9 @@ def score_chart(stages: Sequence[Stage]) -> Markup:
             axes.plot(
                 steps, 100 * scores, color=_colour(stage), marker="o" if len(steps) <= _MARKED_POINTS else ""
             )
-        axes.set_xlim(left=0)
+        low, high = axes.get_ylim()
+        margin = max(_LEAST_SCORE_SPAN - (high - low), 0) / 2
+        axes.set(xlim=(0, None), ylim=(low - margin, high + margin))
 
     return _chart("Validation score", "step", draw)
 
