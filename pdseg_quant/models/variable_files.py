@@ -31,23 +31,32 @@ def _starts_as_variable(path: Path) -> bool:
 
 
 def _read(path: Path) -> np.ndarray:
-    data = path.read_bytes()
+    first, *others = read_tensors(path)
+    if others:
+        raise UserError(
+            f"{path} holds several tensors without their names, as an exported model's weights do. "
+            "Give the model file beside it, or the checkpoint that it was exported from."
+        )
+    return first
+
+
+def read_tensors(path: Path) -> list[np.ndarray]:
+    """Those of one file. An inference model's file is all its variables' files in a row."""
+    data, end = path.read_bytes(), 0
+    tensors: list[np.ndarray] = []
     try:
-        (length,) = struct.unpack_from("<I", data, len(_HEADER))
-        start = len(_HEADER) + 4 + length
-        # Each number of the message follows its field's tag: first the type, then each dimension.
-        code, *shape = list(_varints(data[start - length : start]))[1::2]
-        values = np.frombuffer(data, _DTYPES[code], math.prod(shape), start).reshape(shape)
+        while end < len(data) or not tensors:
+            (length,) = struct.unpack_from("<I", data, end + len(_HEADER))
+            start = end + len(_HEADER) + 4 + length
+            # Each number of the message follows its field's tag: first the type, then each dimension.
+            code, *shape = list(_varints(data[start - length : start]))[1::2]
+            tensors.append(np.frombuffer(data, _DTYPES[code], math.prod(shape), start).reshape(shape).copy())
+            end = start + tensors[-1].nbytes
     except (struct.error, ValueError, KeyError, OverflowError) as error:
         raise UserError(
             f"The weight file {path} is cut short or damaged. Copy or download it again."
         ) from error
-    if start + values.nbytes < len(data):
-        raise UserError(
-            f"{path} holds several tensors without their names, as an exported model's weights do. "
-            "Give the checkpoint that it was exported from."
-        )
-    return values.copy()
+    return tensors
 
 
 def _varints(message: bytes) -> Iterator[int]:

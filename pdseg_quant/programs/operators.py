@@ -4,18 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pdseg_quant.paddle_api import Operation, Value, paddle
 from pdseg_quant.programs.sizes import Side, Unsupported, constants, evaluate, integers
-
-if TYPE_CHECKING:
-    from pdseg_quant.programs.reading import ProgramReader
+from pdseg_quant.programs.transcript import Transcript
 
 _PLAIN = {"relu": "relu", "relu6": "relu6", "hardswish": "hard_swish", "sigmoid": "sigmoid"}
 
 
-def read_operator(reader: ProgramReader, op: Operation) -> None:
+def read_operator(reader: Transcript, op: Operation) -> None:
     kind = op.name().partition(".")[2].removesuffix("_")
     attrs, operands = op.attrs(), op.operands_source()
     x = operands[0]
@@ -43,6 +41,8 @@ def read_operator(reader: ProgramReader, op: Operation) -> None:
             add("group_norm", ["scale", "offset"], epsilon=attrs["epsilon"], groups=attrs["groups"])
         case _ if kind in _PLAIN:
             add(_PLAIN[kind])
+        case "swish" | "silu":
+            reader.add(op, "mul", [reader.input(x), reader.add(op, "sigmoid", [reader.input(x)])])
         case "hardsigmoid":
             add("hard_sigmoid", slope=attrs["slope"], offset=attrs["offset"])
         case "softmax":
@@ -66,6 +66,10 @@ def read_operator(reader: ProgramReader, op: Operation) -> None:
             add("resize", **_resize(reader, op))
         case "flatten" if attrs["start_axis"] > 0 and attrs["stop_axis"] % x.ndim == x.ndim - 1:
             add("reshape", shape=(0,) * attrs["start_axis"] + (-1,))
+        case "squeeze" if x.shape[2:] == [1, 1] and op.result(0).shape == x.shape[:2]:
+            add("reshape", shape=(0, -1))
+        case "unsqueeze" if op.result(0).shape == x.shape + [1] * (added := op.result(0).ndim - x.ndim):
+            add("reshape", shape=(0,) * x.ndim + (1,) * added)
         case "reshape":
             add("reshape", **_reshape(reader, op))
         case "dropout":
@@ -88,7 +92,7 @@ def read_operator(reader: ProgramReader, op: Operation) -> None:
         case "matmul" if not (attrs["transpose_x"] or attrs["transpose_y"]):
             add("linear", ["weight"])
         case "assign" | "cast" if op.result(0).dtype == paddle.float32:
-            reader.alias(op)
+            reader.alias(op.result(0), reader.input(x))
         case _:
             raise Unsupported("docs/models.md lists those that are")
 
@@ -101,7 +105,7 @@ def _window(attrs: dict[str, Any]) -> dict[str, Any]:
     return {"strides": tuple(attrs["strides"]), "pads": (top, left, bottom, right)}
 
 
-def _dropout(reader: ProgramReader, op: Operation) -> None:
+def _dropout(reader: Transcript, op: Operation) -> None:
     (rate,) = constants(op.operand_source(2))
     name = reader.input(op.operand_source(0))
     if op.attrs()["mode"] != "upscale_in_train":
@@ -110,14 +114,14 @@ def _dropout(reader: ProgramReader, op: Operation) -> None:
     reader.add(op, "dropout", [name], attrs={"rate": rate})
 
 
-def _matrix(reader: ProgramReader, op: Operation, value: Value, transposed: bool) -> str:
+def _matrix(reader: Transcript, op: Operation, value: Value, transposed: bool) -> str:
     if not transposed:
         return reader.input(value)
     perm = (*range(value.ndim - 2), value.ndim - 1, value.ndim - 2)
     return reader.add(op, "transpose", [reader.input(value)], attrs={"perm": perm})
 
 
-def _resize(reader: ProgramReader, op: Operation) -> dict[str, Any]:
+def _resize(reader: Transcript, op: Operation) -> dict[str, Any]:
     attrs = op.attrs()
     mode, corners = attrs["interp_method"], attrs["align_corners"]
     if (mode == "nearest" and corners) or (mode == "bilinear" and not corners and attrs["align_mode"]):
@@ -134,7 +138,7 @@ def _resize(reader: ProgramReader, op: Operation) -> dict[str, Any]:
     return {**fields, "like": like} if like else {**fields, "size": tuple(op.result(0).shape[2:])}
 
 
-def _reshape(reader: ProgramReader, op: Operation) -> dict[str, Any]:
+def _reshape(reader: Transcript, op: Operation) -> dict[str, Any]:
     x, target = op.operand_source(0), evaluate(op.operand_source(1))
     like = _tensor_of_size(reader, target[2:]) if len(target) == 4 else None
     shape = [0]  # a Graph never mixes the images of a batch
@@ -146,7 +150,7 @@ def _reshape(reader: ProgramReader, op: Operation) -> dict[str, Any]:
     return {"shape": tuple(shape), "like": like}
 
 
-def _tensor_of_size(reader: ProgramReader, size: Sequence[float | Side]) -> str | None:
+def _tensor_of_size(reader: Transcript, size: Sequence[float | Side]) -> str | None:
     """The tensor whose height and width these are, so that the Graph holds for any image size."""
     height, width = size
     if not isinstance(height, Side) and not isinstance(width, Side):

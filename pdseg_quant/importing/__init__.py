@@ -1,0 +1,1 @@
+"""Float Graphs from model files, with no model code: ONNX, and Paddle inference models."""
