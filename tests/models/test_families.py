@@ -91,7 +91,8 @@ class Traced:
         return next(name for name, key in self.keys.items() if key == node.params["weight"])
 
     def policy(self, legacy_name):
-        return tuple(self.policies[self.keys[legacy_name]])
+        policy = self.policies[self.keys[legacy_name]]
+        return policy.rate_factor, policy.decay
 
 
 traced = cache(Traced)

@@ -14,6 +14,7 @@ from support.networks import model_config
 
 from pdseg_quant.errors import UserError
 from pdseg_quant.models.backbones.selection import build_backbone
+from pdseg_quant.models.registry import build_model
 from pdseg_quant.models.timm_weights import backbone_weights
 
 IMAGENET = {".MEAN": [0.485, 0.456, 0.406], ".STD": [0.229, 0.224, 0.225], ".AUG.TO_RGB": True}
@@ -56,7 +57,8 @@ def reference(backbone):
     tensors = dict(
         zip(mobilenet_names() if mobile else names, (v.numpy() for v in state.values()), strict=True)
     )
-    tensors |= {"fc.bias": np.zeros(1000, np.float32), "bn1.num_batches_tracked": np.array(1)}
+    tensors["classifier.bias" if mobile else "fc.bias"] = np.zeros(1000, np.float32)
+    tensors["bn1.num_batches_tracked"] = np.array(1)
     image = paddle.to_tensor(rng.standard_normal((1, 3, 33, 65), np.float32))
     return image, (model.features[:-1] if mobile else model)(image).numpy(), tensors
 
@@ -171,3 +173,22 @@ def test_a_failed_download_says_what_to_do(hub, monkeypatch, name, offline):
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", offline)
     with pytest.raises(UserError, match=f"{name} is not a local file.*give that file's path"):
         backbone_weights(config("mobilenetv2_100", name))
+
+
+def test_a_classifier_takes_the_last_layer_too_and_an_embedding_does_not(tmp_path):
+    image, features, tensors = reference("resnet18")
+    last = {
+        "fc.weight": np.random.default_rng(0).standard_normal((7, 512), np.float32),
+        "fc.bias": np.ones(7, np.float32),
+    }
+    save_file(tensors | last, tmp_path / "model.safetensors")
+    classifying, embedding = (
+        model_config("resnet18", {".TASK": task, **IMAGENET}, PRETRAINED_BACKBONE=str(tmp_path))
+        for task in ("classification", "retrieval")
+    )
+    model = build_model(classifying, 7)
+    assert model.set_state_dict(backbone_weights(classifying)) == ([], [])
+    model.eval()
+    expected = features.mean(axis=(2, 3)) @ last["fc.weight"].T + 1
+    np.testing.assert_allclose(model(image).numpy(), expected, rtol=1e-3, atol=1e-3)
+    assert backbone_weights(classifying).keys() - backbone_weights(embedding).keys() == last.keys()

@@ -6,6 +6,7 @@ import pytest
 from pdseg_quant import UserError, load_config, register_model
 from pdseg_quant.graph.shapes import infer_shapes
 from pdseg_quant.paddle_api import paddle
+from pdseg_quant.programs.optimizer import Policy
 from pdseg_quant.programs.simulator import Simulator
 from pdseg_quant.programs.tracing import trace_model
 
@@ -79,7 +80,7 @@ def test_the_graph_computes_what_the_layer_does_at_any_size(model, size):
 
 def test_weights_are_keyed_by_layer_path_and_keep_their_training_attributes(model):
     assert {"stem", "norm", "up", "head"} <= model.graph.by_name().keys()
-    assert (model.policies["stem.weight"], model.policies["stem.bias"]) == ((0.25, 0.0), (1.0, None))
+    assert (model.policies["stem.weight"], model.policies["stem.bias"]) == (Policy(0.25, 0.0), Policy())
     assert "norm._variance" in model.graph.weights.keys() - model.policies.keys()
 
 
