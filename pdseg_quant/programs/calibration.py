@@ -36,9 +36,13 @@ def calibrate(
     }
     session, network, count = Session(device), None, 0
     session.write(graph.weights | {key: np.zeros_like(graph.weights[key]) for key in momenta})
-    quantizers = {node.params["range"]: node for node in graph.nodes if node.op == "quantize"}
+    quantizers = {
+        node.params["range"]: node
+        for node in graph.nodes
+        if node.op == "quantize" and not node.attrs.get("fixed")
+    }
     observed = {key: Observed(node, _method_for(node, method)) for key, node in quantizers.items()}
-    sources = _sources(graph)
+    sources = {key: names for key, names in _sources(graph).items() if key in quantizers}
     fetched = sorted({name for names in sources.values() for name in names} - {INPUT})
     for images in batches:
         if network is None:

@@ -29,7 +29,29 @@ def place_quantizers(graph: Graph, settings: QuantSettings) -> Graph:
     nodes = tuple(replace(node, attrs={**node.attrs, **marks.get(node.name, {})}) for node in graph.nodes)
     graph = _with_full_width_quantizers(replace(graph, nodes=nodes), settings)
     graph = with_narrow_inputs(graph, {name: bits.activation for name, bits in widths.items()})
-    return with_learned_ranges(graph, settings)
+    return with_learned_ranges(_with_fixed_gates(graph), settings)
+
+
+def _with_fixed_gates(graph: Graph) -> Graph:
+    """Give each sigmoid that only multiplies a grid of 254ths, which holds both a half and one.
+
+    Its peak is often exactly 1, and in 255ths its commonest value, a half, is a tie. Runtimes break that tie
+    in different ways, and a whole channel then differs from training.
+    """
+    readers = graph.readers()
+    gates = {node.name for node in graph.nodes if node.op in ("sigmoid", "hard_sigmoid")}
+    nodes, weights = [], dict(graph.weights)
+    for node in graph.nodes:
+        if (
+            node.op == "quantize"
+            and node.inputs[0] in gates
+            and {each.op for each in readers[node.name]} == {"mul"}
+        ):
+            node = replace(node, attrs={**node.attrs, "fixed": True})
+            weights[node.params["range"]] = np.full(1, 255 / 254, np.float32)
+            weights[node.params["seen"]] = np.ones(1, np.float32)
+        nodes.append(node)
+    return replace(graph, nodes=tuple(nodes), weights=weights)
 
 
 def _with_full_width_quantizers(graph: Graph, settings: QuantSettings) -> Graph:

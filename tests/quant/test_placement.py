@@ -2,12 +2,14 @@
 
 from pathlib import Path
 
+import numpy as np
 import pytest
 from support.graphs import Builder
 
 from pdseg_quant import UserError
 from pdseg_quant.config.loading import checked_value
 from pdseg_quant.graph.core import INPUT
+from pdseg_quant.programs.calibration import calibrate
 from pdseg_quant.quant.placement import place_quantizers
 from pdseg_quant.quant.settings import QuantSettings
 
@@ -131,3 +133,10 @@ def test_layer_bits_are_read_as_people_type_them():
 def test_patterns_that_match_everything_are_refused():
     with pytest.raises(UserError, match="No layer is left"):
         place_quantizers(built(decoder), QuantSettings(not_quant_pattern=("e", "s")))
+
+
+def test_a_gates_grid_holds_a_half_and_one_whatever_the_calibration():
+    placed = place_quantizers(built(squeeze_excite), QuantSettings())
+    graph = calibrate(placed, [np.random.default_rng(0).normal(size=(2, 3, 8, 8)).astype(np.float32)])
+    scale = graph.grid(graph.by_name()["gate.q"]).scale
+    assert (0.5 / scale, 1 / scale) == pytest.approx((127, 254))
