@@ -320,8 +320,8 @@ class Compiled:
             tensor = executors._as_lodtensor(feed[name], self._place, dtype)
             executors.pir_check_feed_shape_type(tensor, name, value.shape, dtype)
             core.set_feed_variable(self._scope, tensor, name, 0)
-        # A Python op can make tensors only in dynamic mode.
-        with paddle.base.framework._dygraph_guard(_TRACER), _interrupts_deferred():
+        # A Python op can make tensors only in dynamic mode. Like other ops, it overflows in silence.
+        with paddle.base.framework._dygraph_guard(_TRACER), np.errstate(all="ignore"), _interrupts_deferred():
             try:
                 return self._executor.run(list(self._inputs))
             except Exception as error:

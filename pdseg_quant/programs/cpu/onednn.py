@@ -140,7 +140,7 @@ class Primitive:
         self._bound = (_Binding * len(pairs))(*pairs)
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=2048)  # a network needs some hundreds for each image size
 def primitive(kind: str, *arguments: Any) -> Primitive:
     return Primitive(kind, arguments)
 

@@ -27,6 +27,7 @@ def channels_first(x: np.ndarray) -> np.ndarray:
 
 
 def activation(x: np.ndarray, *, name: str) -> np.ndarray:
+    """A ReLU makes 0 of a NaN, so one shows in the gradients of the layers before it, not in the loss."""
     y, (algorithm, _, numbers), flat = new_images(x.shape), ACTIVATIONS[name], Layout((x.size,), (4,))
     primitive("eltwise_forward", onednn.TRAINING, algorithm, flat, flat, *numbers)({Arg.SRC: x, Arg.DST: y})
     return y
