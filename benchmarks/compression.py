@@ -42,7 +42,8 @@ class Row:
 CALIBRATED = {"SOLVER.NUM_EPOCHS": 0}
 W4 = {"QUANT.WEIGHT_BITS": 4}
 W4A4 = W4 | {"QUANT.ACTIVATION_BITS": 4}
-LOW_BIT_TRAINING = {"QUANT.FREEZE_RANGES_AT": 0.8, "TRAIN.PRECISE_BN_EPOCH": 100}
+RECOVERING = {"SOLVER.LR": 3e-4}  # for networks that start far from the float one
+LOW_BIT_TRAINING = RECOVERING | {"QUANT.FREEZE_RANGES_AT": 0.8, "TRAIN.PRECISE_BN_EPOCH": 100}
 PACT, FPGM = {"QUANT.ACTIVATION_QUANTIZER": "pact"}, {"PRUNE.RATIO": 0.1, "PRUNE.CRITERION": "fpgm"}
 ROWS = [
     Row("camvid_float", "Float", quantize=False, from_scratch=True),
@@ -55,11 +56,12 @@ ROWS = [
         {"QUANT.ENGINE": "paddleslim", "FREEZE.FORMATS": "paddle"},
         against="w8a8",
     ),
+    Row("camvid_float_faster", "Float, with the extra steps at 3e-4", RECOVERING, quantize=False),
     Row("camvid_w4a8_ptq", "W4A8, post-training", W4 | CALIBRATED),
     Row("camvid_w4a8", "W4A8", W4 | LOW_BIT_TRAINING),
     Row("camvid_w4a4_ptq", "W4A4, post-training", W4A4 | CALIBRATED),
     Row("camvid_w4a4", "W4A4", W4A4 | LOW_BIT_TRAINING),
-    Row("camvid_pruned", "30% of FLOPs pruned, W8A8", {"PRUNE.FLOPS_RATIO": 0.3}),
+    Row("camvid_pruned", "30% of FLOPs pruned, W8A8", RECOVERING | {"PRUNE.FLOPS_RATIO": 0.3}),
     Row("cifar_float", "Float", quantize=False, from_scratch=True),
     Row(
         "cifar_mutual",

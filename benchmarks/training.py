@@ -96,7 +96,10 @@ def job_for(cfg):
         "image": rng.standard_normal((cfg.BATCH_SIZE, *shapes["image"][1:]), np.float32),
         "label": rng.integers(0, cfg.DATASET.NUM_CLASSES, (cfg.BATCH_SIZE, *task.label_shape)),
     }
-    return Job(flatten(cfg), model.graph.to_json(), shapes, list(model.policies), model.graph.weights, batch)
+    # PyTorch's QAT divides by a norm's scale, which some blocks start at zero.
+    scales = [node.params["scale"] for node in model.graph.nodes if node.op == "batch_norm"]
+    weights = model.graph.weights | {key: np.ones_like(model.graph.weights[key]) for key in scales}
+    return Job(flatten(cfg), model.graph.to_json(), shapes, list(model.policies), weights, batch)
 
 
 def measure_steps(args, folder):

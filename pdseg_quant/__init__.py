@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from pdseg_quant.errors import RunError, UserError
     from pdseg_quant.models.registry import register_model
     from pdseg_quant.programs.user_programs import convert, quant_aware
-    from pdseg_quant.workflows.compress import compress
+    from pdseg_quant.workflows.compression.search import compress
     from pdseg_quant.workflows.evaluate import evaluate
     from pdseg_quant.workflows.export import export
     from pdseg_quant.workflows.train import train
@@ -35,7 +35,7 @@ _HOMES = {
     "Predictor": "deploy.predictor",
     "RunError": "errors",
     "UserError": "errors",
-    "compress": "workflows.compress",
+    "compress": "workflows.compression.search",
     "convert": "programs.user_programs",
     "evaluate": "workflows.evaluate",
     "export": "workflows.export",

@@ -1,4 +1,4 @@
-"""Replacing a folder so that a crash at any moment leaves a whole one, the old or the new."""
+"""Replacing a folder or a file so that a crash at any moment leaves a whole one, the old or the new."""
 
 from __future__ import annotations
 
@@ -34,6 +34,23 @@ def replacing(folder: Path) -> Iterator[Path]:
     finally:
         if draft.exists() or previous.exists():
             recover(folder)
+
+
+@contextmanager
+def replacing_file(path: Path) -> Iterator[Path]:
+    """Yield a draft, which replaces the file at `path` if the block succeeds."""
+    draft = _beside(path, "draft")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield draft
+        draft.replace(path)
+    except OSError as error:
+        raise RunError(
+            f"Cannot write {path}: {error.strerror}. Free some space or choose another place."
+        ) from None
+    finally:
+        if draft.exists():
+            draft.unlink()
 
 
 def discard(folder: Path) -> None:

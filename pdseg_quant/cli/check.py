@@ -18,7 +18,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from pdseg_quant.data.check import check_dataset
     from pdseg_quant.data.check.report import Topic
-    from pdseg_quant.data.samples import eval_splits, has_split
+    from pdseg_quant.data.records import has_split
+    from pdseg_quant.data.samples import eval_splits
 
     cfg = config_from(args)
     splits = ["train", *eval_splits(cfg), "test"]

@@ -9,7 +9,7 @@ from pdseg_quant.cli.options import add_config_arguments, add_device_arguments, 
 from pdseg_quant.errors import RunError
 
 if TYPE_CHECKING:
-    from pdseg_quant.workflows.compress import CompressResult
+    from pdseg_quant.workflows.compression.search import CompressResult
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     cfg = config_from(args)
-    from pdseg_quant.workflows.compress import compress
+    from pdseg_quant.workflows.compression.search import compress
 
     result = compress(
         cfg,

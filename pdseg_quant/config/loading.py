@@ -13,7 +13,7 @@ from typing import Any
 from yacs.config import CfgNode
 
 from pdseg_quant.config.keys import KEYS, UNUSED_LEGACY_KEYS
-from pdseg_quant.config.keys.teaching import MODEL_FILE_DEFAULTS, MODEL_FILE_SUFFIXES
+from pdseg_quant.config.model_files import MODEL_FILE_DEFAULTS, is_model_file
 from pdseg_quant.config.validation import DERIVED_KEYS, complete
 from pdseg_quant.config.yaml_file import read_settings
 from pdseg_quant.errors import UserError
@@ -52,7 +52,7 @@ def _build(stated: dict[str, Any], overrides: Overrides) -> CfgNode:
     changed = _checked(_as_mapping(overrides), "the overrides")
     task = (stated | changed).get("TASK", KEYS["TASK"].default)
     values = {name: key.default_for(task) for name, key in KEYS.items()}
-    if (stated | changed).get("TRAIN.PRETRAINED_MODEL_DIR", "").lower().endswith(MODEL_FILE_SUFFIXES):
+    if is_model_file((stated | changed).get("TRAIN.PRETRAINED_MODEL_DIR", "")):
         values |= MODEL_FILE_DEFAULTS
     values |= stated
     # Whoever overrides SOLVER.LR means it, also in a recipe that has another rate for QAT.

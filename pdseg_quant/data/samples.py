@@ -13,12 +13,10 @@ from pdseg_quant.data.images import pixels_of, read_image, read_picture
 from pdseg_quant.data.lists import SEARCH_SPLITS, labels_required, list_path, read_list, without_errors
 from pdseg_quant.data.masks import Labelling
 from pdseg_quant.data.preprocessing import Preprocessing, resize_mask, size_of
-from pdseg_quant.data.records import class_names, has_split, scan_records
+from pdseg_quant.data.records import scan_records
 from pdseg_quant.data.sampler import random_stream
 from pdseg_quant.data.video import ClipReader
 from pdseg_quant.errors import UserError
-
-__all__ = ["Sample", "Samples", "class_names", "eval_samples", "eval_splits", "has_split", "train_samples"]
 
 Sample = dict[str, np.ndarray]
 ABSENT = -1  # stands for a label or a unique id that the list does not give

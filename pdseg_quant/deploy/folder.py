@@ -46,23 +46,6 @@ def replacing_export(folder: Path) -> Iterator[Path]:
                 shutil.copy2(entry, draft / entry.name, follow_symlinks=False)
 
 
-@contextmanager
-def replacing_file(path: Path) -> Iterator[Path]:
-    """Yield a draft, which replaces the file at `path` if the block succeeds."""
-    draft = path.with_name(f".{path.name}.partial")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        yield draft
-        draft.replace(path)
-    except OSError as error:
-        raise RunError(
-            f"Cannot write {path}: {error.strerror}. Free some space or choose another place."
-        ) from None
-    finally:
-        if draft.exists():
-            draft.unlink()
-
-
 def _users_entries(folder: Path) -> list[Path]:
     if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
         return []

@@ -16,11 +16,11 @@ from pdseg_quant.config import Config
 from pdseg_quant.config.keys import KEYS
 from pdseg_quant.data.lists import SEARCH_SPLITS, as_path, has_list, list_path
 from pdseg_quant.data.masks import write_mask
-from pdseg_quant.deploy.folder import replacing_file
 from pdseg_quant.deploy.manifest import Manifest
 from pdseg_quant.deploy.predictor import Predictor, TopClass
 from pdseg_quant.deploy.sources import find_inputs
 from pdseg_quant.errors import UserError
+from pdseg_quant.folders import replacing_file
 from pdseg_quant.launcher import own_rank, rank_count
 
 log = logging.getLogger(__name__)

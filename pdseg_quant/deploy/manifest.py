@@ -13,7 +13,7 @@ from pdseg_quant.config import Config
 from pdseg_quant.config.loading import checked_value, flatten
 from pdseg_quant.config.yaml_file import read_settings
 from pdseg_quant.data.preprocessing import Preprocessing, Size
-from pdseg_quant.data.samples import class_names
+from pdseg_quant.data.records import class_names
 from pdseg_quant.errors import UserError
 from pdseg_quant.graph.core import Graph
 from pdseg_quant.graph.heads import without_final_softmax
@@ -27,15 +27,8 @@ FORMAT_VERSION = 1
 _KEYS = {
     key.rpartition(".")[2]: key
     for key in (
-        *(
-            "TASK",
-            "MEAN",
-            "STD",
-            "EVAL_CROP_SIZE",
-            "VIDEO.NUM_SEGMENTS",
-            "TEST.TILE_SIZE",
-            "TEST.TILE_OVERLAP",
-        ),
+        *("TASK", "MEAN", "STD", "EVAL_CROP_SIZE"),
+        *("VIDEO.NUM_SEGMENTS", "TEST.TILE_SIZE", "TEST.TILE_OVERLAP"),
         *("DATASET.IMAGE_TYPE", "DATASET.NUM_CLASSES", "DATASET.CLASS_NAMES"),
         *("AUG.AUG_METHOD", "AUG.FIX_RESIZE_SIZE", "AUG.INF_RESIZE_VALUE", "AUG.CROP_RATIO", "AUG.TO_RGB"),
         *("FREEZE.FORMATS", "FREEZE.END_TO_END", "FREEZE.MODEL_FILENAME", "FREEZE.PARAMS_FILENAME"),

@@ -8,7 +8,8 @@ import cv2
 import numpy as np
 
 from pdseg_quant.config import Config
-from pdseg_quant.data.samples import ABSENT, Sample, eval_samples, eval_splits, has_split
+from pdseg_quant.data.records import has_split
+from pdseg_quant.data.samples import ABSENT, Sample, eval_samples, eval_splits
 from pdseg_quant.deploy.manifest import Manifest
 
 _GENERATED_IMAGES = 8

@@ -12,12 +12,11 @@ from pdseg_quant.data.samples import Sample
 from pdseg_quant.deploy.manifest import Manifest
 from pdseg_quant.deploy.runtimes.base import Runtime
 from pdseg_quant.errors import RunError
+from pdseg_quant.tasks.task import frames, whole_image_batch_size
 from pdseg_quant.tasks.tiling import predict_scores
 
 Scorer = Callable[[np.ndarray], np.ndarray]  # a padded uint8 NHWC batch to [N, K, ...] scores or embeddings
 T = TypeVar("T")
-
-_PIXELS_IN_A_BATCH, _LARGEST_BATCH = 8 * 224 * 224, 64
 
 
 def file_scorer(runtime: Runtime, threads: int | None = None) -> Scorer:
@@ -60,9 +59,7 @@ def unit_length(embeddings: np.ndarray) -> np.ndarray:
 
 def batched(items: Iterable[T], manifest: Manifest) -> Iterator[list[T]]:
     """As many at a time as `batch_scores` takes. Images to segment differ in size, so they go alone."""
-    width, height = manifest.size
-    fitting = _PIXELS_IN_A_BATCH // (width * height * manifest.num_segments)
-    size = 1 if manifest.per_pixel else min(max(fitting, 1), _LARGEST_BATCH)
+    size = 1 if manifest.per_pixel else whole_image_batch_size(manifest.size, manifest.num_segments)
     remaining = iter(items)
     while batch := list(islice(remaining, size)):
         yield batch
@@ -81,8 +78,9 @@ def batch_scores(scorer: Scorer, images: Sequence[np.ndarray], manifest: Manifes
 def network_input(images: Sequence[np.ndarray], manifest: Manifest) -> np.ndarray:
     """Images, or the frames of clips, as one uint8 NHWC batch of the manifest's size."""
     width, height = manifest.size
-    frames = (frame for image in images for frame in image.reshape(-1, *image.shape[-3:]))
-    return np.stack([manifest.preprocessing.pad(frame[:height, :width]) for frame in frames])
+    return np.stack(
+        [manifest.preprocessing.pad(frame[:height, :width]) for image in images for frame in frames(image)]
+    )
 
 
 def scored(

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from pdseg_quant.config.model_files import kind_of_file
 from pdseg_quant.errors import UserError
 from pdseg_quant.graph.core import Graph
 from pdseg_quant.importing.onnx_file import read_onnx
@@ -20,27 +21,19 @@ _READERS = {
 }
 
 
-def is_model_file(path: str | Path) -> bool:
-    return _kind(Path(path)) in (*_READERS, ".mnn")
-
-
 def read_model_file(path: Path, size: tuple[int, int]) -> Graph:
     """The float network that computes the file's first output. It must take images of `size` (width, height).
 
     It is read as it runs at inference: without dropout, and with its norms' statistics fixed.
     """
-    if _kind(path) == ".mnn":
+    if kind_of_file(path) == ".mnn":
         raise UserError(
             f"{path} is an MNN file, which cannot be trained. Give the ONNX file that it was made from."
         )
     try:
-        return _with_softmax_last(_READERS[_kind(path)](path, size))
+        return _with_softmax_last(_READERS[kind_of_file(path)](path, size))
     except OSError as error:
         raise UserError(f"Cannot read {error.filename or path}: {error.strerror}.") from error
-
-
-def _kind(path: Path) -> str:
-    return (path.suffix or path.name).lower()
 
 
 def _with_softmax_last(graph: Graph) -> Graph:

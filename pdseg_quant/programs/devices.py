@@ -2,18 +2,13 @@
 
 from __future__ import annotations
 
-import os
 from typing import Any
 
 from pdseg_quant.errors import UserError
+from pdseg_quant.launcher import own_accelerator
 from pdseg_quant.paddle_api import paddle
 
 COLLECTIVE_BACKENDS = {"cpu": "gloo", "gpu": "nccl", "xpu": "bkcl"}
-
-
-def selection_variable(device: str) -> str:
-    """The environment variable by which a launcher gives each rank its accelerator."""
-    return f"FLAGS_selected_{device}s"
 
 
 def accelerator_count(device: str) -> int:
@@ -36,7 +31,7 @@ def place_of(device: str) -> Any:
     if device == "cpu":
         return paddle.CPUPlace()
     accelerator_count(device)
-    index = int(os.environ.get(selection_variable(device), "0").split(",")[0])
+    index = own_accelerator(device)
     return paddle.CUDAPlace(index) if device == "gpu" else paddle.XPUPlace(index)
 
 

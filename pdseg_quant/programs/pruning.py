@@ -8,7 +8,7 @@ import numpy as np
 
 from pdseg_quant.config import Config
 from pdseg_quant.graph.core import Graph, Weights
-from pdseg_quant.graph.prune import prune
+from pdseg_quant.graph.pruning.widths import prune
 from pdseg_quant.programs.session import Session
 from pdseg_quant.programs.simulator import Simulator
 

@@ -15,36 +15,16 @@ from pdseg_quant.data.preprocessing import resample, resize_mask, scaled, size_o
 from pdseg_quant.deploy.manifest import Manifest
 from pdseg_quant.deploy.samples import VerificationSamples, has_label
 from pdseg_quant.report.examples import Example, Examples
+from pdseg_quant.tasks.task import frames
 
 _MODELS = ("Float", "Quantized")
 _LONGEST_SIDE = 400
 _CLASSES_SHOWN = 3
 _COLOURS = (
-    *(
-        "#4e79a7",
-        "#f28e2b",
-        "#59a14f",
-        "#e15759",
-        "#b07aa1",
-        "#76b7b2",
-        "#edc948",
-        "#9c755f",
-        "#ff9da7",
-        "#2f4b7c",
-    ),
-    *(
-        "#a0cbe8",
-        "#8cd17d",
-        "#b6992d",
-        "#499894",
-        "#d37295",
-        "#ffbe7d",
-        "#79706e",
-        "#7a5195",
-        "#d4a6c8",
-        "#1b6b47",
-    ),
-)
+    "#4e79a7", "#f28e2b", "#59a14f", "#e15759", "#b07aa1", "#76b7b2", "#edc948", "#9c755f", "#ff9da7",
+    "#2f4b7c", "#a0cbe8", "#8cd17d", "#b6992d", "#499894", "#d37295", "#ffbe7d", "#79706e", "#7a5195",
+    "#d4a6c8", "#1b6b47",
+)  # fmt: skip
 _UNLABELLED, _DIFFERENT = (235, 235, 235), (85, 30, 255)  # BGR
 
 
@@ -106,9 +86,9 @@ def _masks(example: Example, label: np.ndarray | None, ignored: int) -> tuple[st
 
 
 def _classes(example: Example, label: np.ndarray | None, manifest: Manifest) -> tuple[str, list[Panel]]:
-    frames = example.sample["image"].reshape(-1, *example.sample["image"].shape[-3:])
+    pictures = frames(example.sample["image"])
     caption = "Image" if label is None else f"Truth: {manifest.class_name(int(label))}"
-    panels = [Panel(caption, _photo(frames[len(frames) // 2]))]
+    panels = [Panel(caption, _photo(pictures[len(pictures) // 2]))]
     for model, shares in zip(_MODELS, example.predictions, strict=False):
         best = np.argsort(-shares, kind="stable")[:_CLASSES_SHOWN].tolist()
         ranked = [(manifest.class_name(k), float(shares[k])) for k in best]

@@ -6,9 +6,8 @@ from collections.abc import Iterator
 
 from pdseg_quant.deploy.measurement import MIN_COSINE
 from pdseg_quant.deploy.writers.base import PACKED_BITS
+from pdseg_quant.quant.layers import SATURATION_SAFE_BITS
 from pdseg_quant.report.summary import Report
-
-_USUAL_WEIGHT_BITS = 7  # what dense layers get by default, so that x86 without VNNI cannot saturate
 
 
 def findings(report: Report) -> Iterator[str]:
@@ -47,7 +46,7 @@ def bit_notes(report: Report) -> Iterator[str]:
             )
         if whole:
             yield f"Fewer bits save neither size nor time in {whole}: each weight still takes a byte."
-    if any(PACKED_BITS < bits < _USUAL_WEIGHT_BITS for bits in weight_bits):
+    if any(PACKED_BITS < bits < SATURATION_SAFE_BITS for bits in weight_bits):
         yield "Weights of 5 or 6 bits save neither size nor time: every format stores and runs them as 8."
     if any(layer["input"]["bits"] < 8 for layer in report["layers"]):
         yield (

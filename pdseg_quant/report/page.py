@@ -9,6 +9,7 @@ from pathlib import PurePath
 
 import jinja2
 
+from pdseg_quant.quant.layers import SATURATION_SAFE_BITS
 from pdseg_quant.report.cards import Card, class_colour
 from pdseg_quant.report.curves import training_stages
 from pdseg_quant.report.notes import method_notes
@@ -45,7 +46,7 @@ def _usual_bits(layers: Sequence[Report]) -> str:
     if not layers:
         return "float32"
     weights, inputs = statistics.mode((layer["weights"]["bits"], layer["input"]["bits"]) for layer in layers)
-    return f"W{8 if weights == 7 else weights}A{inputs}"
+    return f"W{8 if weights == SATURATION_SAFE_BITS else weights}A{inputs}"
 
 
 @functools.cache

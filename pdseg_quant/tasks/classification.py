@@ -11,9 +11,7 @@ from pdseg_quant.data.preprocessing import Preprocessing
 from pdseg_quant.graph.core import Graph, Weights
 from pdseg_quant.metrics.tally import Tally, new_tally
 from pdseg_quant.tasks.losses.whole_image import cross_entropy
-from pdseg_quant.tasks.task import Network, Objective, OverRanks, Value, frames
-
-_PIXELS_IN_A_BATCH = 8 * 224 * 224
+from pdseg_quant.tasks.task import Network, Objective, OverRanks, Value, frames, whole_image_batch_size
 
 
 class Classification:
@@ -24,8 +22,7 @@ class Classification:
         self._cfg, self._segments = cfg, segments
         self._preprocessing = Preprocessing.from_config(cfg)
         self.num_outputs = cfg.DATASET.NUM_CLASSES
-        width, height = cfg.EVAL_CROP_SIZE
-        self.eval_batch_size = int(np.clip(_PIXELS_IN_A_BATCH // (width * height * segments), 1, 64))
+        self.eval_batch_size = whole_image_batch_size(cfg.EVAL_CROP_SIZE, segments)
         self.calibration_batch_size = max(self.eval_batch_size, 8)
 
     def loss_weights(self) -> Weights:

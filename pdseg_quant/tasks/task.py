@@ -11,6 +11,7 @@ from pdseg_quant.graph.core import Graph, Weights
 from pdseg_quant.metrics.tally import Tally
 
 LABEL = "label"
+_PIXELS_IN_A_BATCH, _LARGEST_BATCH = 8 * 224 * 224, 64
 
 Network = Callable[[np.ndarray], np.ndarray]  # normalized NCHW images to the first output
 Value = Any  # a tensor in the Program being built
@@ -56,6 +57,11 @@ class Task(Protocol):
 
     def describe(self, tally: Tally, finished: bool) -> str:
         """An evaluation's figures, for its log lines."""
+
+
+def whole_image_batch_size(size: tuple[int, int], segments: int) -> int:
+    """How many images or clips of `size` to score at a time."""
+    return min(max(_PIXELS_IN_A_BATCH // (size[0] * size[1] * segments), 1), _LARGEST_BATCH)
 
 
 def frames(batch: np.ndarray) -> np.ndarray:

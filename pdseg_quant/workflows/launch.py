@@ -13,7 +13,8 @@ import time
 
 from pdseg_quant.engine.interruption import StopRequest
 from pdseg_quant.errors import RunError, UserError
-from pdseg_quant.programs.devices import accelerator_count, selection_variable
+from pdseg_quant.launcher import selection_variable
+from pdseg_quant.programs.devices import accelerator_count
 from pdseg_quant.programs.session import threads_per_rank
 
 log = logging.getLogger(__name__)

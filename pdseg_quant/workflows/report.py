@@ -12,10 +12,11 @@ from jinja2 import UndefinedError
 
 from pdseg_quant.config import Config, load_config
 from pdseg_quant.config.loading import with_overrides
-from pdseg_quant.deploy.folder import replacing_file
 from pdseg_quant.deploy.manifest import MANIFEST, PAGE, REPORT
 from pdseg_quant.engine.checkpoint import Checkpoint, is_checkpoint, load_checkpoint
+from pdseg_quant.engine.run_folder import BEST, FINAL, LATEST
 from pdseg_quant.errors import UserError
+from pdseg_quant.folders import replacing_file
 from pdseg_quant.report.cards import Card
 from pdseg_quant.report.page import render_page
 from pdseg_quant.report.summary import Report
@@ -24,9 +25,7 @@ from pdseg_quant.workflows.loading import load_trained
 
 log = logging.getLogger(__name__)
 
-_IN_A_RUN = [
-    Path(stage, name) for stage in ("", "quant", "float") for name in ("best_model", "final", "latest")
-]
+_IN_A_RUN = [Path(stage, name) for stage in ("", "quant", "float") for name in (BEST, FINAL, LATEST)]
 
 
 def write_report(

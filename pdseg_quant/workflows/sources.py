@@ -9,12 +9,13 @@ from pathlib import Path
 
 from pdseg_quant.config import Config
 from pdseg_quant.config.loading import flatten
+from pdseg_quant.config.model_files import is_model_file
 from pdseg_quant.engine.checkpoint import MANIFEST, Checkpoint, is_checkpoint, load_checkpoint
 from pdseg_quant.errors import UserError
 from pdseg_quant.graph.core import Graph, Weights
 from pdseg_quant.graph.members import STUDENTS, alone, members, own_items
 from pdseg_quant.graph.shapes import infer_shapes
-from pdseg_quant.importing.files import is_model_file, read_model_file
+from pdseg_quant.importing.files import read_model_file
 from pdseg_quant.models.legacy_weights import read_legacy_weights
 from pdseg_quant.programs.optimizer import Policy
 from pdseg_quant.tasks.registry import task_for

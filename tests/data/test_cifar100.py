@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 from support.datasets import labelled_config
 
-from pdseg_quant.data.samples import class_names, eval_samples, train_samples
+from pdseg_quant.data.records import class_names
+from pdseg_quant.data.samples import eval_samples, train_samples
 
 SCRIPT = Path(__file__).parents[2] / "dataset" / "cifar100.py"
 IMAGES = np.random.default_rng(0).integers(0, 256, (3, 3072), np.uint8)

@@ -5,7 +5,8 @@ from support.datasets import labelled_config, photo, save
 
 from pdseg_quant.data.class_lists import scan_class_list
 from pdseg_quant.data.lists import without_errors
-from pdseg_quant.data.samples import class_names, eval_samples, has_split, train_samples
+from pdseg_quant.data.records import class_names, has_split
+from pdseg_quant.data.samples import eval_samples, train_samples
 from pdseg_quant.errors import UserError
 
 

@@ -11,7 +11,7 @@ from support.op_graphs import NETWORKS, SIZE, Net, residual
 from pdseg_quant.errors import UserError
 from pdseg_quant.graph.core import INPUT, OUTPUT_CHANNEL_AXIS, WEIGHTED_OPS
 from pdseg_quant.graph.flops import flops
-from pdseg_quant.graph.prune import prune
+from pdseg_quant.graph.pruning.widths import prune
 from pdseg_quant.programs.pruning import prune_on_images
 from pdseg_quant.programs.tracing import trace_model
 

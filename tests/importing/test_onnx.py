@@ -8,8 +8,10 @@ from onnx import TensorProto, numpy_helper, parser
 from support.graphs import predict
 from support.op_graphs import NETWORKS, SIZE, Net, written
 
+from pdseg_quant.config.model_files import is_model_file
 from pdseg_quant.errors import UserError
-from pdseg_quant.importing.files import is_model_file, read_model_file
+from pdseg_quant.importing.files import read_model_file
+from pdseg_quant.programs.simulator import Simulator
 
 WEIGHTS = {
     "stem.weight": (4, 3, 3, 3),
@@ -218,3 +220,19 @@ def test_a_file_that_is_no_model_is_refused(name, message, content, tmp_path):
     assert is_model_file(tmp_path / name) and not is_model_file(tmp_path / "best_model")
     with pytest.raises(UserError, match=message):
         read_model_file(tmp_path / name, SIZE)
+
+
+@pytest.mark.parametrize(
+    "sampling",
+    [
+        'mode="linear", coordinate_transformation_mode="align_corners"',
+        'mode="linear", coordinate_transformation_mode="half_pixel"',
+        'coordinate_transformation_mode="asymmetric", nearest_mode="floor"',
+        'coordinate_transformation_mode="align_corners", nearest_mode="round_prefer_ceil"',
+    ],
+)
+def test_training_resizes_as_the_file_does(sampling, tmp_path):
+    model = model_of(floats("scales", 1, 1, 3, 3) + f"y = Resize <{sampling}> (x, , scales)")
+    images = images_of(16, 12)
+    simulated = Simulator(read_model_file(saved(model, tmp_path), (16, 12)))(images)
+    np.testing.assert_allclose(simulated, ort(model, images), atol=1e-4)

@@ -11,8 +11,8 @@ from pdseg_quant.cli import main
 from pdseg_quant.data.samples import eval_samples
 from pdseg_quant.engine.checkpoint import load_checkpoint
 from pdseg_quant.workflows import compress as workflow
-from pdseg_quant.workflows.compress import compress
-from pdseg_quant.workflows.compress_setup import validation_halves
+from pdseg_quant.workflows.compression.search import compress
+from pdseg_quant.workflows.compression.setup import validation_halves
 
 
 def settings_for(source, folder, more=None):

@@ -33,10 +33,6 @@ KEYS: dict[str, Key] = {
     ),
 }
 
-# What changes when training starts from a model file. Its norms are folded away, so it needs a low rate.
-MODEL_FILE_SUFFIXES = (".onnx", ".json", ".pdmodel")
-MODEL_FILE_DEFAULTS = {"DISTILL.WEIGHT": 0.9, "DISTILL.TEMPERATURE": 20.0, "SOLVER.LR": 1e-5}
-
 
 def problems(values: Values) -> Iterator[str]:
     for name in ("DISTILL.TEACHER", *(name for name in KEYS if name.startswith("MUTUAL."))):

@@ -14,6 +14,7 @@ from pdseg_quant.config import Config
 from pdseg_quant.data.files import pictures_among
 from pdseg_quant.data.video.frame_folder import FrameFolder
 from pdseg_quant.errors import UserError
+from pdseg_quant.launcher import own_accelerator
 
 VIDEO_SUFFIXES = (".mp4", ".avi", ".mov", ".mkv", ".webm", ".m4v", ".mpg", ".mpeg")
 
@@ -39,7 +40,7 @@ class ClipReader:
     def from_config(cls, cfg: Config) -> ClipReader:
         if dali := cfg.DATALOADER.BACKEND == "dali":
             _require_dali()
-        gpu = int(os.environ.get("FLAGS_selected_gpus", "0").split(",")[0]) if cfg.DEVICE == "gpu" else None  # noqa: SIM112
+        gpu = own_accelerator("gpu") if cfg.DEVICE == "gpu" else None
         return cls(cfg.VIDEO.NUM_SEGMENTS, cfg.DATASET.IMAGE_TYPE, dali, gpu)
 
     def open(self, path: Path) -> Clip:

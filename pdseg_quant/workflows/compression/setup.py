@@ -10,16 +10,17 @@ import numpy as np
 from pdseg_quant.config import Config
 from pdseg_quant.config.keys import FORMATS, KEYS
 from pdseg_quant.config.loading import flatten, with_overrides
+from pdseg_quant.config.model_files import is_model_file
 from pdseg_quant.data.lists import list_path, read_list, without_errors
-from pdseg_quant.data.records import scan_records
-from pdseg_quant.data.samples import eval_samples, eval_splits, has_split
+from pdseg_quant.data.records import has_split, scan_records
+from pdseg_quant.data.samples import eval_samples, eval_splits
 from pdseg_quant.engine.checkpoint import Checkpoint
 from pdseg_quant.errors import UserError
 from pdseg_quant.graph.core import Graph
 from pdseg_quant.launcher import rank_count
 from pdseg_quant.tasks.registry import task_for
 from pdseg_quant.workflows.loading import load_trained
-from pdseg_quant.workflows.sources import INPUT_KEYS, holds_checkpoints, is_model_file
+from pdseg_quant.workflows.sources import INPUT_KEYS, holds_checkpoints
 
 _PRECISION_KEYS = ("MODEL.FP16", "MODEL.SCALE_LOSS")
 

@@ -7,7 +7,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pdseg_quant.errors import RunError, UserError
+from pdseg_quant.errors import UserError
+from pdseg_quant.folders import replacing_file
 
 JOURNAL = "compress.json"
 
@@ -58,13 +59,7 @@ class Journal:
             ) from None
 
     def _write(self) -> None:
-        write_whole(self._path, json.dumps(self._content, indent=2, ensure_ascii=False, default=str) + "\n")
-
-
-def write_whole(path: Path, text: str) -> None:
-    draft = path.with_name(f".{path.name}.draft")
-    try:
-        draft.write_text(text, encoding="utf-8")
-        draft.replace(path)
-    except OSError as error:
-        raise RunError(f"Cannot write {path}: {error.strerror}. Free some space, then run again.") from None
+        with replacing_file(self._path) as draft:
+            draft.write_text(
+                json.dumps(self._content, indent=2, ensure_ascii=False, default=str) + "\n", encoding="utf-8"
+            )

@@ -6,8 +6,8 @@ from collections import defaultdict
 
 import numpy as np
 
-from pdseg_quant.graph.channels import FIXED, Channels
 from pdseg_quant.graph.core import OUTPUT_CHANNEL_AXIS, WEIGHTED_OPS, Graph
+from pdseg_quant.graph.pruning.channels import FIXED, Channels
 
 
 def ranked_groups(graph: Graph, channels: Channels, criterion: str) -> list[np.ndarray]:

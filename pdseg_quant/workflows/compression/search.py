@@ -16,21 +16,22 @@ import yaml
 
 from pdseg_quant.config import Config
 from pdseg_quant.config.keys import KEYS
-from pdseg_quant.config.keys.teaching import MODEL_FILE_DEFAULTS
 from pdseg_quant.config.loading import flatten, on_device, with_overrides
+from pdseg_quant.config.model_files import MODEL_FILE_DEFAULTS
 from pdseg_quant.config.validation import DERIVED_KEYS
 from pdseg_quant.data.samples import train_samples
 from pdseg_quant.deploy.folder_scores import write_and_score
 from pdseg_quant.engine.checkpoint import load_checkpoint, origin_of
 from pdseg_quant.engine.run_folder import FINAL, RunFolder
 from pdseg_quant.errors import Interrupted, UserError
+from pdseg_quant.folders import replacing_file
 from pdseg_quant.graph.core import Graph
 from pdseg_quant.metrics.tally import new_tally
 from pdseg_quant.programs.sensitivity import layer_sensitivity
 from pdseg_quant.tasks.registry import task_for
-from pdseg_quant.workflows.compress_journal import Journal, write_whole
-from pdseg_quant.workflows.compress_ladder import Recipe, ladder
-from pdseg_quant.workflows.compress_setup import prepared, validation_halves
+from pdseg_quant.workflows.compression.journal import Journal
+from pdseg_quant.workflows.compression.ladder import Recipe, ladder
+from pdseg_quant.workflows.compression.setup import prepared, validation_halves
 from pdseg_quant.workflows.export import export
 from pdseg_quant.workflows.sources import student_of
 from pdseg_quant.workflows.starting import training_images
@@ -134,7 +135,8 @@ class _Search:
         best = min(self._drops, key=self._drops.__getitem__)
         cfg, config = self._recipes[best].cfg, self._folder / "config.yaml"
         in_float, score = self._score(_FLOAT, "held_out"), self._score(best, "held_out")
-        write_whole(config, _reproducing(cfg, self._folder / "again"))
+        with replacing_file(config) as draft:
+            draft.write_text(_reproducing(cfg, self._folder / "again"), encoding="utf-8")
         trained = {"TEST.TEST_MODEL": self._run_folder(best) / FINAL, "TEST.STUDENT": self._student}
         report = export(with_overrides(cfg, trained))
         drop = _points(in_float - score)

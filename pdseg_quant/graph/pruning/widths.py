@@ -9,11 +9,11 @@ from dataclasses import replace
 import numpy as np
 
 from pdseg_quant.errors import UserError
-from pdseg_quant.graph.channels import keeping, trace_channels
 from pdseg_quant.graph.core import Graph
 from pdseg_quant.graph.flops import flops
-from pdseg_quant.graph.prune_masking import Masking, Run
-from pdseg_quant.graph.prune_ranking import ranked_groups
+from pdseg_quant.graph.pruning.channels import keeping, trace_channels
+from pdseg_quant.graph.pruning.masking import Masking, Run
+from pdseg_quant.graph.pruning.ranking import ranked_groups
 from pdseg_quant.graph.shapes import infer_shapes
 
 # Integer kernels are fastest on multiples of 16 channels. A finer step serves only where a coarser one

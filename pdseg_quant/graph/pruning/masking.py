@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from pdseg_quant.graph.channels import FIXED, Channels, mixes_channels
 from pdseg_quant.graph.core import OUTPUT_CHANNEL_AXIS, Graph, Weights
 from pdseg_quant.graph.heads import without_final_softmax
+from pdseg_quant.graph.pruning.channels import FIXED, Channels, mixes_channels
 
 # Runs the graph, with some of its weights replaced, on images, and gives the named tensors.
 Run = Callable[[Weights, np.ndarray, Sequence[str]], dict[str, np.ndarray]]

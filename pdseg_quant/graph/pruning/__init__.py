@@ -1,0 +1,1 @@
+"""Removing filters from a float Graph. `widths.prune` is the way in."""

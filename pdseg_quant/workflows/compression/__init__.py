@@ -1,0 +1,1 @@
+"""`compress`: a search for the cheapest recipe that keeps the score."""

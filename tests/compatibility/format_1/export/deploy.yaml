@@ -1,0 +1,33 @@
+DEPLOY:
+  FORMAT_VERSION: 1
+  TASK: segmentation
+  NUM_CLASSES: 4
+  CLASS_NAMES: []
+  NUM_SEGMENTS: 1
+  FORMATS: [onnx, openvino, paddle, mnn]
+  QUANTIZED: true
+  PROBABILITIES: false
+  NORMALIZE_EMBEDDINGS: false
+  END_TO_END: false
+  FIXED_SIZE: false
+  TILE_SIZE: []
+  TILE_OVERLAP: 0.25
+  MODEL_FILENAME: __model__
+  PARAMS_FILENAME: __params__
+  AUG_METHOD: stepscaling
+  FIX_RESIZE_SIZE: [512, 512]
+  INF_RESIZE_VALUE: 500
+  EVAL_CROP_SIZE: (32, 32)
+  MEAN: [0.5, 0.5, 0.5]
+  STD: [0.5, 0.5, 0.5]
+  TO_RGB: false
+  IMAGE_TYPE: rgb
+  CROP_RATIO: 0.875
+  CHANNEL_ORDER: BGR
+  CHANNELS: 3
+  MODEL_PATH: export
+  USE_GPU: 1
+  USE_PR: 0
+  PRE_PROCESSOR: SegPreProcessor
+  PREDICTOR_MODE: ANALYSIS
+  BATCH_SIZE: 1
