@@ -40,6 +40,8 @@ def emit(node, inputs, params, shape):
             )
         case "hard_sigmoid":
             return F.hardsigmoid(x, attrs["slope"], attrs["offset"])
+        case "scale":
+            return paddle.scale(x, attrs["scale"], attrs["bias"])
         case "concat":
             return paddle.concat(inputs, attrs["axis"])
         case "max_pool":

@@ -35,6 +35,8 @@ def layer_of(node, params, shape):
             return nn.BatchNorm2d(shape[1], attrs["epsilon"], 1 - attrs["momentum"])
         case "hard_sigmoid":
             return nn.Hardsigmoid()  # its slope is fixed, which changes no cost
+        case "scale":
+            return lambda x: x * attrs["scale"] + attrs["bias"] if attrs["bias"] else x * attrs["scale"]
         case "concat":
             return lambda *parts: torch.cat(parts, attrs["axis"])
         case "max_pool":
