@@ -60,7 +60,7 @@ class Stepper:
         self._prepare(step)
         programs, ranks = self._programs, self._ranks
         scaling = {LOSS_SCALE: np.array(self._scale.value, np.float32)} if self._scale else {}
-        extras = {"scores": programs.scores if wants_scores else None, "finite": programs.finite}
+        extras = {"scores": programs.scores if wants_scores else None, "checksum": programs.checksum}
         fetch = programs.terms | {name: value for name, value in extras.items() if value is not None}
         with ranks.communicating():
             parts = [
@@ -75,10 +75,12 @@ class Stepper:
             ]
         own = [np.mean([part[name].item() for part in parts]) for name in programs.terms]
         *losses, overflowed = (
-            ranks.total(np.array([*own, not parts[-1].get("finite", True)], float)) / ranks.count
+            ranks.total(np.array([*own, not np.isfinite(parts[-1]["checksum"]).all()], float)) / ranks.count
         )
         if not math.isfinite(sum(losses)):
             raise self.diverged(f"The loss is {sum(losses)} at step {step}")
+        if overflowed and not self._scale:  # a ReLU can turn a NaN into a number, and hide it from the loss
+            raise self.diverged(f"The gradients are not finite at step {step}")
         rate = self._schedule.learning_rate(step)
         if overflowed:
             log.info(

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import reduce
+from operator import add
 
 from pdseg_quant import paddle_api
 from pdseg_quant.config import Config
@@ -25,7 +27,7 @@ class TrainPrograms:
     update: Program  # runs once a step
     terms: dict[str, Value]  # of the loss
     scores: Value | None
-    finite: Value | None  # under mixed precision, whether all gradients so far are
+    checksum: Value  # of the gradients so far: it is finite if they all are
 
 
 def build_training(
@@ -48,14 +50,13 @@ def build_training(
             halve_layers(network)
         with paddle_api.building(network.program):
             terms, scores = build_objective(network, policies, task, cfg, ranks)
-            first, *others = terms.values()
-            loss = sum(others, start=first)
+            loss = reduce(add, terms.values())
             if mixed:
                 loss = loss * paddle.static.data(LOSS_SCALE, [])
             gradients = paddle_api.gradients(loss, [network.variables[key] for key in policies])
             if sync_norm:
                 sync_norm.complete_backward()
             buckets = optimizer.accumulate(dict(zip(policies, gradients, strict=True)))
-            finite = paddle.stack([bucket.isfinite().all() for bucket in buckets]).all() if mixed else None
+            checksum = reduce(add, map(paddle.mean, buckets))
         engine.after_backward(network, ranks.max)
-    return TrainPrograms(network.program, optimizer.update_program(ranks, mixed), terms, scores, finite)
+    return TrainPrograms(network.program, optimizer.update_program(ranks, mixed), terms, scores, checksum)

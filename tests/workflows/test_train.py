@@ -182,7 +182,9 @@ def test_a_non_finite_loss_stops_the_run_and_keeps_the_checkpoints(project, floa
     good = train(project.cfg({**ONE_EPOCH, "SOLVER.OPTIMIZER": "sgd"}, tmp_path / "run"))
     kept = shutil.copytree(good.final, tmp_path / "kept")
     settings = {"TRAIN.RESUME_MODEL_DIR": "auto", "SOLVER.OPTIMIZER": "sgd", "SOLVER.LR": 1e38}
-    with pytest.raises(RunError, match=r"The loss is (nan|inf) at step \d.*Lower SOLVER.LR"):
+    with pytest.raises(
+        RunError, match=r"The (loss is (nan|inf)|gradients are not finite) at step \d.*Lower SOLVER.LR"
+    ):
         train(project.cfg(settings, tmp_path / "run"))
     assert names_in(tmp_path / "run") == ["1", "final", "latest", "metrics.jsonl"]
     assert_identical(good.final, kept)
