@@ -269,7 +269,7 @@ def new_array(shape: Sequence[int]) -> np.ndarray:
 
 
 def _as_tensor(array: np.ndarray) -> Any:
-    whole = array.base if isinstance(array.base, np.ndarray) else array
+    whole: Any = array.base if isinstance(array.base, np.ndarray) else array
     if not (hasattr(whole.base, "tensor") and whole.shape == array.shape and array.flags.c_contiguous):
         whole = new_array(array.shape)
         whole[...] = array

@@ -25,8 +25,8 @@ class Window(NamedTuple):
 
 def conv(x: np.ndarray, weight: np.ndarray, *, window: Window, groups: int, size: Sides) -> np.ndarray:
     if _is_narrow(len(x), size[-1], weight, groups):
-        options = {"window": _for_volume(window), "groups": 1, "size": (*size, len(x))}
-        return _as_images(conv(_as_volume(x), weight[..., None], **options))
+        window, size = _for_volume(window), (*size, len(x))
+        return _as_images(conv(_as_volume(x), weight[..., None], window=window, groups=1, size=size))
     y, weight = new_images((len(x), len(weight), *size)), _grouped(weight, groups)
     forward = _conv_forward(x, weight, y, window)
     forward({Arg.SRC: x, Arg.WEIGHTS: _packed(weight, forward), Arg.DST: y})
@@ -37,8 +37,8 @@ def conv_input_gradient(
     weight: np.ndarray, dy: np.ndarray, *, window: Window, groups: int, size: Sides
 ) -> np.ndarray:
     if _is_narrow(len(dy), dy.shape[-1], weight, groups):
-        options = {"window": _for_volume(window), "groups": 1, "size": (*size, len(dy))}
-        return _as_images(conv_input_gradient(weight[..., None], _as_volume(dy), **options))
+        dy, window, size = _as_volume(dy), _for_volume(window), (*size, len(dy))
+        return _as_images(conv_input_gradient(weight[..., None], dy, window=window, groups=1, size=size))
     dx, weight = new_images((len(dy), weight.shape[1] * groups, *size)), _grouped(weight, groups)
     layouts = layout(dx), Layout(weight.shape), layout(dy)
     forward = _conv_forward(dx, weight, dy, window)

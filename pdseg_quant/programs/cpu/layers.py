@@ -7,7 +7,7 @@ import numpy as np
 from pdseg_quant.paddle_api import new_array
 from pdseg_quant.programs.cpu import onednn
 from pdseg_quant.programs.cpu.convolution import Sides, Window
-from pdseg_quant.programs.cpu.onednn import Algorithm, Arg, layout, new_images, primitive
+from pdseg_quant.programs.cpu.onednn import Algorithm, Arg, Arrays, layout, new_images, primitive
 
 _FIXED_STATISTICS, _SCALE_AND_SHIFT = 1, 6
 
@@ -18,7 +18,7 @@ def batch_norm(
     """The result, and the mean and variance used. With a momentum, the running ones are moved in place."""
     *running, scale, offset = params
     y, (mean, variance) = new_images(x.shape), (each.copy() for each in running)
-    statistics = {Arg.MEAN: mean, Arg.VARIANCE: variance, Arg.SCALE: scale, Arg.SHIFT: offset}
+    statistics: Arrays = {Arg.MEAN: mean, Arg.VARIANCE: variance, Arg.SCALE: scale, Arg.SHIFT: offset}
     _norm_forward(x, epsilon, momentum is None)({Arg.SRC: x, Arg.DST: y, **statistics})
     if momentum is not None:
         for average, batch in zip(running, (mean, variance), strict=True):
@@ -39,7 +39,7 @@ def batch_norm_gradients(
     dx, dscale, doffset = new_images(x.shape), new_array(scale.shape), new_array(scale.shape)
     options = epsilon, _SCALE_AND_SHIFT | fixed * _FIXED_STATISTICS, _norm_forward(x, epsilon, fixed)
     backward = primitive("batch_normalization_backward", onednn.BACKWARD, *[layout(x)] * 3, *options)
-    given = {Arg.SRC: x, Arg.MEAN: mean, Arg.VARIANCE: variance, Arg.SCALE: scale, Arg.DIFF_DST: dy}
+    given: Arrays = {Arg.SRC: x, Arg.MEAN: mean, Arg.VARIANCE: variance, Arg.SCALE: scale, Arg.DIFF_DST: dy}
     backward({**given, Arg.DIFF_SRC: dx, Arg.DIFF_SCALE: dscale, Arg.DIFF_SHIFT: doffset})
     return dx, dscale, doffset
 

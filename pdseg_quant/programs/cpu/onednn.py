@@ -18,7 +18,8 @@ import numpy as np
 from pdseg_quant import paddle_api
 from pdseg_quant.paddle_api import new_array
 
-TRAINING, INFERENCE, BACKWARD = 64, 96, 128
+Arrays = dict[int, np.ndarray]  # by Arg
+TRAINING, BACKWARD = 64, 128
 _FLOAT32, _CPU, _ANY_LAYOUT, _IN_ORDER, _OWN_SCRATCHPAD, _QUERY_ARGUMENT = 3, 1, 1, 1, 1, 255
 
 
@@ -119,7 +120,7 @@ class Primitive:
     def floats(self, argument: int) -> int:
         return -(-_library().dnnl_memory_desc_get_size(_to_c(Chosen(self, argument))) // 4)
 
-    def __call__(self, arrays: dict[int, np.ndarray]) -> None:
+    def __call__(self, arrays: Arrays) -> None:
         if self._scratchpad:
             arrays[Arg.SCRATCHPAD] = new_array([self._scratchpad])
         with self._running:
