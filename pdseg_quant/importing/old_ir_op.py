@@ -9,7 +9,7 @@ import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
 from pdseg_quant.graph.core import Weights
-from pdseg_quant.paddle_api import program_schema as schema
+from pdseg_quant.paddle_api.old_ir import program_schema as schema
 
 TYPES = {
     schema.VarType.FP32: TensorProto.FLOAT,

@@ -16,7 +16,7 @@ from pdseg_quant.importing import refusals
 from pdseg_quant.importing.old_ir import as_onnx
 from pdseg_quant.importing.onnx_file import read_onnx_model
 from pdseg_quant.models.variable_files import read_tensors
-from pdseg_quant.paddle_api import program_schema as schema
+from pdseg_quant.paddle_api.old_ir import program_schema as schema
 from pdseg_quant.programs.reading import OPAQUE, ProgramReader
 
 _KIND = "a Paddle inference model"

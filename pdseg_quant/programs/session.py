@@ -10,7 +10,7 @@ import numpy as np
 from pdseg_quant import paddle_api
 from pdseg_quant.data.parallel import usable_cores
 from pdseg_quant.graph.core import Weights
-from pdseg_quant.paddle_api import Program, Value, paddle
+from pdseg_quant.paddle_api import Program, Value, old_ir, paddle, running
 from pdseg_quant.programs.cpu.lowering import lower
 from pdseg_quant.programs.cpu.memory import reuse_memory
 from pdseg_quant.programs.devices import place_of
@@ -35,7 +35,7 @@ class Session:
         self._lower = lower if device == "cpu" and not plain and paddle_api.ONEDNN_LIBRARY.exists() else None
         if self._lower:
             reuse_memory()
-        self._recent: dict[tuple[object, ...], paddle_api.Compiled] = {}  # the latest to run comes last
+        self._recent: dict[tuple[object, ...], running.Compiled] = {}  # the latest to run comes last
 
     def write(self, weights: Mapping[str, np.ndarray]) -> None:
         for key, array in weights.items():
@@ -50,16 +50,14 @@ class Session:
     ) -> list[np.ndarray]:
         paddle_api.use_threads(self._threads)
         if not paddle_api.is_current_ir(program):
-            with paddle_api.old_ir():
+            with old_ir.in_use():
                 return self._executor.run(program, dict(feed or {}), list(fetch), scope=self.scope)
         return self._compiled(program, fetch).run(feed or {})
 
-    def _compiled(self, program: Program, fetch: Sequence[Value]) -> paddle_api.Compiled:
+    def _compiled(self, program: Program, fetch: Sequence[Value]) -> running.Compiled:
         key = program, program.num_ops(), *(value.id for value in fetch)
         compiled = self._recent.pop(key, None)
-        self._recent[key] = compiled or paddle_api.Compiled(
-            program, fetch, self.scope, self.place, self._lower
-        )
+        self._recent[key] = compiled or running.Compiled(program, fetch, self.scope, self.place, self._lower)
         if len(self._recent) > _PROGRAMS_KEPT:
             del self._recent[next(iter(self._recent))]
         return self._recent[key]

@@ -17,7 +17,7 @@ import numpy as np
 from pdseg_quant import paddle_api
 from pdseg_quant.errors import UserError
 from pdseg_quant.graph.core import Node
-from pdseg_quant.paddle_api import Program, Value, paddle
+from pdseg_quant.paddle_api import Program, Value, old_ir, paddle
 from pdseg_quant.quant.network import Network
 
 INSTALL = "pip install decorator matplotlib pyzmq requests six && pip install --no-deps paddleslim==2.6.0"
@@ -30,7 +30,7 @@ class PaddleSlimEngine:
             raise UserError(f"QUANT.ENGINE paddleslim needs PaddleSlim. Install it with: {INSTALL}")
 
     def ir(self) -> AbstractContextManager[None]:
-        return paddle_api.old_ir()
+        return old_ir.in_use()
 
     def before_backward(self, network: Network) -> None:
         """Tell PaddleSlim which ops to leave alone: float layers, and matmuls that are no layer at all."""
@@ -38,7 +38,7 @@ class PaddleSlimEngine:
         layers = [op for name, op in network.layer_ops.items() if "float_reason" not in nodes[name].attrs]
         for op in network.program.global_block().ops:
             if op not in layers:
-                paddle_api.set_name_scope(op, _SKIP)
+                old_ir.set_name_scope(op, _SKIP)
 
     def after_backward(self, network: Network, max_over_ranks: Callable[[Value], Value]) -> None:
         self._rewrite(network, for_test=False)
@@ -54,7 +54,7 @@ class PaddleSlimEngine:
         if graph.quantized:
             for weight, (scale, axis) in scales.items():
                 results = {"Out": block.create_var(dtype="float32"), "OutScale": scale}
-                paddle_api.insert_op(
+                old_ir.insert_op(
                     block, 0, "fake_channel_wise_quantize_abs_max", {"X": weight}, results, quant_axis=axis
                 )
             return
@@ -75,7 +75,7 @@ class PaddleSlimEngine:
         for index, op in reversed(list(enumerate(block.ops))):
             if op.type == "moving_average_abs_max_scale":
                 # `convert` would turn these observers into quantizers that training never simulated.
-                paddle_api.remove_op(block, index)
+                old_ir.remove_op(block, index)
             elif op.type == "quantize_linear" and (node := quantizers.get(op.input("X")[0])):
                 _adopt_state(block, index, node)
         network.program = program
@@ -83,12 +83,12 @@ class PaddleSlimEngine:
 
 def _adopt_state(block: Any, index: int, node: Node) -> None:
     op = block.ops[index]
-    paddle_api.rename_variable(block, op.input("Scale")[0], node.params["range"])
+    old_ir.rename_variable(block, op.input("Scale")[0], node.params["range"])
     if "InState" in op.input_names and op.input("InState"):
-        paddle_api.rename_variable(block, op.input("InState")[0], node.params["seen"])
+        old_ir.rename_variable(block, op.input("InState")[0], node.params["seen"])
         # PaddleSlim keeps a third number, which is the product of those two.
         factors = {"X": node.params["range"], "Y": node.params["seen"]}
-        paddle_api.insert_op(block, index, "elementwise_mul", factors, {"Out": op.input("InAccum")})
+        old_ir.insert_op(block, index, "elementwise_mul", factors, {"Out": op.input("InAccum")})
 
 
 def _quantizers(network: Network) -> list[Node]:

@@ -5,10 +5,9 @@ import pytest
 from support.graphs import predict
 from support.op_graphs import NETWORKS, SIZE, Net, residual, written
 
-from pdseg_quant import paddle_api
 from pdseg_quant.errors import UserError
 from pdseg_quant.importing.files import read_model_file
-from pdseg_quant.paddle_api import paddle
+from pdseg_quant.paddle_api import old_ir, paddle
 
 nn, F = paddle.nn, paddle.nn.functional
 IMAGES = np.random.default_rng(0).normal(size=(2, 3, 38, 45)).astype(np.float32)
@@ -71,7 +70,7 @@ def test_a_json_model_computes_what_paddle_does(network, tmp_path):
 
 @pytest.mark.parametrize("network", [Classifier, Segmenter])
 def test_a_pdmodel_computes_what_paddle_does(network, tmp_path):
-    with paddle_api.old_ir(), paddle.static.scope_guard(paddle.static.Scope()):
+    with old_ir.in_use(), paddle.static.scope_guard(paddle.static.Scope()):
         program, startup, executor = (
             paddle.static.Program(),
             paddle.static.Program(),

@@ -7,11 +7,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from pdseg_quant import paddle_api
 from pdseg_quant.deploy.runtimes.paddle_inference import PaddleInference
 from pdseg_quant.graph.core import INPUT, Graph, Node
 from pdseg_quant.graph.freeze import with_real_weights
-from pdseg_quant.paddle_api import paddle
+from pdseg_quant.paddle_api import old_ir, paddle
 from pdseg_quant.programs.forward import ForwardBuilder
 from pdseg_quant.programs.session import Session
 from pdseg_quant.quant.paddleslim_engine import PaddleSlimEngine
@@ -29,7 +28,7 @@ class PaddleSlimModel(PaddleInference):
         with engine.ir(), paddle.static.scope_guard(session.scope):
             network = ForwardBuilder(graph, self.manifest.size, session).build()
             engine.for_evaluation(network)
-            model, parameters = paddle_api.serialize(network.program, INPUT, network.outputs[0].name)
+            model, parameters = old_ir.serialize(network.program, INPUT, network.outputs[0].name)
         self._variables = {name: value.name for name, value in network.values.items()}
         self.files[0].write_bytes(model)
         self.files[1].write_bytes(parameters)

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from pdseg_quant.paddle_api import program_schema as schema
+from pdseg_quant.paddle_api.old_ir import program_schema as schema
 
 _TYPES = {"float32": "FP32", "int8": "INT8", "uint8": "UINT8", "int32": "INT32", "int64": "INT64"}
 _ATTRS = {bool: ("BOOLEAN", "b"), int: ("INT", "i"), float: ("FLOAT", "f"), str: ("STRING", "s")}

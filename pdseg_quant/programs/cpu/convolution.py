@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pdseg_quant.paddle_api import new_array
+from pdseg_quant.paddle_api.running import new_array
 from pdseg_quant.programs.cpu import onednn
 from pdseg_quant.programs.cpu.onednn import Algorithm, Arg, Chosen, Layout, layout, new_images, primitive
 

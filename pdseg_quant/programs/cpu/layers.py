@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from pdseg_quant.paddle_api import new_array
+from pdseg_quant.paddle_api.running import new_array
 from pdseg_quant.programs.cpu import onednn
 from pdseg_quant.programs.cpu.convolution import Sides, Window
 from pdseg_quant.programs.cpu.onednn import Algorithm, Arg, Arrays, layout, new_images, primitive

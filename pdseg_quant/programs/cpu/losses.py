@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from pdseg_quant.paddle_api import new_array
+from pdseg_quant.paddle_api.running import new_array
 
 
 def cross_entropy(scores: np.ndarray, label: np.ndarray, *, ignored: int) -> tuple[np.ndarray, np.ndarray]:

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pdseg_quant import paddle_api
-from pdseg_quant.paddle_api import new_array
+from pdseg_quant.paddle_api.running import new_array
 
 Arrays = dict[int, np.ndarray]  # by Arg
 TRAINING, BACKWARD = 64, 128

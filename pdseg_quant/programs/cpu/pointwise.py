@@ -6,7 +6,7 @@ from functools import reduce
 
 import numpy as np
 
-from pdseg_quant.paddle_api import new_array
+from pdseg_quant.paddle_api.running import new_array
 from pdseg_quant.programs.cpu import onednn
 from pdseg_quant.programs.cpu.onednn import Algorithm, Arg, Layout, new_images, primitive
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from pdseg_quant import paddle_api
-from pdseg_quant.paddle_api import Operation, Value
+from pdseg_quant.paddle_api import Operation, Value, running
 from pdseg_quant.programs.cpu import pointwise
 
 Kernel = Callable[..., np.ndarray | tuple[np.ndarray, ...]]  # makes new arrays, never views of its inputs
@@ -88,7 +88,7 @@ def constant(value: Value) -> Any:
 @cache
 def _python_op(
     kernel: Kernel, order: tuple[bool, ...], last: bool, results: int, options: tuple[tuple[str, Any], ...]
-) -> paddle_api.PythonOp:
+) -> running.PythonOp:
     keywords = dict(options)
 
     def run(*stored: np.ndarray) -> Sequence[np.ndarray]:
@@ -97,4 +97,4 @@ def _python_op(
         first, *others = made if isinstance(made, tuple) else (made,)
         return first.transpose(0, 2, 3, 1) if last else first, *others
 
-    return paddle_api.PythonOp(kernel.__name__, run, len(order), results)
+    return running.PythonOp(kernel.__name__, run, len(order), results)

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from pdseg_quant.paddle_api import new_array
+from pdseg_quant.paddle_api.running import new_array
 from pdseg_quant.programs.cpu.onednn import Algorithm, Arg, Layout, Primitive, Then, new_images, operand_of
 
 _NO_RANGE, _STAND_IN = 1e-30, 1e-6  # Paddle divides by the second in place of a range below the first

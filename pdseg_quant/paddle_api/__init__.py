@@ -3,19 +3,14 @@
 from __future__ import annotations
 
 import io
-import itertools
 import logging
 import os
-import signal
 import sys
-import threading
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, redirect_stderr, suppress
-from functools import cache
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, redirect_stderr
 from pathlib import Path
-from types import SimpleNamespace
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -33,7 +28,6 @@ _root_setup = _root_log.level, list(_root_log.handlers)
 import paddle  # noqa: E402
 from paddle import _C_ops, pir  # noqa: E402
 from paddle.base import core  # noqa: E402
-from paddle.base import executor as executors  # noqa: E402
 
 # Paddle turns on every library's INFO lines.
 _root_log.setLevel(_root_setup[0])
@@ -47,8 +41,6 @@ Program = Any
 Scope = Any
 
 HALF_TO_EVEN = 0  # Paddle's round_type that also saturates at -2^(bits-1), as ONNX does
-_CPU, _TRACER = core.CPUPlace(), paddle.base.dygraph.Tracer()
-_NUMPY_TYPES = {core.DataType.FLOAT32: "<f4", core.DataType.INT32: "<i4", core.DataType.INT64: "<i8"}
 ONEDNN_LIBRARY = Path(paddle.__file__).parent / "libs" / "libdnnl.so.3"  # in the wheels for Linux on x86
 
 
@@ -211,150 +203,6 @@ def is_float32(value: Value) -> bool:
     return value.initialized() and value.is_dense_tensor_type() and value.dtype == core.DataType.FLOAT32
 
 
-# Running a Program.
-
-
-class PythonOp:
-    """An op that calls a function from arrays to float32 arrays. Paddle keeps it until the process ends."""
-
-    failures: ClassVar[dict[int, Exception]] = {}  # by thread
-    _numbers = itertools.count()
-
-    def __init__(
-        self, name: str, function: Callable[..., Sequence[np.ndarray]], inputs: int, results: int
-    ) -> None:
-        _hide_from_inference()
-        unknown = paddle.static.MetaTensor(shape=[-1], dtype=core.DataType.FLOAT32)
-
-        def run(*tensors: Any) -> tuple[Any, ...]:
-            try:
-                return tuple(map(_as_tensor, function(*map(_as_array, tensors))))
-            except Exception as error:
-                # Paddle would print it and raise another. With no results it merely stops.
-                self.failures[threading.get_ident()] = error
-                return ()
-
-        self._definition = {
-            "name": f"{name.title()}_{next(self._numbers)}",  # "_grad" in a name has a meaning to Paddle
-            "input_names": [f"x{index}" for index in range(inputs)],
-            "output_names": [f"y{index}" for index in range(results)],
-            "attrs": {"infer_meta_fn_ptr": lambda *_: (unknown,) * results, "fn_ptr": run},
-            "inplace_map": {},
-        }
-
-    def __call__(self, inputs: Sequence[Value], like: Sequence[Value]) -> list[Value]:
-        results = _C_ops._run_python_op(*inputs, **self._definition)
-        for result, model in zip(results, like, strict=True):
-            result.set_type(model.type())
-        return results
-
-
-@cache
-def _hide_from_inference() -> None:
-    """The first predictor of a process registers all custom ops again, and aborts on a Python op."""
-    config = paddle.inference.Config()
-    config.disable_glog_info()
-    config.set_prog_file(os.devnull + "/none")
-    config.set_params_file(os.devnull)
-    with suppress(RuntimeError):  # so this one is the first, though it goes on to miss its model
-        paddle.inference.create_predictor(config)
-
-
-def new_array(shape: Sequence[int]) -> np.ndarray:
-    """Inside a Python op: float32 memory, aligned for vectors, that can become a result without a copy.
-
-    It is Paddle's, because Paddle frees results on a thread that would deadlock waiting for the GIL.
-    """
-    return _as_array(_C_ops.empty(shape, core.DataType.FLOAT32, _CPU))
-
-
-def _as_tensor(array: np.ndarray) -> Any:
-    whole: Any = array.base if isinstance(array.base, np.ndarray) else array
-    if not (hasattr(whole.base, "tensor") and whole.shape == array.shape and array.flags.c_contiguous):
-        whole = new_array(array.shape)
-        whole[...] = array
-    return whole.base.tensor
-
-
-def _as_array(tensor: Any) -> np.ndarray:
-    """Without a copy, which all of Paddle's own ways make."""
-    interface = {
-        "data": (tensor.data_ptr(), False),
-        "shape": tuple(tensor.shape),
-        "typestr": _NUMPY_TYPES[tensor.dtype],
-        "version": 3,
-    }
-    return np.asarray(SimpleNamespace(__array_interface__=interface, tensor=tensor))
-
-
-class Compiled:
-    """A copy of a Program, ready to run. `Executor.run` prints a Program each time to find its copy."""
-
-    def __init__(
-        self,
-        program: Program,
-        fetch: Sequence[Value],
-        scope: Scope,
-        place: Any,
-        rewrite: Callable[[Program], None] | None,
-    ) -> None:
-        copies = pir.IrMapping()
-        self._program, self._scope, self._place = program.clone(copies), scope, place
-        with building(self._program):
-            for index, value in enumerate(fetch):
-                _C_ops.fetch(copies.look_up(value), f"fetch{index}", index).persistable = True
-        self._inputs = {
-            op.attrs()["name"]: op.result(0)
-            for op in self._program.global_block().ops
-            if op.name() == "pd_op.data" and not op.result(0).persistable
-        }
-        if rewrite:
-            rewrite(self._program)
-        with static_mode():
-            self._plan = core.Plan([core.Job("default")], {"default": self._program})
-            self._executor = executors._StandaloneExecutor(place, self._plan, scope)
-
-    def run(self, feed: Mapping[str, np.ndarray]) -> list[np.ndarray]:
-        for name, value in self._inputs.items():
-            dtype = paddle.base.framework.paddle_type_to_proto_type[value.dtype]
-            tensor = executors._as_lodtensor(feed[name], self._place, dtype)
-            executors.pir_check_feed_shape_type(tensor, name, value.shape, dtype)
-            core.set_feed_variable(self._scope, tensor, name, 0)
-        # A Python op can make tensors only in dynamic mode. Like other ops, it overflows in silence.
-        with paddle.base.framework._dygraph_guard(_TRACER), np.errstate(all="ignore"), _interrupts_deferred():
-            try:
-                return self._executor.run(list(self._inputs))
-            except Exception as error:
-                raise PythonOp.failures.pop(threading.get_ident(), error) from None
-
-
-@contextmanager
-def _interrupts_deferred() -> Iterator[None]:
-    """A KeyboardInterrupt at the door of a Python op would come out as a traceback and a SystemError."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    caught: list[int] = []
-    handler = signal.signal(signal.SIGINT, lambda number, _: caught.append(number))
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, handler)
-        for number in caught:
-            signal.raise_signal(number)
-
-
-# Paddle's old IR, which PaddleSlim and Paddle Inference's integer kernels need.
-
-program_schema = paddle.base.proto.framework_pb2  # the protobuf messages of a model file
-
-
-@contextmanager
-def old_ir() -> Iterator[None]:
-    with static_mode(), paddle.pir_utils.OldIrGuard():
-        yield
-
-
 def sigmoid(x: Value) -> Value:
     """Under either IR."""
     if isinstance(x, pir.Value):
@@ -362,33 +210,3 @@ def sigmoid(x: Value) -> Value:
     result = x.block.create_var(dtype=x.dtype)
     x.block.append_op(type="sigmoid", inputs={"X": x}, outputs={"Out": result})
     return result
-
-
-def set_name_scope(op: Operation, scope: str) -> None:
-    op._set_attr("op_namescope", scope)
-
-
-def rename_variable(block: Any, old: str, new: str) -> None:
-    block._rename_var(old, new)
-
-
-def insert_op(
-    block: Any, index: int, kind: str, inputs: dict[str, Any], outputs: dict[str, Any], **attrs: Any
-) -> None:
-    block._insert_op(index, type=kind, inputs=inputs, outputs=outputs, attrs=attrs)
-
-
-def remove_op(block: Any, index: int) -> None:
-    """Remove an op and the variables that it writes."""
-    written = block.ops[index].output_arg_names
-    block._remove_op(index)
-    for name in written:
-        block._remove_var(name)
-
-
-def serialize(program: Program, feed: str, fetch: str) -> tuple[bytes, bytes]:
-    """The model file and the parameter file of an inference model, from the global scope."""
-    ends = [program.global_block().var(feed)], [program.global_block().var(fetch)]
-    executor = paddle.static.Executor(paddle.CPUPlace())
-    model = paddle.static.serialize_program(*ends, program=program)
-    return model, paddle.static.serialize_persistables(*ends, executor, program=program)
