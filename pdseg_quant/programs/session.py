@@ -48,11 +48,13 @@ class Session:
     def run(
         self, program: Program, feed: Mapping[str, np.ndarray] | None = None, fetch: Sequence[Value] = ()
     ) -> list[np.ndarray]:
+        compiled = self._compiled(program, fetch) if paddle_api.is_current_ir(program) else None
+        # After compiling, which can reset the count: a kernel keeps the threads that it was first run with.
         paddle_api.use_threads(self._threads)
-        if not paddle_api.is_current_ir(program):
-            with old_ir.in_use():
-                return self._executor.run(program, dict(feed or {}), list(fetch), scope=self.scope)
-        return self._compiled(program, fetch).run(feed or {})
+        if compiled:
+            return compiled.run(feed or {})
+        with old_ir.in_use():
+            return self._executor.run(program, dict(feed or {}), list(fetch), scope=self.scope)
 
     def _compiled(self, program: Program, fetch: Sequence[Value]) -> running.Compiled:
         key = program, program.num_ops(), *(value.id for value in fetch)
