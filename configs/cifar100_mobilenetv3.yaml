@@ -1,4 +1,5 @@
 # MobileNetV3-large at half width, from scratch, on CIFAR-100 at 32x32.
+# The epochs suit 100 images a class.
 TASK: classification
 BATCH_SIZE: 64
 TRAIN_CROP_SIZE: (32, 32)

@@ -4,8 +4,12 @@ from __future__ import annotations
 
 import argparse
 import os
+from typing import TYPE_CHECKING
 
 from pdseg_quant.cli.options import add_config_arguments, add_device_arguments, config_from
+
+if TYPE_CHECKING:
+    from pdseg_quant.config import Config
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,9 +37,14 @@ def run(args: argparse.Namespace, quantize: bool = False) -> int | None:
         os.environ["FLAGS_cudnn_deterministic"] = "1"  # noqa: SIM112
 
     from pdseg_quant.engine.interruption import StopRequest
+
+    with StopRequest.in_a_command():
+        return _train(cfg, args, quantize)
+
+
+def _train(cfg: Config, args: argparse.Namespace, quantize: bool) -> int | None:
     from pdseg_quant.workflows.launch import ranks_to_start, run_ranks
 
-    StopRequest.ends_the_process = True
     device = "gpu" if args.use_gpu else cfg.DEVICE
     if count := ranks_to_start(args.ranks, device):
         return run_ranks(count, device)

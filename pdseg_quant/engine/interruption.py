@@ -7,6 +7,8 @@ import os
 import signal
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from pdseg_quant.errors import Interrupted, RunError
@@ -18,13 +20,24 @@ log = logging.getLogger(__name__)
 class StopRequest:
     """Notes SIGTERM and Ctrl-C for the loop to act on between steps. Repeats change nothing."""
 
-    # Set by a command. A launcher's repeats can arrive after the save, and must not kill a process that is
-    # on its way out. A program that goes on gets its own handlers back.
-    ends_the_process = False
+    _ends_the_process = False
 
     def __init__(self) -> None:
         self.signal = 0
         self._earlier: dict[int, Any] = {}
+
+    @classmethod
+    @contextmanager
+    def in_a_command(cls) -> Iterator[None]:
+        """Ignore the repeats that arrive after the save, which would kill a process on its way out.
+
+        Outside this, a program goes on after a run, so it gets its own handlers back.
+        """
+        cls._ends_the_process = True
+        try:
+            yield
+        finally:
+            cls._ends_the_process = False
 
     def __enter__(self) -> StopRequest:
         if threading.current_thread() is threading.main_thread():  # no other may handle signals
@@ -34,7 +47,7 @@ class StopRequest:
         return self
 
     def __exit__(self, _kind: object, error: object, _traceback: object) -> None:
-        leaving = self.ends_the_process and (self.signal or isinstance(error, Interrupted))
+        leaving = self._ends_the_process and (self.signal or isinstance(error, Interrupted))
         for number, handler in self._earlier.items():
             signal.signal(number, signal.SIG_IGN if leaving else handler or signal.SIG_DFL)
 

@@ -31,7 +31,7 @@ def build_objective(
     taught = cfg.DISTILL.WEIGHT
 
     def of_student(student: str, other: str) -> Objective:
-        terms, scores = {}, None
+        terms, scores = Objective({}, None)
         if taught < 1:
             terms, scores = task.objective(heads[student], label, own_items(weights, student), ranks)
         if TEACHER in heads:

@@ -189,7 +189,10 @@ def test_rounding_is_paddles_to_the_last_bit(bits, channels, taps):
 
 
 @pytest.mark.parametrize("trouble", [MemoryError, KeyboardInterrupt])
-def test_trouble_in_a_kernel_comes_out_as_itself(trouble, monkeypatch, capfd):
+def test_trouble_in_a_kernel_comes_out_as_itself(trouble, monkeypatch, capfd, request):
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts ignoring it
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, earlier))
+
     def troubled(x, name):
         if trouble is MemoryError:
             raise MemoryError

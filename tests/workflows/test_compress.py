@@ -10,7 +10,7 @@ from pdseg_quant import UserError, export, load_config, train
 from pdseg_quant.cli import main
 from pdseg_quant.data.samples import eval_samples
 from pdseg_quant.engine.checkpoint import load_checkpoint
-from pdseg_quant.workflows import compress as workflow
+from pdseg_quant.workflows.compression import search as workflow
 from pdseg_quant.workflows.compression.search import compress
 from pdseg_quant.workflows.compression.setup import validation_halves
 

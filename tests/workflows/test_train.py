@@ -93,7 +93,7 @@ def test_visualdl_and_the_profiler_get_their_files(project, tmp_path):
     assert [point.value for point in logged] == pytest.approx(
         [r["loss"] for r in records(tmp_path / "run", "train")]
     )
-    assert "conv2d_grad" in (tmp_path / "trace").read_text()
+    assert re.search("Conv_Weight_Gradient|conv2d_grad", (tmp_path / "trace").read_text())
 
 
 def test_accumulation_gives_the_large_batchs_update(project, tmp_path):
