@@ -46,11 +46,8 @@ def round_channels(weight: np.ndarray, *, bits: int, axis: int) -> np.ndarray:
 
 @lru_cache(maxsize=1024)
 def _rounding(size: int, bits: int) -> tuple[Primitive, np.ndarray]:
-    high, flat, one = (
-        2.0 ** (bits - 1) - 1,
-        Layout((1, 1, size), (4 * size, 4 * size, 4)),
-        Layout((1, 1, 1), (4, 4, 4)),
-    )
+    # One axis: with leading ones, oneDNN would leave all the work to one thread.
+    high, flat, one = 2.0 ** (bits - 1) - 1, Layout((size,), (4,)), Layout((1,), (4,))
     then = (
         Then(Algorithm.ROUND),
         Then(Algorithm.CLIP, (-high - 1, high)),
