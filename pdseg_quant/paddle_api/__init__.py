@@ -130,9 +130,9 @@ def use_threads(count: int) -> None:
     core.set_num_threads(count)
 
 
-def free_tensors_in_batches() -> None:
-    """On a CPU, Paddle would wake another thread for each tensor that it frees."""
-    paddle.set_flags({"FLAGS_eager_delete_tensor_gb": 0.004})
+def free_tensors_in_batches(enabled: bool) -> None:
+    """For Programs first run from now on. On a CPU, Paddle would wake another thread for each tensor."""
+    paddle.set_flags({"FLAGS_eager_delete_tensor_gb": 0.004 if enabled else 0.0})
 
 
 def gradients(loss: Value, weights: Sequence[Value]) -> list[Value]:

@@ -21,7 +21,8 @@ _CHUNK_WORDS = 2**22
 class Ranks:
     def __init__(self, device: str = "cpu") -> None:
         self.rank, self.count = own_rank(), rank_count()
-        self._session = Session(device)
+        # Plain, because its tensors are so small that, freed in batches, they would pile up for hours.
+        self._session = Session(device, plain=True)
         self._programs: dict[str, tuple[Program, Value]] = {}
         if self.count > 1:
             paddle_api.join_ranks(COLLECTIVE_BACKENDS[device])

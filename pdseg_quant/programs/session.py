@@ -58,7 +58,8 @@ class Session:
 
     def _compiled(self, program: Program, fetch: Sequence[Value]) -> running.Compiled:
         key = program, program.num_ops(), *(value.id for value in fetch)
-        compiled = self._recent.pop(key, None)
+        if (compiled := self._recent.pop(key, None)) is None:
+            paddle_api.free_tensors_in_batches(self._lower is not None)
         self._recent[key] = compiled or running.Compiled(program, fetch, self.scope, self.place, self._lower)
         if len(self._recent) > _PROGRAMS_KEPT:
             del self._recent[next(iter(self._recent))]

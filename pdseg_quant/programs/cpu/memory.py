@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import ctypes
 
-from pdseg_quant import paddle_api
-
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # glibc's names for them
 
 
@@ -13,4 +11,3 @@ def reuse_memory() -> None:
     glibc = ctypes.CDLL(None)
     glibc.mallopt(_MMAP_THRESHOLD, 32 * 2**20)  # the most that it takes
     glibc.mallopt(_TRIM_THRESHOLD, 2**31 - 1)
-    paddle_api.free_tensors_in_batches()
