@@ -5,7 +5,7 @@ import ast
 from support.projects import ROOT
 
 # A module may import only from its own package and from those before it.
-ORDER = "errors folders launcher config data metrics graph paddle_api "
+ORDER = "errors folders outputs launcher progress config data metrics graph paddle_api "
 ORDER += "models tasks quant programs importing engine deploy report workflows cli"
 
 
