@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Protocol
 
 import numpy as np
@@ -10,7 +11,7 @@ from pdseg_quant.config import Config
 from pdseg_quant.data.augmentation import Augmentation, ImageAugmentation
 from pdseg_quant.data.class_lists import Record
 from pdseg_quant.data.images import pixels_of, read_image, read_picture
-from pdseg_quant.data.lists import SEARCH_SPLITS, labels_required, list_path, read_list, without_errors
+from pdseg_quant.data.lists import SEARCH_SPLITS, Entry, labels_required, list_path, read_list, without_errors
 from pdseg_quant.data.masks import Labelling
 from pdseg_quant.data.preprocessing import Preprocessing, resize_mask, size_of
 from pdseg_quant.data.records import scan_records
@@ -25,6 +26,10 @@ _CACHE_BYTES = 256 << 20
 
 class Samples(Protocol):
     """What the reader needs. It must pickle, and `load` must depend on its arguments alone."""
+
+    @property
+    def rows(self) -> Sequence[Entry] | Sequence[Record]:
+        """The list as it was parsed."""
 
     def __len__(self) -> int: ...
 
@@ -58,6 +63,10 @@ class _ListedPairs:
         self.entries = read_list(listed, dataset.DATA_DIR, dataset.SEPARATOR, labels_required(cfg, split))
         self._labelling = Labelling.from_config(cfg)
         self._preprocessing = Preprocessing.from_config(cfg)
+
+    @property
+    def rows(self) -> Sequence[Entry]:
+        return self.entries
 
     def __len__(self) -> int:
         return len(self.entries)
@@ -111,6 +120,10 @@ class _Records:
         self._preprocessing = Preprocessing.from_config(cfg)
         self._clips = ClipReader.from_config(cfg) if cfg.TASK == "video" else None
         self._decoded: dict[int, np.ndarray] = {}
+
+    @property
+    def rows(self) -> Sequence[Record]:
+        return self.records
 
     def __len__(self) -> int:
         return len(self.records)

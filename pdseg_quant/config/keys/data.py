@@ -74,6 +74,12 @@ KEYS: dict[str, Key] = {
         "Added to each label: 1 for a model with a background class first.",
         WHOLE_IMAGE,
     ),
+    "DATASET.CLASS_FOLDERS": Key(
+        [],
+        list_of(TEXT),
+        "The class folders, in the order of their labels. Default: as the checkpoint has them, else by name.",
+        ("classification", "video"),
+    ),
     **only_for(
         ("retrieval",),
         under(
