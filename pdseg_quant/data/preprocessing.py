@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -45,6 +45,10 @@ class Preprocessing:
     def padding_colour(self) -> tuple[int, ...]:
         """In OpenCV's order, the colour that normalizes to about zero."""
         return tuple(round(255 * mean) for mean in (self.mean[::-1] if self.to_rgb else self.mean))
+
+    def for_tiles(self, tile_size: Size | tuple[()]) -> Preprocessing:
+        """Asking for tiles means full resolution, which is how `stepscaling` evaluates."""
+        return replace(self, aug_method="stepscaling") if tile_size else self
 
     def resized_size(self, size: Size) -> Size:
         if self.aug_method in CROP_METHODS:
