@@ -6,7 +6,7 @@ from support.projects import ROOT
 
 # A module may import only from its own package and from those before it.
 ORDER = "errors folders outputs launcher progress config data metrics graph paddle_api "
-ORDER += "models tasks quant programs importing engine deploy report workflows cli"
+ORDER += "models tasks quant programs importing methods engine deploy report workflows cli"
 
 
 def imported_packages(path):

@@ -9,11 +9,11 @@ from dataclasses import replace
 import numpy as np
 
 from pdseg_quant.graph.core import INPUT, Graph, Node, Weights, channel_peaks
+from pdseg_quant.methods.statistics import Observed, least_error_peaks
 from pdseg_quant.programs.forward import ForwardBuilder
 from pdseg_quant.programs.session import Session
 from pdseg_quant.quant.layers import FULL_BITS
 from pdseg_quant.quant.quantizers import MIN_RANGE
-from pdseg_quant.quant.statistics import Observed, least_error_peaks
 
 
 def calibrate(

@@ -7,8 +7,8 @@ from support.graphs import Builder, predict
 
 from pdseg_quant.graph.core import INPUT
 from pdseg_quant.graph.freeze import dequantized, freeze
-from pdseg_quant.programs.calibration import calibrate
-from pdseg_quant.programs.sensitivity import layer_sensitivity
+from pdseg_quant.methods.calibration import calibrate
+from pdseg_quant.methods.sensitivity import layer_sensitivity
 from pdseg_quant.quant.placement import place_quantizers
 from pdseg_quant.quant.settings import QuantSettings
 

@@ -1,0 +1,1 @@
+"""The methods that work on a Graph with data: calibration, equalization, fitting, sensitivity, pruning."""
