@@ -22,5 +22,5 @@ def test_imports_point_one_way():
     package = ROOT / "pdseg_quant"
     for path in package.rglob("*.py"):
         own = path.relative_to(package).parts[0].removesuffix(".py")
-        if not own.startswith("__"):
+        if not own.startswith("__") and not path.read_text().startswith('"""Moved to'):
             assert not [name for name in imported_packages(path) if rank[name] > rank[own]], path

@@ -1,0 +1,5 @@
+"""Moved to `methods`."""
+
+from pdseg_quant.methods.calibration import calibrate
+
+__all__ = ["calibrate"]
