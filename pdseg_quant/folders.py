@@ -1,4 +1,4 @@
-"""Replacing a folder or a file so that a crash at any moment leaves a whole one, the old or the new."""
+"""Writing to the disk so that a crash leaves a whole file or folder, the old or the new, and no drafts."""
 
 from __future__ import annotations
 
@@ -8,8 +8,14 @@ import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory, gettempdir
 
-from pdseg_quant.errors import RunError
+import filelock
+
+from pdseg_quant.errors import RunError, UserError
+from pdseg_quant.signals import unwinding_on_signals
+
+_LOCK = ".pdseg-quant-lock"
 
 
 @contextmanager
@@ -43,19 +49,54 @@ def replacing_file(path: Path) -> Iterator[Path]:
     """
     # Short, since `path` may have the longest name allowed. The next write clears what a kill left.
     draft = path.with_name(f".pdseg-quant-draft-{hashlib.sha256(os.fsencode(path.name)).hexdigest()[:16]}")
+    with unwinding_on_signals(), write_errors(path):
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            yield draft
+            sync(draft)
+            draft.replace(path)
+            sync(path.parent)
+        finally:
+            if os.path.lexists(draft):
+                draft.unlink()
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """A temporary folder, which SIGTERM and SIGHUP do not leave behind."""
+    errors = write_errors(Path(gettempdir()), "set TMPDIR to another folder")
+    with unwinding_on_signals(), errors, TemporaryDirectory(prefix="pdseg-quant-") as scratch:
+        yield Path(scratch)
+
+
+@contextmanager
+def write_errors(place: Path, elsewhere: str = "choose another place") -> Iterator[None]:
+    """Report the block's OSError, such as a full disk, as a failure to write to `place`."""
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        yield draft
-        sync(draft)
-        draft.replace(path)
-        sync(path.parent)
+        yield
     except OSError as error:
         raise RunError(
-            f"Cannot write {path}: {error.strerror or error}. Free some space or choose another place."
+            f"Cannot write to {place}: {error.strerror or error}. Free some space or {elsewhere}."
         ) from None
+
+
+@contextmanager
+def locked(folder: Path, busy: str) -> Iterator[None]:
+    """Keep other commands out of `folder`, or raise UserError(busy) if one is there.
+
+    The operating system holds the lock, so it ends with the process, however that ends.
+    """
+    lock = filelock.FileLock(folder / _LOCK)
+    try:
+        lock.acquire(blocking=False)
+    except filelock.Timeout:
+        raise UserError(busy) from None
+    try:
+        yield
     finally:
-        if os.path.lexists(draft):
-            draft.unlink()
+        with suppress(OSError):  # Windows cannot delete an open file; there `release` does it
+            (folder / _LOCK).unlink()
+        lock.release()
 
 
 def sync(*paths: Path) -> None:

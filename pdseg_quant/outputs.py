@@ -1,8 +1,11 @@
 """Writing results without replacing a file that we did not write.
 
-Each folder that gets a result also gets a ledger, with the name and SHA-256 of what was written there.
-A file is ours while it still has a content that the ledger gives for its name. The entry is added before
-the file takes its name, so a command that is killed leaves no file unaccounted for.
+Each result gets a *mark*: its name and SHA-256. A file is ours while it matches its mark. The mark is made
+before the file takes its name, so a command that is killed leaves no file unaccounted for.
+
+The mark is an extended attribute, because programs that open everything in a folder of masks would trip
+over one more file. It also holds an id of the folder, so a prediction that the user moves in among their
+annotations is theirs. Where the file system has no attributes, marks are lines of a hidden ledger.
 """
 
 from __future__ import annotations
@@ -10,31 +13,42 @@ from __future__ import annotations
 import hashlib
 import json
 import os
+import uuid
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from pdseg_quant.errors import UserError
 from pdseg_quant.folders import replacing_file
 
 LEDGER = ".pdseg-quant-files"
+_ATTRIBUTE = "user.pdseg-quant"
+_NO_ATTRIBUTES = (AttributeError, OSError)  # Python has them on Linux only
 
 
 class Outputs:
     """A command's result files: `check` them all before the work, then `write` each.
 
     `elsewhere` ends a refusal, as in "choose another --output_dir". `vouches` proves by other means that
-    a file is ours, and is asked about those that the ledger does not account for.
+    a file without a mark is ours. With `travels` the marks always go in the ledger, which a plain copy of
+    the folder keeps.
     """
 
-    def __init__(self, elsewhere: str, vouches: Callable[[Path], bool] = lambda _: False) -> None:
-        self._elsewhere, self._vouches = elsewhere, vouches
-        self._ledgers: dict[Path, set[bytes]] = {}
+    def __init__(
+        self, elsewhere: str, vouches: Callable[[Path], bool] = lambda _: False, travels: bool = False
+    ) -> None:
+        self._elsewhere, self._vouches, self._travels = elsewhere, vouches, travels
+        self._ledgers: dict[Path, tuple[int, set[bytes]]] = {}  # by folder: the bytes read, and their marks
 
     def is_ours(self, path: Path) -> bool:
         if path.is_symlink() or not path.is_file() or not os.access(path, os.R_OK):
             return False
-        return _entry(path.name, sha256_of(path)) in self._ledger(path.parent) or self._vouches(path)
+        with path.open("rb") as file:  # opened once, since another rank may be replacing it
+            mark = _mark(path.name, hashlib.file_digest(file, "sha256").hexdigest())
+            with suppress(*_NO_ATTRIBUTES):
+                if os.getxattr(file.fileno(), _ATTRIBUTE) == os.getxattr(path.parent, _ATTRIBUTE) + mark:
+                    return True
+        return mark in self._ledger(path.parent) or self._vouches(path)
 
     def check(self, paths: Iterable[Path]) -> None:
         """Raise UserError unless each path can be written, and is free or ours."""
@@ -66,24 +80,33 @@ class Outputs:
         """Yield a draft, which takes the name `path` if the block succeeds."""
         with replacing_file(path) as draft:
             yield draft
-            if os.path.lexists(path) and not self.is_ours(path):  # it came during the work
-                self._ledgers.clear()  # perhaps from another command of ours
-                self.check([path])
-            self._record(path, sha256_of(draft))
+            self.check([path])  # again, as a file may have come during the work
+            self.mark(draft, path)
 
-    def _record(self, path: Path, digest: str) -> None:
-        entry, ledger = _entry(path.name, digest), self._ledger(path.parent)
-        if entry not in ledger:
-            # One append, so that ranks can share it. The newline comes first, to end an entry cut short.
+    def mark(self, draft: Path, path: Path) -> None:
+        """Note that the finished `draft` is about to be renamed to `path`."""
+        mark = _mark(path.name, sha256_of(draft))
+        if not self._travels:
+            with suppress(*_NO_ATTRIBUTES):
+                with suppress(FileExistsError):
+                    os.setxattr(path.parent, _ATTRIBUTE, f"{uuid.uuid4()} ".encode(), os.XATTR_CREATE)
+                os.setxattr(draft, _ATTRIBUTE, os.getxattr(path.parent, _ATTRIBUTE) + mark)
+                return
+        if mark not in self._ledger(path.parent):
+            # One append, so that ranks can share the ledger. The first newline ends a line cut short.
             with (path.parent / LEDGER).open("ab") as file:
-                file.write(b"\n" + entry)
-            ledger.add(entry)
+                file.write(b"\n" + mark + b"\n")
 
     def _ledger(self, folder: Path) -> set[bytes]:
-        if folder not in self._ledgers:
-            path = folder / LEDGER
-            self._ledgers[folder] = set(path.read_bytes().splitlines()) if path.is_file() else set()
-        return self._ledgers[folder]
+        """The marks in `folder`'s ledger. Only the lines added since the last call are read."""
+        start, marks = self._ledgers.get(folder, (0, set()))
+        if (folder / LEDGER).is_file():
+            with (folder / LEDGER).open("rb") as file:
+                file.seek(start)
+                lines = file.read().rpartition(b"\n")[0]
+            marks.update(lines.splitlines())
+            self._ledgers[folder] = start + len(lines), marks
+        return marks
 
 
 def sha256_of(path: Path) -> str:
@@ -91,5 +114,5 @@ def sha256_of(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _entry(name: str, digest: str) -> bytes:
+def _mark(name: str, digest: str) -> bytes:
     return f"{digest} {json.dumps(name)}".encode()

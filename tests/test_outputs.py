@@ -12,6 +12,12 @@ from pdseg_quant.folders import replacing
 from pdseg_quant.outputs import LEDGER, Outputs
 
 
+@pytest.fixture(autouse=True, params=["attributes", "ledger"])
+def _file_system(request, monkeypatch):
+    if request.param == "ledger":
+        monkeypatch.delattr(os, "setxattr", raising=False)
+
+
 def outputs():
     return Outputs("choose another --out")
 
@@ -29,7 +35,14 @@ def test_a_file_is_ours_until_it_is_edited_replaced_or_renamed(tmp_path):
         with pytest.raises(UserError, match=r"猫\.png is in the way.*choose another --out"):
             attempt()
     assert path.read_bytes() == b"edits"
-    assert {p.name for p in path.parent.iterdir()} == {LEDGER, "猫.png", "copy.png"}
+    assert {p.name for p in path.parent.iterdir()} - {LEDGER} == {"猫.png", "copy.png"}
+
+
+def test_a_result_that_is_moved_to_another_folder_is_the_users(tmp_path):
+    for name in ("predicted/a.png", "accepted/b.png"):
+        outputs().write(tmp_path / name, b"mask")
+    assert outputs().is_ours((tmp_path / "predicted").rename(tmp_path / "renamed") / "a.png")
+    assert not outputs().is_ours((tmp_path / "renamed/a.png").rename(tmp_path / "accepted/a.png"))
 
 
 def test_links_folders_and_files_in_place_of_a_folder_are_refused(tmp_path):
@@ -52,7 +65,8 @@ def test_a_write_that_stops_before_its_rename_leaves_the_old_file_ours(tmp_path,
         patch.setattr(type(path), "replace", killed)
         outputs().write(path, b"new")
     assert path.read_bytes() == b"old"
-    os.truncate(tmp_path / LEDGER, (tmp_path / LEDGER).stat().st_size - 9)  # an entry cut short
+    with (tmp_path / LEDGER).open("ab") as file:
+        file.write(b"\n3fa9")  # a line cut short
     outputs().write(path, b"newer")
     assert outputs().is_ours(path)
 

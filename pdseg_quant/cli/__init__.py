@@ -44,8 +44,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     reclaim_overrides(args)
     leads = own_rank() == 0
     log_to_console(errors_only=not leads)
+    from pdseg_quant.data.memory import enough_memory
+
     try:
-        return command.run(args) or 0
+        with enough_memory(f"`{argv[0]}`", "Free some, or lower BATCH_SIZE or the crop sizes."):
+            return command.run(args) or 0
     except (UserError, RunError) as error:
         if leads or not error.on_all_ranks:
             log.error(error)

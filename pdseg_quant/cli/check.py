@@ -6,7 +6,7 @@ import argparse
 from pathlib import Path
 
 from pdseg_quant.cli.options import add_config_arguments, config_from
-from pdseg_quant.errors import RunError, UserError
+from pdseg_quant.errors import UserError
 
 _DETAILS = Path("detail.log")
 
@@ -20,8 +20,11 @@ def run(args: argparse.Namespace) -> None:
     from pdseg_quant.data.check.report import Topic
     from pdseg_quant.data.records import has_split
     from pdseg_quant.data.samples import eval_splits
+    from pdseg_quant.outputs import Outputs
 
     cfg = config_from(args)
+    outputs = Outputs("run from another folder")
+    outputs.check([_DETAILS.absolute()])
     splits = ["train", *eval_splits(cfg), "test"]
     named = [split for split in splits if cfg.DATASET[f"{split.upper()}_FILE_LIST"] or has_split(cfg, split)]
     report = check_dataset(cfg, named or ["train"])
@@ -37,9 +40,6 @@ def run(args: argparse.Namespace) -> None:
     print(balance)
 
     details = [f"{'Error' if p.fatal else 'Warning'}: {p.message}\n" for p in report.problems]
-    try:
-        _DETAILS.write_text("".join((*details, balance)), encoding="utf-8", errors="backslashreplace")
-    except OSError as error:
-        raise RunError(f"Cannot write {_DETAILS} here: {error.strerror}. Run from another folder.") from None
+    outputs.write(_DETAILS.absolute(), "".join((*details, balance)).encode(errors="backslashreplace"))
     if failed := sum(problem.fatal for problem in report.problems):
         raise UserError(f"The data did not pass. {_DETAILS} lists every error ({failed:,} in all).")

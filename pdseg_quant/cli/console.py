@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import errno
 import logging
+import os
 import sys
 
 
@@ -14,8 +16,14 @@ class _Console(logging.Handler):
             stream, prefix = sys.stdout, ""
         else:
             stream, prefix = sys.stderr, f"{record.levelname.lower()}: "
-        tqdm.write(prefix + record.getMessage(), stream)
-        stream.flush()
+        try:
+            tqdm.write(prefix + record.getMessage(), stream)
+            stream.flush()
+        except OSError as error:
+            if error.errno not in (errno.EIO, errno.EPIPE):
+                raise
+            # The terminal or the pipe's reader is gone, and the work must still end in order.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def log_to_console(errors_only: bool = False, each_sample: bool = True) -> None:

@@ -17,4 +17,4 @@ def run(args: argparse.Namespace) -> None:
     from pdseg_quant.data.starter import write_starter
 
     write_starter(args.folder, args.out, args.seed)
-    print(f"Next: pdseg-quant train_quant --cfg {shlex.quote(str(args.out / 'config.yaml'))} --do_eval")
+    print(f"Next: pdseg-quant train --cfg {shlex.quote(str(args.out / 'config.yaml'))} --do_eval")

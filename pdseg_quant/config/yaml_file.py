@@ -10,7 +10,7 @@ import yaml
 from pdseg_quant.errors import UserError
 
 MAX_CONFIG_BYTES = 256 * 1024
-_MAX_VALUES = 100_000  # after YAML aliases are expanded
+_BYTES_PER_VALUE = 2  # no file holds more values than this allows, unless aliases multiply them
 _FOREIGN = {
     "PaddleSeg 2.x": {"_base_", "train_dataset", "val_dataset", "lr_scheduler", "iters"},
     "PaddleClas": {"Global", "Arch"},
@@ -25,8 +25,13 @@ def read_settings(path: Path) -> dict[Any, Any]:
         raise UserError(f"Cannot read the config {path}: {error.strerror}. Check --cfg.") from None
     if len(content) > MAX_CONFIG_BYTES:
         raise UserError(f"{path} is over {MAX_CONFIG_BYTES // 1024} KB, the limit for a config. Check --cfg.")
+    return parse_settings(content, path)
+
+
+def parse_settings(content: bytes, path: Path) -> dict[Any, Any]:
+    most_values = max(len(content), MAX_CONFIG_BYTES) // _BYTES_PER_VALUE
     try:
-        _check_tree(yaml.compose(content, yaml.SafeLoader), path)
+        _check_tree(yaml.compose(content, yaml.SafeLoader), path, most_values)
         settings = yaml.safe_load(content)
     except yaml.reader.ReaderError as error:
         raise UserError(f"{path} is not UTF-8 text (at byte {error.position}). Save it as UTF-8.") from None
@@ -49,10 +54,10 @@ def read_settings(path: Path) -> dict[Any, Any]:
     return settings
 
 
-def _check_tree(root: yaml.Node | None, path: Path) -> None:
+def _check_tree(root: yaml.Node | None, path: Path, most_values: int) -> None:
     """Refuse a key given twice, of which YAML would drop the first, and aliases that multiply without end."""
     pending = [root]
-    for _ in range(_MAX_VALUES):
+    for _ in range(most_values):
         if not pending:
             return
         node = pending.pop()
@@ -66,6 +71,6 @@ def _check_tree(root: yaml.Node | None, path: Path) -> None:
                     raise UserError(f"{path} sets {key.value} on lines {lines[name]} and {line}. Keep one.")
                 lines[name] = line
                 pending.append(value)
-        if len(pending) > _MAX_VALUES:
+        if len(pending) > most_values:
             break
-    raise UserError(f"{path} expands to over {_MAX_VALUES:,} values, the limit for a config.")
+    raise UserError(f"{path} expands to over {most_values:,} values, the limit for a config.")

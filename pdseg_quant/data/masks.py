@@ -6,6 +6,7 @@ every grey level, except that the colour (v, v, v) is the grey level v.
 
 from __future__ import annotations
 
+import io
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,7 +17,8 @@ from PIL import Image
 from pdseg_quant.config import Config
 from pdseg_quant.data import labelme
 from pdseg_quant.data.decoding import decode, exif_turn, upright, upright_size
-from pdseg_quant.errors import RunError, UserError
+from pdseg_quant.errors import UserError
+from pdseg_quant.folders import replacing_file
 
 _COLOUR = 1 << 24
 # The PASCAL VOC palette, as RGB: the bits of an index are dealt to the channels, from the top bit down.
@@ -140,21 +142,30 @@ def overlay(image: np.ndarray, mask: np.ndarray) -> np.ndarray:
     return cv2.addWeighted(np.ascontiguousarray(image[..., :3]), 0.5, PALETTE[:, ::-1][mask], 0.5, 0)
 
 
-def write_mask(path: Path, mask: np.ndarray) -> None:
+def encode_mask(mask: np.ndarray) -> bytes:
+    """A palette PNG."""
     picture = Image.fromarray(mask.astype(np.uint8))
     picture.putpalette(PALETTE.tobytes())
-    _save(picture, path)
+    return _encoded(picture, ".png")
+
+
+def encode_image(image: np.ndarray, suffix: str) -> bytes:
+    """BGR or BGRA pixels, in the format that the suffix names."""
+    conversion = cv2.COLOR_BGRA2RGBA if image.shape[2] == 4 else cv2.COLOR_BGR2RGB
+    return _encoded(Image.fromarray(cv2.cvtColor(image, conversion)), suffix)
+
+
+def write_mask(path: Path, mask: np.ndarray) -> None:
+    with replacing_file(path) as draft:
+        draft.write_bytes(encode_mask(mask))
 
 
 def write_image(path: Path, image: np.ndarray) -> None:
-    """Save BGR or BGRA pixels in the format that the suffix names."""
-    conversion = cv2.COLOR_BGRA2RGBA if image.shape[2] == 4 else cv2.COLOR_BGR2RGB
-    _save(Image.fromarray(cv2.cvtColor(image, conversion)), path)
+    with replacing_file(path) as draft:
+        draft.write_bytes(encode_image(image, path.suffix))
 
 
-def _save(picture: Image.Image, path: Path) -> None:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        picture.save(path, quality=95)
-    except OSError as error:
-        raise RunError(f"Cannot write {path}: {error.strerror or error}.") from None
+def _encoded(picture: Image.Image, suffix: str) -> bytes:
+    file = io.BytesIO()
+    picture.save(file, Image.registered_extensions()[suffix.lower()], quality=95)
+    return file.getvalue()

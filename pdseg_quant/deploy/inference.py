@@ -10,18 +10,18 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
-from tqdm import tqdm
 
 from pdseg_quant.config import Config
 from pdseg_quant.config.keys import KEYS
 from pdseg_quant.data.lists import SEARCH_SPLITS, as_path, has_list, list_path
-from pdseg_quant.data.masks import write_mask
+from pdseg_quant.data.masks import encode_mask
 from pdseg_quant.deploy.manifest import Manifest
 from pdseg_quant.deploy.predictor import Predictor, TopClass
 from pdseg_quant.deploy.sources import find_inputs
 from pdseg_quant.errors import UserError
-from pdseg_quant.folders import replacing_file
 from pdseg_quant.launcher import own_rank, rank_count
+from pdseg_quant.outputs import Outputs
+from pdseg_quant.progress import track
 
 log = logging.getLogger(__name__)
 
@@ -44,29 +44,29 @@ def infer(
     output_dir = (output_dir or Path("masks" if manifest.per_pixel else "predictions")).expanduser()
     inputs = _inputs(cfg, sources, manifest.task)
     share = inputs[rank::ranks]
+    # Each rank checks the files of all, so that none starts if another must refuse.
+    masks = mask_paths(inputs, output_dir.resolve()) if manifest.per_pixel else {}
+    embeds = manifest.task == "retrieval"
+    parts = [f"-{number + 1}-of-{ranks}" for number in range(ranks)] if ranks > 1 else [""]
+    tables = [output_dir / (f"embeddings{part}.npz" if embeds else f"classes{part}.csv") for part in parts]
+    outputs = Outputs("choose another --output_dir")
+    outputs.check(masks.values() or tables)
+
     tile_size, overlap = cfg.TEST.TILE_SIZE or None, cfg.TEST.TILE_OVERLAP
     if not tile_size and overlap == KEYS["TEST.TILE_OVERLAP"].default:
         overlap = None  # as exported
     predictor = Predictor(
         folder, runtime, top_k=top_k, tile_size=tile_size, tile_overlap=overlap, threads=threads
     )
-    results = tqdm(
-        zip(share, predictor.predict_each(share), strict=True),
-        "Predicting",
-        len(share),
-        leave=False,
-        disable=rank > 0 or None,
-    )
+    unit = "clips" if manifest.task == "video" else "images"
+    results = track(zip(share, predictor.predict_each(share), strict=True), "Predicting", len(share), unit)
     if manifest.per_pixel:
-        masks = mask_paths(inputs, output_dir.resolve())  # of all ranks, so that no two choose one name
         for image, mask in results:
-            write_mask(masks[image], mask)
+            outputs.write(masks[image], encode_mask(mask))
         return len(share), output_dir
-    part, embeds = f"-{rank + 1}-of-{ranks}" if ranks > 1 else "", manifest.task == "retrieval"
-    target = output_dir / (f"embeddings{part}.npz" if embeds else f"classes{part}.csv")
-    with replacing_file(target) as draft:
+    with outputs.writing(tables[rank]) as draft:
         (_write_embeddings if embeds else _write_classes)(draft, results)
-    return len(share), target
+    return len(share), tables[rank]
 
 
 def _inputs(cfg: Config, sources: Sequence[str], task: str) -> list[Path]:

@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields
+import functools
+import hashlib
+import json
+import textwrap
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
@@ -11,17 +15,20 @@ import yaml
 
 from pdseg_quant.config import Config
 from pdseg_quant.config.loading import checked_value, flatten
-from pdseg_quant.config.yaml_file import read_settings
+from pdseg_quant.config.rules import SIZE
+from pdseg_quant.config.yaml_file import parse_settings
 from pdseg_quant.data.preprocessing import Preprocessing, Size
 from pdseg_quant.data.records import class_names
+from pdseg_quant.deploy.contents import MANIFEST, Contents, file_names
 from pdseg_quant.errors import UserError
 from pdseg_quant.graph.core import Graph
 from pdseg_quant.graph.heads import without_final_softmax
 from pdseg_quant.graph.shapes import infer_shapes
+from pdseg_quant.outputs import sha256_of
+from pdseg_quant.tasks.sides import size_multiple
 
-MANIFEST = "deploy.yaml"
-REPORT, PAGE = "report.json", "report.html"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+_MAX_BYTES = 16 * 2**20  # room for about 500,000 class names
 
 # Each field of deploy.yaml that a config key sets, with that key, whose rule it must follow.
 _KEYS = {
@@ -35,6 +42,15 @@ _KEYS = {
     )
 }
 _FLAGS = ("QUANTIZED", "FIXED_SIZE", "PROBABILITIES", "NORMALIZE_EMBEDDINGS")
+# Only legacy PaddleSeg's predictors read these, and their users set them by hand.
+_LEGACY_DEFAULTS = {
+    "MODEL_PATH": ".",
+    "USE_GPU": 0,
+    "USE_PR": 0,
+    "PRE_PROCESSOR": "SegPreProcessor",
+    "PREDICTOR_MODE": "ANALYSIS",
+    "BATCH_SIZE": 1,
+}
 _UNITS = {"segmentation": "pixels", "video": "clips"}
 
 
@@ -51,22 +67,28 @@ class Manifest:
     normalize_embeddings: bool  # the files do not, so whoever compares their embeddings should
     end_to_end: bool  # uint8 NHWC in and a label map out, not normalized NCHW in and scores out
     fixed_size: bool  # the files take only `size`
+    size_multiple: Size | tuple[()]  # sides differ from `size` by multiples of these; format 1 does not say
     tile_size: Size | tuple[()]
     tile_overlap: float
     model_filename: str
     params_filename: str
     by_paddleslim: bool = False  # matters only for writing, so it is not stored
+    contents: Contents = field(default_factory=lambda: Contents({}))  # of the folder that it was read from
 
     @classmethod
     def describing(cls, graph: Graph, cfg: Config) -> Manifest:
         preprocessing, values = Preprocessing.from_config(cfg), flatten(cfg)
         by_paddleslim = graph.quantized and cfg.QUANT.ENGINE == "paddleslim"
+        size, per_pixel = preprocessing.eval_crop_size, cfg.TASK == "segmentation"
+        multiple = size_multiple(graph, size) if per_pixel else None
+        fixed_size = by_paddleslim or not (multiple if per_pixel else _takes_other_sizes(graph, size))
         settings: dict[str, Any] = {
             **{name: values[key] for name, key in _KEYS.items()},
             "CLASS_NAMES": class_names(cfg),
             "NUM_SEGMENTS": cfg.VIDEO.NUM_SEGMENTS if cfg.TASK == "video" else 1,
             "QUANTIZED": graph.quantized,
-            "FIXED_SIZE": by_paddleslim or not _takes_other_sizes(graph, preprocessing.eval_crop_size),
+            "FIXED_SIZE": fixed_size,
+            "SIZE_MULTIPLE": () if fixed_size else multiple or (),
             "PROBABILITIES": without_final_softmax(graph) is not graph,
             "NORMALIZE_EMBEDDINGS": cfg.TASK == "retrieval" and cfg.RETRIEVAL.NORMALIZE,
         }
@@ -75,12 +97,16 @@ class Manifest:
 
     @classmethod
     def read(cls, folder: Path) -> Manifest:
-        settings = _checked(folder / MANIFEST)
-        return cls(
-            Preprocessing.from_dict(settings), **{name: settings[name.upper()] for name in _OWN_FIELDS}
-        )
+        path = folder / MANIFEST
+        stored = _stored(path)
+        settings = _checked(stored, path)
+        own = {name: settings[name.upper()] for name in _OWN_FIELDS}
+        return cls(Preprocessing.from_dict(settings), **own, contents=_contents(stored, settings, path))
 
     def write(self, folder: Path, final_folder: Path) -> None:
+        """Describe the files in `folder`. Legacy keys that were set by hand in `final_folder` are kept."""
+        names = file_names(self.formats, self.model_filename, self.params_filename)
+        files = [folder / name for name in names if name != MANIFEST and (folder / name).is_file()]
         preprocessing = self.preprocessing
         bgr = "BGRA"[: self.channels]
         own = {name.upper(): getattr(self, name) for name in _OWN_FIELDS}
@@ -92,17 +118,19 @@ class Manifest:
             # The rest is for the legacy predictors, which also expect the size as a Python literal.
             "EVAL_CROP_SIZE": str(self.size),
             "CHANNELS": self.channels,
-            "MODEL_PATH": str(final_folder),
-            "USE_GPU": 1,
-            "USE_PR": 0,
-            "PRE_PROCESSOR": "SegPreProcessor",
-            "PREDICTOR_MODE": "ANALYSIS",
-            "BATCH_SIZE": 1,
+            **_LEGACY_DEFAULTS,
+            **_set_by_hand(final_folder / MANIFEST),
         }
+        checksums = {path.name: sha256_of(path) for path in files}
+        checksums[MANIFEST] = _settings_checksum(settings)
         text = yaml.safe_dump(
             {"DEPLOY": settings}, sort_keys=False, default_flow_style=None, allow_unicode=True
         )
-        (folder / MANIFEST).write_text(text, encoding="utf-8")
+        listed = yaml.safe_dump({"SHA256": checksums}, sort_keys=False, allow_unicode=True)  # a line each
+        content = (text + textwrap.indent(listed, "  ")).encode()
+        if len(content) > _MAX_BYTES:
+            raise UserError(f"{MANIFEST} would be over {_MAX_BYTES >> 20} MB. Shorten the class names.")
+        (folder / MANIFEST).write_bytes(content)
 
     def file_input(self, images: np.ndarray) -> np.ndarray:
         """From a uint8 NHWC batch in OpenCV's channel order."""
@@ -137,7 +165,9 @@ class Manifest:
         return (1, *sides, self.channels) if self.end_to_end else (self.num_segments, self.channels, *sides)
 
 
-_OWN_FIELDS = [field.name for field in fields(Manifest) if field.name.upper() in (*_KEYS, *_FLAGS)]
+_OWN_FIELDS = [
+    each.name for each in fields(Manifest) if each.name.upper() in (*_KEYS, *_FLAGS, "SIZE_MULTIPLE")
+]
 
 
 def _takes_other_sizes(graph: Graph, size: Size) -> bool:
@@ -148,21 +178,85 @@ def _takes_other_sizes(graph: Graph, size: Size) -> bool:
     return True
 
 
-def _checked(path: Path) -> dict[str, Any]:
+def is_as_exported(path: Path) -> bool:
+    """Whether an export wrote this deploy.yaml, and no setting but the legacy keys has changed since."""
+    try:
+        stored = _stored(path)
+        checksums = _contents(stored, _checked(stored, path), path).checksums
+    except UserError:
+        return False
+    return checksums.get(MANIFEST, "") in (None, _settings_checksum(stored["DEPLOY"]))  # format 1 has none
+
+
+def _settings_checksum(settings: dict[str, Any]) -> str:
+    """Of the values, so that an editor's or a script's way of saving them does not matter."""
+    free = (*_LEGACY_DEFAULTS, "SHA256")
+    fixed = sorted((str(name), value) for name, value in settings.items() if name not in free)
+    return hashlib.sha256(json.dumps(fixed, default=str).encode()).hexdigest()
+
+
+def _set_by_hand(path: Path) -> dict[str, Any]:
+    try:
+        settings = _stored(path)["DEPLOY"]
+    except UserError:
+        return {}
+    keys = list(_LEGACY_DEFAULTS)
+    if settings["FORMAT_VERSION"] == 1:  # which itself wrote USE_GPU 1 and an absolute path
+        keys.remove("USE_GPU")
+        if Path(str(settings.get("MODEL_PATH"))).is_absolute():
+            keys.remove("MODEL_PATH")
+    return {key: settings[key] for key in keys if key in settings}
+
+
+def _stored(path: Path) -> dict[str, Any]:
     if not path.is_file():
         raise UserError(f"{path.parent} has no {MANIFEST}. Name a folder that `export_model` wrote.")
-    stored = read_settings(path).get("DEPLOY")
-    if not isinstance(stored, dict) or "FORMAT_VERSION" not in stored:
+    try:
+        with path.open("rb") as file:
+            content = file.read(_MAX_BYTES + 1)
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}.") from None
+    if len(content) > _MAX_BYTES:
+        raise UserError(f"{path} is over {_MAX_BYTES >> 20} MB, which no export writes. Export again.")
+    stored = _parsed(content, path)
+    if not isinstance(stored.get("DEPLOY"), dict) or "FORMAT_VERSION" not in stored["DEPLOY"]:
         raise UserError(f"{path} was not written by pdseg-quant. Export the checkpoint with `export_model`.")
-    version = stored["FORMAT_VERSION"]
+    version = stored["DEPLOY"]["FORMAT_VERSION"]
     if isinstance(version, int) and version > FORMAT_VERSION:
         raise UserError(
             f"{path} has format version {version}, and this pdseg-quant reads up to {FORMAT_VERSION}. "
             "Upgrade pdseg-quant."
         )
-    settings = {name: stored.get(name) is True for name in _FLAGS}
+    return stored
+
+
+_parsed = functools.lru_cache(1)(parse_settings)  # a command reads it often, and many names take seconds
+
+
+def _checked(stored: dict[str, Any], path: Path) -> dict[str, Any]:
+    deploy = stored["DEPLOY"]
+    settings: dict[str, Any] = {name: deploy.get(name) is True for name in _FLAGS}
+    try:
+        settings["SIZE_MULTIPLE"] = SIZE.normalize(deploy.get("SIZE_MULTIPLE", ()))
+    except ValueError:
+        raise UserError(
+            f"SIZE_MULTIPLE in {path} must be {SIZE.expects}. Restore it, or export again."
+        ) from None
     for name, key in _KEYS.items():
-        if name not in stored:
+        if name not in deploy:
             raise UserError(f"{path} has no {name}. Restore it, or export again.")
-        settings[name] = checked_value(key, stored[name], str(path))
+        settings[name] = checked_value(key, deploy[name], str(path))
     return settings
+
+
+def _contents(stored: dict[str, Any], settings: dict[str, Any], path: Path) -> Contents:
+    checksums: Any = stored["DEPLOY"].get("SHA256")
+    if stored["DEPLOY"]["FORMAT_VERSION"] == 1:
+        names = file_names(settings["FORMATS"], settings["MODEL_FILENAME"], settings["PARAMS_FILENAME"])
+        checksums = dict.fromkeys(names)
+    elif not isinstance(checksums, dict):
+        raise UserError(f"{path} has no SHA256, so it is cut short. Restore it, or export again.")
+    else:
+        checksums = {str(name): str(checksum) for name, checksum in checksums.items()}
+    # A later export deletes these files, so none may lie outside the folder.
+    return Contents({name: checksum for name, checksum in checksums.items() if Path(name).name == name})

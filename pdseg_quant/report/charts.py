@@ -13,8 +13,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from pdseg_quant.deploy.summary import Report
 from pdseg_quant.report.curves import Stage
-from pdseg_quant.report.summary import Report
 
 # Stand-ins, which become the CSS variables of these names.
 _COLOURS = {

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
+from pdseg_quant.deploy.summary import Report
 from pdseg_quant.engine.hooks.records import METRICS
-from pdseg_quant.report.summary import Report
 
 log = logging.getLogger(__name__)
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from pdseg_quant.deploy.measurement import MIN_COSINE
+from pdseg_quant.deploy.summary import Report
 from pdseg_quant.deploy.writers.base import PACKED_BITS
 from pdseg_quant.quant.layers import SATURATION_SAFE_BITS
-from pdseg_quant.report.summary import Report
 
 
 def findings(report: Report) -> Iterator[str]:

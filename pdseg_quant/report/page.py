@@ -9,11 +9,11 @@ from pathlib import PurePath
 
 import jinja2
 
+from pdseg_quant.deploy.summary import Report
 from pdseg_quant.quant.layers import SATURATION_SAFE_BITS
 from pdseg_quant.report.cards import Card, class_colour
 from pdseg_quant.report.curves import training_stages
 from pdseg_quant.report.notes import method_notes
-from pdseg_quant.report.summary import Report
 from pdseg_quant.report.table import agreement, percent
 
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from tabulate import tabulate
 
+from pdseg_quant.deploy.summary import Report
 from pdseg_quant.report.notes import method_notes
-from pdseg_quant.report.summary import Report
 
 
 def format_report(report: Report) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import os
 from itertools import count
 from pathlib import Path
 
@@ -11,8 +12,10 @@ import yaml
 from pdseg_quant.config import load_config
 from pdseg_quant.config.loading import Overrides, with_overrides
 from pdseg_quant.data.synthetic import CLASS_NAMES, write_shapes
+from pdseg_quant.deploy.summary import Report
 from pdseg_quant.errors import UserError
-from pdseg_quant.report.summary import Report
+from pdseg_quant.folders import write_errors
+from pdseg_quant.outputs import Outputs
 from pdseg_quant.workflows.export import export
 from pdseg_quant.workflows.train import train
 
@@ -24,12 +27,14 @@ _SIZE = [128, 128]
 def run_demo(folder: Path | None, overrides: Overrides = ()) -> Report:
     """Without `folder`, work in the first of output/demo, output/demo-2, ... that is free."""
     names = (Path("output", "demo" if number == 1 else f"demo-{number}") for number in count(1))
-    folder = folder or next(name for name in names if not name.exists())
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise UserError(f"{folder} is in use. Give --out a new or empty folder.")
-    write_shapes(folder / "data", train=128, val=32, size=_SIZE[0])
+    folder = folder or next(name for name in names if not os.path.lexists(name))
+    Outputs("choose another --out").check_folder(folder)
+    if folder.exists() and (taken := next(folder.iterdir(), None)):
+        raise UserError(f"{folder} is in use: it has {taken.name}. Give --out a new or empty folder.")
     config = folder / "config.yaml"
-    config.write_text(yaml.safe_dump(_settings(folder), sort_keys=False, default_flow_style=None))
+    with write_errors(folder):
+        write_shapes(folder / "data", train=128, val=32, size=_SIZE[0])
+        config.write_text(yaml.safe_dump(_settings(folder), sort_keys=False, default_flow_style=None))
     cfg = load_config(config, overrides)
 
     log.info(f"1/3 Training a float UNet on generated shapes, with {config}")

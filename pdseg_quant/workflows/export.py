@@ -4,20 +4,26 @@ from __future__ import annotations
 
 import hashlib
 import json
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 
 from pdseg_quant.config import Config
-from pdseg_quant.deploy.folder import replacing_export
-from pdseg_quant.deploy.manifest import PAGE, REPORT, Manifest
+from pdseg_quant.deploy.contents import PAGE, REPORT
+from pdseg_quant.deploy.exporting import write_and_measure
+from pdseg_quant.deploy.folder import check_export_folder, replacing_export
+from pdseg_quant.deploy.manifest import Manifest
+from pdseg_quant.deploy.summary import Report
 from pdseg_quant.engine.checkpoint import Checkpoint
 from pdseg_quant.graph.core import Graph
-from pdseg_quant.report.cards import Card
-from pdseg_quant.report.measuring import write_and_measure
+from pdseg_quant.report.cards import Card, cards
+from pdseg_quant.report.examples import Examples
+from pdseg_quant.report.notes import findings
 from pdseg_quant.report.page import render_page
-from pdseg_quant.report.summary import Report
 from pdseg_quant.tasks.registry import task_for
 from pdseg_quant.workflows.loading import float_origin, load_trained
+
+log = logging.getLogger(__name__)
 
 
 def export(cfg: Config, not_quant_pattern: Sequence[str] = ()) -> Report:
@@ -25,14 +31,17 @@ def export(cfg: Config, not_quant_pattern: Sequence[str] = ()) -> Report:
 
     If a file is not the trained model this raises RunError, and an earlier export stays as it was.
     """
-    cfg, checkpoint = load_trained(cfg, not_quant_pattern)
     folder = Path(cfg.FREEZE.SAVE_DIR).expanduser().resolve()
+    check_export_folder(folder, cfg)
     with replacing_export(folder) as draft:
+        cfg, checkpoint = load_trained(cfg, not_quant_pattern)
+        log.info(f"Exporting {cfg.TEST.TEST_MODEL} to {folder} as {', '.join(cfg.FREEZE.FORMATS)}.")
         manifest, measured, examples = write_checkpoint(cfg, checkpoint, draft)
         report = {"folder": str(folder), **measured}
-        manifest.write(draft, folder)
-        (draft / REPORT).write_text(json.dumps(report, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+        text = json.dumps(report, indent=2, ensure_ascii=False) + "\n"
+        (draft / REPORT).write_text(text, encoding="utf-8", errors="backslashreplace")
         (draft / PAGE).write_bytes(render_page(report, examples))
+        manifest.write(draft, folder)
     return report
 
 
@@ -43,7 +52,9 @@ def write_checkpoint(
     shipping = task_for(cfg).prediction_graph
     origin = float_origin(checkpoint) if checkpoint.graph.quantized else None
     trained, in_float = shipping(checkpoint.graph), shipping(origin) if origin else None
-    manifest, measured, examples = write_and_measure(trained, in_float, cfg, folder)
+    examples = Examples(cfg, trained.quantized)
+    manifest, measured, samples = write_and_measure(trained, in_float, cfg, folder, examples.watch)
+    measured["notes"] = list(findings(measured))
     measured["float_model"]["checkpoint"] = str(checkpoint.started_from) if origin else None
     source = {
         "recipe": cfg.RECIPE,
@@ -51,7 +62,7 @@ def write_checkpoint(
         "student": cfg.TEST.STUDENT,
         "weights_sha256": weights_digest(checkpoint.graph),
     }
-    return manifest, source | measured, examples
+    return manifest, source | measured, cards(examples, samples, manifest, cfg)
 
 
 def weights_digest(graph: Graph) -> str:

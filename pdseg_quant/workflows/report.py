@@ -6,20 +6,21 @@ import json
 import logging
 from collections.abc import Sequence
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from jinja2 import UndefinedError
 
 from pdseg_quant.config import Config, load_config
 from pdseg_quant.config.loading import with_overrides
-from pdseg_quant.deploy.manifest import MANIFEST, PAGE, REPORT
+from pdseg_quant.deploy.contents import MANIFEST, PAGE, REPORT, is_format_1_page
+from pdseg_quant.deploy.folder import export_outputs
+from pdseg_quant.deploy.summary import Report
 from pdseg_quant.engine.checkpoint import Checkpoint, is_checkpoint, load_checkpoint
 from pdseg_quant.engine.run_folder import BEST, FINAL, LATEST
 from pdseg_quant.errors import UserError
-from pdseg_quant.folders import replacing_file
+from pdseg_quant.folders import scratch_folder
+from pdseg_quant.outputs import Outputs
 from pdseg_quant.report.cards import Card
 from pdseg_quant.report.page import render_page
-from pdseg_quant.report.summary import Report
 from pdseg_quant.workflows.export import weights_digest, write_checkpoint
 from pdseg_quant.workflows.loading import load_trained
 
@@ -35,14 +36,20 @@ def write_report(
     source = source.expanduser().absolute()
     if page and page.suffix.lower() not in (".html", ".htm"):
         raise UserError(f"--out is {page}. Name a file that ends in .html.")
-    if (source / MANIFEST).is_file():
+    model = None if (source / MANIFEST).is_file() else _model_in(source)
+    page = page.expanduser() if page else _default_page(source)
+    exported = export_outputs(page.parent)
+    outputs = Outputs(
+        "name another file with --out", lambda old: exported.is_ours(old) or is_format_1_page(old)
+    )
+    outputs.check([page])
+    log.info(f"Writing a report on {model or source}.")
+    if model:
+        report, examples = _measured(*_opened(model, config, overrides))
+    else:
         report = _read_report(source / REPORT)
         examples = _examples_again(report, config, overrides)
-    else:
-        report, examples = _measured(*_opened(_model_in(source), config, overrides))
-    page = page.expanduser() if page else _default_page(source)
-    with replacing_file(page) as draft:
-        draft.write_bytes(render_page(report, examples))
+    outputs.write(page, render_page(report, examples))
     return page
 
 
@@ -75,8 +82,8 @@ def _opened(model: Path, config: str | None, overrides: Sequence[object]) -> tup
 
 def _measured(cfg: Config, checkpoint: Checkpoint) -> tuple[Report, list[Card]]:
     """As for an export, whose files are then let go."""
-    with TemporaryDirectory() as scratch:
-        _, report, examples = write_checkpoint(cfg, checkpoint, Path(scratch))
+    with scratch_folder() as scratch:
+        _, report, examples = write_checkpoint(cfg, checkpoint, scratch)
     return report, examples
 
 

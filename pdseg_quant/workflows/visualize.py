@@ -4,18 +4,18 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from tqdm import tqdm
-
 from pdseg_quant.config import Config
 from pdseg_quant.config.loading import on_device
 from pdseg_quant.data.images import read_image
 from pdseg_quant.data.lists import has_list, list_path, read_list
-from pdseg_quant.data.masks import overlay, write_image, write_mask
+from pdseg_quant.data.masks import encode_image, encode_mask, overlay
 from pdseg_quant.data.preprocessing import Preprocessing, resize_mask, size_of
 from pdseg_quant.deploy.inference import mask_paths
 from pdseg_quant.errors import UserError
 from pdseg_quant.metrics.confusion import best_classes
+from pdseg_quant.outputs import Outputs
 from pdseg_quant.programs.simulator import Simulator
+from pdseg_quant.progress import track
 from pdseg_quant.tasks.segmentation import Segmentation
 from pdseg_quant.workflows.loading import load_trained
 
@@ -30,15 +30,20 @@ def visualize(cfg: Config, folder: Path, most: int | None = None, use_gpu: bool 
     split = "test" if dataset.TEST_FILE_LIST or has_list(dataset, "test") else "val"
     listed = list_path(dataset, "vis" if dataset.VIS_FILE_LIST else split)
     entries = read_list(listed, dataset.DATA_DIR, dataset.SEPARATOR, need_labels=False)[:most]
-    folder = folder.resolve()
+    folder = folder.expanduser().resolve()
     targets = mask_paths([entry.image.absolute() for entry in entries], folder)
+    overlays = {
+        path: folder / OVERLAYS / path.relative_to(folder).with_suffix(".jpg") for path in targets.values()
+    }
+    outputs = Outputs("choose another --vis_dir")
+    outputs.check([*targets.values(), *overlays.values()])
     cfg, checkpoint = load_trained(cfg)
     task, preprocessing = Segmentation(cfg), Preprocessing.from_config(cfg)
     network = Simulator(task.prediction_graph(checkpoint.graph), on_device(cfg, use_gpu).DEVICE)
-    for source, target in tqdm(targets.items(), "Drawing", leave=False, disable=None):
+    for source, target in track(targets.items(), "Drawing", unit="images"):
         image = read_image(source, preprocessing.image_type)
         (scores,) = task.predict(network, preprocessing.resize(image)[None])
         mask = resize_mask(best_classes(scores), size_of(image))
-        write_mask(target, mask)
-        write_image(folder / OVERLAYS / target.relative_to(folder).with_suffix(".jpg"), overlay(image, mask))
+        outputs.write(target, encode_mask(mask))
+        outputs.write(overlays[target], encode_image(overlay(image, mask), ".jpg"))
     return len(targets)

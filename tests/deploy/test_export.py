@@ -78,7 +78,7 @@ def test_every_format_is_written_verified_and_reported(root, tmp_path):
     assert all(text in table for text in ("OpenVINO", "MNN", "Trained in float: kept", report["cpu"]["name"]))
     deploy = yaml.safe_load((folder / "deploy.yaml").read_text(encoding="utf-8"))["DEPLOY"]
     assert literal_eval(deploy["EVAL_CROP_SIZE"]) == (32, 24)
-    assert (deploy["MODEL_PATH"], deploy["CHANNEL_ORDER"], deploy["CHANNELS"]) == (str(folder), "RGB", 3)
+    assert (deploy["MODEL_PATH"], deploy["CHANNEL_ORDER"], deploy["CHANNELS"]) == (".", "RGB", 3)
 
 
 def test_a_float_checkpoint_exports_without_a_validation_list(root, tmp_path):
@@ -90,7 +90,7 @@ def test_a_float_checkpoint_exports_without_a_validation_list(root, tmp_path):
 
 
 def test_the_report_says_when_int8_is_slower(root, tmp_path, monkeypatch):
-    monkeypatch.setattr("pdseg_quant.report.summary.interleaved_latencies", lambda *_: [3.0, 2.0])
+    monkeypatch.setattr("pdseg_quant.deploy.summary.interleaved_latencies", lambda *_: [3.0, 2.0])
     assert "slower than the float model there: it takes 1.50" in format_report(
         export(settings(root, tmp_path))
     )

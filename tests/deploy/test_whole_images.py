@@ -54,7 +54,7 @@ class Exported:
 @pytest.fixture(scope="module")
 def exported(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("pdseg_quant.report.summary._TIMING_ROUNDS", 1)
+        patch.setattr("pdseg_quant.deploy.summary._TIMING_ROUNDS", 1)
         yield functools.cache(lambda task: Exported(tmp_path_factory.mktemp(task), task))
 
 

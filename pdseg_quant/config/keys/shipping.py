@@ -29,7 +29,12 @@ KEYS: dict[str, Key] = {
         SEGMENTATION,
         under(
             "TEST",
-            TILE_SIZE=Key((), SIZE, "Predict larger images in tiles of this size."),
+            TILE_SIZE=Key(
+                (),
+                SIZE,
+                "Predict at full resolution, in tiles of this size. AUG.AUG_METHOD then resizes only for "
+                "training.",
+            ),
             TILE_OVERLAP=Key(0.25, number(0, 0.9), "The share of a tile that its neighbour covers too."),
         ),
     ),

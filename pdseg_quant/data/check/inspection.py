@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import TypeVar
 
 from PIL import Image
-from tqdm import tqdm
 
 from pdseg_quant.data.check.report import Report, Topic
 from pdseg_quant.data.class_lists import Record
@@ -23,6 +22,7 @@ from pdseg_quant.data.parallel import map_ahead, usable_cores
 from pdseg_quant.data.preprocessing import Size
 from pdseg_quant.data.video import ClipReader
 from pdseg_quant.errors import UserError
+from pdseg_quant.progress import track
 
 Row = TypeVar("Row")
 _MAX_THREADS = 8  # each holds a decoded image, and more would only wait for the interpreter
@@ -93,7 +93,7 @@ def _on_threads(
     count = min(usable_cores(), _MAX_THREADS)
     with ThreadPoolExecutor(count) as threads:
         results = map_ahead(threads, inspected, rows, 2 * count)
-        yield from tqdm(results, "Reading the data", unit=" files", leave=False, disable=None, delay=1)
+        yield from track(results, "Reading the data", unit="files", announce=False)
 
 
 def _inspect_image(found: Inspection, path: Path, image_type: str) -> Image.Image | None:

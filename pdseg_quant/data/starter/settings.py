@@ -16,6 +16,7 @@ _STRIDE = 16  # of the UNet
 _BATCH_SIZE = 4
 _STEPS = 300
 _EVALUATIONS = 4
+_RATE, _QAT_RATE = 0.002, 0.0001  # QAT only adapts trained weights, which the float rate would undo
 _CLASSIFIER_SIDE = 96
 _CLASSIFIER_BATCH_SIZE, _CLIP_BATCH_SIZE = 32, 8
 
@@ -65,7 +66,8 @@ def _training(batch_size: int, train_count: int) -> dict[str, Any]:
     epochs = math.ceil(_STEPS / (train_count // batch_size))
     return {
         "BATCH_SIZE": batch_size,
-        "SOLVER": {"OPTIMIZER": "adam", "LR": 0.002, "LR_POLICY": "poly", "NUM_EPOCHS": epochs},
+        "SOLVER": {"OPTIMIZER": "adam", "LR": _RATE, "LR_POLICY": "poly", "NUM_EPOCHS": epochs},
+        "QUANT": {"LR": _QAT_RATE, "NUM_EPOCHS": math.ceil(epochs / 4)},
         "TRAIN": {"SNAPSHOT_EPOCH": math.ceil(epochs / _EVALUATIONS)},
     }
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import os
 from collections import defaultdict
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,8 @@ from pdseg_quant.data.sampler import random_stream
 from pdseg_quant.data.starter.layouts import Item, recognize
 from pdseg_quant.data.starter.settings import classification_settings, segmentation_settings, video_settings
 from pdseg_quant.data.starter.survey import class_numbers, survey_classes, survey_masks
-from pdseg_quant.errors import RunError, UserError
+from pdseg_quant.errors import UserError
+from pdseg_quant.outputs import Outputs
 
 logger = logging.getLogger(__name__)
 
@@ -43,9 +45,14 @@ def write_starter(folder: Path, out: Path, seed: int = 0) -> None:
         raise UserError(f"{folder} is not a folder. Name the folder that holds the images and their labels.")
     if not 0 <= seed < 2**31:
         raise UserError(f"--seed must be from 0 to {2**31 - 1}, not {seed}.")
-    if taken := [name for name in _OUTPUTS if os.path.lexists(out / name)]:
+    outputs = Outputs("choose another --out")
+    outputs.check_folder(out)
+    if taken := [
+        name for name in _OUTPUTS if os.path.lexists(out / name) and not outputs.is_ours(out / name)
+    ]:
         raise UserError(
-            f"{out} already has {', '.join(taken)}. Nothing is overwritten: choose another --out."
+            f"{out} already has {', '.join(taken)}, which `init` has no record of writing, or which changed "
+            "since. Move that away, or choose another --out."
         )
     files = find_files(folder)
     layout = recognize(folder, files)
@@ -68,7 +75,7 @@ def write_starter(folder: Path, out: Path, seed: int = 0) -> None:
     texts = {f"{split}.txt": _list_text(items, folder, numbers) for split, items in splits.items()}
     texts["labels.txt"] = "".join(f"{name}\n" for name in names)
     texts["config.yaml"] = yaml.dump(settings, Dumper=_ConfigDumper, sort_keys=False, allow_unicode=True)
-    _write_all(out, texts)
+    _write_all(out, texts, outputs)
     counts = ", ".join(f"{len(items)} {split}" for split, items in splits.items())
     logger.info("Wrote %s in %s: %s, %d classes.", ", ".join(texts), out, counts, len(names))
 
@@ -128,22 +135,16 @@ def _list_text(items: list[Item], folder: Path, numbers: dict[str, int]) -> str:
     return "".join(f"{spell(item.image)} {spell(item.label)}\n" for item in items)
 
 
-def _write_all(out: Path, texts: dict[str, str]) -> None:
-    """All files or none, so that the command can simply be run again."""
+def _write_all(out: Path, texts: dict[str, str], outputs: Outputs) -> None:
+    """All files or none, so that the lists and the config always belong together."""
     try:
         contents = {out / name: text.encode() for name, text in texts.items()}
     except UnicodeEncodeError as error:
         near = error.object[max(error.start - 30, 0) : error.end + 10]
         raise UserError(f"A file name is not UTF-8, near {near!a}. Rename it.") from None
-    written = []
-    try:
-        out.mkdir(parents=True, exist_ok=True)
+    with ExitStack() as drafts:
         for path, content in contents.items():
-            with path.open("xb") as file:
-                written.append(path)
-                file.write(content)
-    except OSError as error:
-        for path in written:
+            drafts.enter_context(outputs.writing(path)).write_bytes(content)
+    for path in (out / name for name in _OUTPUTS if name not in texts):
+        if outputs.is_ours(path):  # a split that the data no longer has
             path.unlink()
-        kind = RunError if written else UserError
-        raise kind(f"Cannot write in {out}: {error.strerror}. Choose another --out.") from None

@@ -19,7 +19,10 @@ _MODULES = {  # format: our module, the library that it imports, what to install
 
 
 def runtimes_for(name: str, folder: Path, manifest: Manifest) -> list[Runtime]:
-    """One for each file that the format has on this machine; the fastest comes first."""
+    """One for each file that the format has on this machine; the fastest comes first.
+
+    If `manifest` was read from `folder`, the files there must be the ones that it lists.
+    """
     module, library, requirement = _MODULES[name]
     if name == "paddle" and manifest.quantized and manifest.by_paddleslim:
         return [import_module(f"{__name__}.paddleslim_model").PaddleSlimModel(folder, manifest)]
@@ -28,4 +31,5 @@ def runtimes_for(name: str, folder: Path, manifest: Manifest) -> list[Runtime]:
             f"The format `{name}` needs {library}, which is missing. Run: pip install {requirement}"
         )
     runtimes: list[Runtime] = import_module(f"{__name__}.{module}").runtimes(folder, manifest)
+    manifest.contents.check(dict.fromkeys(path for runtime in runtimes for path in runtime.files))
     return runtimes

@@ -8,11 +8,11 @@ from collections.abc import Iterable, Iterator, Mapping
 import numpy as np
 
 from pdseg_quant.deploy.divergence import Simulate
+from pdseg_quant.deploy.summary import Report
 from pdseg_quant.graph.core import Graph, Grid, Node
 from pdseg_quant.graph.freeze import dequantized, freeze, with_real_weights
 from pdseg_quant.graph.fusion import fused_chains
 from pdseg_quant.graph.shapes import Shape, infer_shapes
-from pdseg_quant.report.summary import Report
 
 _VALUES_AT_ONCE = 2**27  # fetched from one run of the network
 _VALUES_SAMPLED = 2**16  # of each tensor in each batch
