@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
@@ -36,10 +37,21 @@ class Session:
         if self._lower:
             reuse_memory()
         self._recent: dict[tuple[object, ...], running.Compiled] = {}  # the latest to run comes last
+        self._writes: Counter[str] = Counter()
 
     def write(self, weights: Mapping[str, np.ndarray]) -> None:
         for key, array in weights.items():
             paddle_api.write_variable(self.scope, key, array, self.place)
+        self._writes.update(weights.keys())
+
+    def release(self, program: Program, constants: Iterable[str]) -> None:
+        """Free what `program` holds. A constant goes once every Program that wrote it has been released."""
+        self._recent = {key: compiled for key, compiled in self._recent.items() if key[0] is not program}
+        for name in constants:
+            self._writes[name] -= 1
+            if not self._writes[name]:
+                del self._writes[name]
+                self.scope.erase([name])
 
     def read(self, keys: Iterable[str]) -> Weights:
         arrays = {key: paddle_api.read_variable(self.scope, key) for key in keys}

@@ -22,11 +22,18 @@ class Window(NamedTuple):
     before: Sides  # padding
     after: Sides
 
+    def places(self, size: Sides, kernel: Sides) -> Sides:
+        """How many windows fit along each side."""
+        return tuple(
+            (side + before + after - (taps - 1) * (gap + 1) - 1) // stride + 1
+            for side, taps, stride, gap, before, after in zip(size, kernel, *self, strict=True)
+        )
 
-def conv(x: np.ndarray, weight: np.ndarray, *, window: Window, groups: int, size: Sides) -> np.ndarray:
+
+def conv(x: np.ndarray, weight: np.ndarray, *, window: Window, groups: int) -> np.ndarray:
+    size = window.places(x.shape[2:], weight.shape[2:])
     if _is_narrow(len(x), size[-1], weight, groups):
-        window, size = _for_volume(window), (*size, len(x))
-        return _as_images(conv(_as_volume(x), weight[..., None], window=window, groups=1, size=size))
+        return _as_images(conv(_as_volume(x), weight[..., None], window=_for_volume(window), groups=1))
     y, weight = new_images((len(x), len(weight), *size)), _grouped(weight, groups)
     forward = _conv_forward(x, weight, y, window)
     forward({Arg.SRC: x, Arg.WEIGHTS: _packed(weight, forward), Arg.DST: y})

@@ -15,7 +15,7 @@ def _conv(op: Operation, rewriter: Rewriter) -> Replacement:
     if not _is_plain(op):
         return None
     inputs = rewriter.stored(x), rewriter.stored(weight, last=False)
-    return [rewriter.call(convolution.conv, inputs, y, **_conv_options(op), size=size_of(y))]
+    return [rewriter.call(convolution.conv, inputs, y, **_conv_options(op))]
 
 
 def _conv_grad(op: Operation, rewriter: Rewriter) -> Replacement:
@@ -78,7 +78,7 @@ def _pool(op: Operation, rewriter: Rewriter) -> Replacement:
         return [rewriter.call(layers.global_pool, [rewriter.stored(x)], y)]
     if options := _max_pool_options(op, y, kernel):
         inputs = [rewriter.stored(x)]
-        y, places = rewriter.call_for_many(layers.max_pool, inputs, (y, y), **options, size=size_of(y))
+        y, places = rewriter.call_for_many(layers.max_pool, inputs, (y, y), **options)
         rewriter.pool_records[y.id] = places
         return [y]
     return None

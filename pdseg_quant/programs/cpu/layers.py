@@ -44,9 +44,9 @@ def batch_norm_gradients(
     return dx, dscale, doffset
 
 
-def max_pool(x: np.ndarray, *, window: Window, sides: Sides, size: Sides) -> tuple[np.ndarray, np.ndarray]:
+def max_pool(x: np.ndarray, *, window: Window, sides: Sides) -> tuple[np.ndarray, np.ndarray]:
     """The result, and oneDNN's record of where each maximum was."""
-    y = new_images((*x.shape[:2], *size))
+    y = new_images((*x.shape[:2], *window.places(x.shape[2:], sides)))
     forward = _pool_forward(x, y, window, sides)
     places = new_array([forward.floats(Arg.WORKSPACE)])
     forward({Arg.SRC: x, Arg.DST: y, Arg.WORKSPACE: places})

@@ -21,6 +21,7 @@ from pdseg_quant.paddle_api.running import new_array
 Arrays = dict[int, np.ndarray]  # by Arg
 TRAINING, BACKWARD = 64, 128
 _FLOAT32, _CPU, _ANY_LAYOUT, _IN_ORDER, _OWN_SCRATCHPAD, _QUERY_ARGUMENT = 3, 1, 1, 1, 1, 255
+_OUT_OF_MEMORY = 1
 
 
 class Arg(IntEnum):
@@ -131,7 +132,7 @@ class Primitive:
             if status := _library().dnnl_primitive_execute(
                 self._primitive, self._stream, len(self._bound), self._bound
             ):
-                raise RuntimeError(f"A oneDNN primitive failed with status {status}")
+                raise _failure("A oneDNN primitive", status)
 
     def _bind(self, arguments: list[int]) -> None:
         self._memories = {
@@ -191,7 +192,11 @@ def _attributes(then: Sequence[Then]) -> Handle:
 
 def _call(function: str, *arguments: Any) -> None:
     if status := getattr(_library(), f"dnnl_{function}")(*map(_to_c, arguments)):
-        raise RuntimeError(f"dnnl_{function}{arguments} failed with status {status}")
+        raise _failure(f"dnnl_{function}{arguments}", status)
+
+
+def _failure(what: str, status: int) -> Exception:
+    return (MemoryError if status == _OUT_OF_MEMORY else RuntimeError)(f"{what} failed with status {status}")
 
 
 def _to_c(value: Any) -> Any:

@@ -55,7 +55,10 @@ class Rewriter:
         last: bool = True,
         **options: Any,
     ) -> list[Value]:
-        """Results with the types of `like`. `last` is the order of the first."""
+        """Results with the types of `like`. `last` is the order of the first.
+
+        Paddle keeps an op for each set of `options` for ever, so a forward kernel's must not hold a size.
+        """
         order = tuple(map(self.is_last, inputs))
         results = _python_op(kernel, order, last, len(like), tuple(options.items()))(inputs, like)
         if last:

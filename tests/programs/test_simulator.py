@@ -1,0 +1,42 @@
+"""What the Simulator keeps from one image size to the next."""
+
+import numpy as np
+from support.graphs import predict
+from support.op_graphs import Net, residual
+
+from pdseg_quant.paddle_api import running
+from pdseg_quant.programs.session import Session
+from pdseg_quant.programs.simulator import Simulator
+
+
+def image(side):
+    return np.random.default_rng(side).normal(size=(1, 3, side, side + 1)).astype(np.float32)
+
+
+def test_new_sizes_leave_nothing_behind(monkeypatch):
+    graph, session, made = residual(Net("float")), Session(), []
+    session.write(graph.weights)
+    simulator = Simulator(graph, sharing=session)
+
+    def variables_after(sides):
+        for side in sides:
+            simulator(image(side))
+        return len(session.scope.local_var_names())
+
+    before = variables_after(range(20, 32))
+    make = running.PythonOp
+    monkeypatch.setattr(running, "PythonOp", lambda *parts: made.append(parts) or make(*parts))
+    assert variables_after(range(32, 44)) == before
+    assert not made
+
+
+def test_a_resize_matrix_stays_while_another_program_reads_it():
+    graph, session = residual(Net("float")), Session()
+    session.write(graph.weights)
+    busy, idle = (Simulator(graph, sharing=session) for _ in range(2))
+    busy(image(20))
+    idle(image(20))
+    for side in range(21, 31):
+        busy(image(side))
+    for simulator in (idle, busy):
+        np.testing.assert_allclose(simulator(image(20)), predict(graph, image(20)), atol=1e-4)
