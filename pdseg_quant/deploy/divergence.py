@@ -2,47 +2,79 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from typing import Protocol
 
 import numpy as np
 
+from pdseg_quant.data.preprocessing import size_of
 from pdseg_quant.deploy.runtimes.base import Runtime
 from pdseg_quant.graph.core import INPUT, Graph, Node
-
-Simulate = Callable[[np.ndarray, Sequence[str]], Mapping[str, np.ndarray]]
+from pdseg_quant.graph.shapes import infer_shapes
 
 _FOLDED_AWAY = {"reshape", "transpose", "scale"}
 _FUSED = {"relu", "relu6", "quantize"}  # runtimes compute these together with the node before them
-# Ties that round the other way cause errors that grow up to fivefold a layer. A fault is a steeper jump.
-_FAULT, _NEGLIGIBLE = 6.0, 0.003
+_FAULT = 0.018  # of a layer's result, beyond one step of its grid
+
+
+class Simulate(Protocol):
+    """`Simulator.tensors`."""
+
+    def __call__(
+        self, images: np.ndarray, names: Sequence[str], given: Mapping[str, np.ndarray] | None = None
+    ) -> Mapping[str, np.ndarray]: ...
 
 
 def first_divergent_layer(
     runtime: Runtime, frozen: Graph, simulate: Simulate, images: np.ndarray
 ) -> str | None:
     """`simulate` gives the frozen Graph's tensors. None means that no one layer is to blame."""
+    errors = divergences(runtime, frozen, simulate, images)
+    return next((layer for layer, error in errors if error > _FAULT), None)
+
+
+def divergences(
+    runtime: Runtime, frozen: Graph, simulate: Simulate, images: np.ndarray
+) -> list[tuple[str, float]]:
+    """In network order, how far each layer of the file is from the simulation of that layer alone.
+
+    The simulated layer reads the file's own tensors. Otherwise it would answer for the layers before it:
+    a half-size resize lands on many ties, which a runtime may round either way, and a convolution sums them.
+    """
     probes, manifest = _probes(frozen), runtime.manifest
-    names = [probe.name for probe in probes]
-    expected = simulate(manifest.preprocessing.normalize_batch(images), names)
-    errors = {}
-    for probe, found in zip(probes, runtime.tensors(manifest.file_input(images), names), strict=True):
-        step = frozen.grid(probe).scale if probe.op == "quantize" else 0.0
-        real = found if found.dtype.kind == "f" else found * step
-        errors[probe.name] = _relative_error(real.ravel(), expected[probe.name].ravel(), step)
-    jumps = _jumps(frozen, errors)
-    steepest = max(probes, key=lambda probe: jumps[probe.name])
-    return _layer_of(steepest, frozen) if jumps[steepest.name] > _FAULT else None
+    names, batch = [probe.name for probe in probes], manifest.preprocessing.normalize_batch(images)
+    shapes = infer_shapes(frozen, size_of(images[0]), len(images))
+    tensors = runtime.tensors(manifest.file_input(images), names)
+    found = {
+        probe.name: _real(tensor, probe, frozen).reshape(shapes[probe.name])
+        for probe, tensor in zip(probes, tensors, strict=True)
+    }
+    expected, steps = simulate(batch, names, found), _steps(frozen)
+    return [
+        (_layer_of(probe, frozen), _relative_error(found[name], expected[name], steps.get(name, 0.0)))
+        for probe, name in zip(probes, names, strict=True)
+    ]
 
 
-def _jumps(graph: Graph, errors: dict[str, float]) -> dict[str, float]:
-    """For each probe, its error over the largest among the probes that it is computed from."""
-    carried, jumps = {INPUT: 0.0}, {}
-    for node in graph.nodes:
-        arriving = max(carried[name] for name in node.inputs)
-        # An error that a concat or a pool has diluted comes back later, and is no new fault.
-        carried[node.name] = max(errors.get(node.name, 0.0), arriving)
-        jumps[node.name] = carried[node.name] / (arriving + _NEGLIGIBLE)
-    return jumps
+def _real(tensor: np.ndarray, probe: Node, graph: Graph) -> np.ndarray:
+    """The values that the next layer works on. MNN 3.6 shows some tensors before it has rounded them."""
+    if probe.op != "quantize":
+        return tensor.astype(np.float32)
+    grid = graph.grid(probe)
+    integers = np.rint(tensor / grid.scale).clip(grid.low, grid.high) if tensor.dtype.kind == "f" else tensor
+    return integers.astype(np.float32) * np.float32(grid.scale)
+
+
+def _steps(graph: Graph) -> dict[str, float]:
+    """How far rounding alone may move a tensor. A concat's inputs may be rounded onto its result's grid."""
+    steps: dict[str, float] = {}
+    for node in reversed(graph.nodes):
+        if node.op == "quantize":
+            steps[node.name] = max(graph.grid(node).scale, steps.get(node.name, 0.0))
+            steps.setdefault(node.inputs[0], graph.grid(node).scale)
+        elif node.op == "concat":
+            steps |= {name: max(steps.get(name, 0.0), steps.get(node.name, 0.0)) for name in node.inputs}
+    return steps
 
 
 def _probes(graph: Graph) -> list[Node]:
@@ -59,7 +91,7 @@ def _probes(graph: Graph) -> list[Node]:
 
 
 def _relative_error(found: np.ndarray, expected: np.ndarray, step: float) -> float:
-    """Beyond one step of the grid, and at most 1, so that a later blow-up cannot outrank its cause."""
+    """Beyond one step of the grid, and at most 1, which it also is for values that are no numbers."""
     excess = float(np.linalg.norm(np.maximum(np.abs(found - expected) - step, 0)))
     size = float(np.linalg.norm(expected))
     return excess / size if excess < size else float(excess != 0)

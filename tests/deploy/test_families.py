@@ -5,7 +5,7 @@ import pytest
 from support.op_graphs import config, written
 
 from pdseg_quant.config.keys import FORMATS
-from pdseg_quant.deploy.divergence import first_divergent_layer
+from pdseg_quant.deploy.divergence import divergences
 from pdseg_quant.graph.freeze import freeze
 from pdseg_quant.programs.calibration import calibrate
 from pdseg_quant.programs.simulator import Simulator
@@ -53,6 +53,5 @@ def test_no_layer_diverges(family, tmp_path):
     for name in FORMATS:
         for runtime in written(frozen, name, tmp_path, **common):
             assert runtime.load(1)(batch[:2]).shape == simulator(batch[:2]).shape
-            assert first_divergent_layer(runtime, frozen, simulator.tensors, images[:1]) is None, (
-                runtime.title
-            )
+            errors = divergences(runtime, frozen, simulator.tensors, images[:1])
+            assert not [(layer, error) for layer, error in errors if error > 0.01], runtime.title
