@@ -7,7 +7,7 @@ from support.op_graphs import config, written
 from pdseg_quant.config.keys import FORMATS
 from pdseg_quant.deploy.divergence import divergences
 from pdseg_quant.graph.freeze import freeze
-from pdseg_quant.programs.calibration import calibrate
+from pdseg_quant.methods.calibration import calibrate
 from pdseg_quant.programs.simulator import Simulator
 from pdseg_quant.programs.tracing import trace_model
 from pdseg_quant.quant.placement import place_quantizers
