@@ -102,16 +102,19 @@ def locked(folder: Path, busy: str) -> Iterator[None]:
 def sync(*paths: Path) -> None:
     """Put files, and the names in folders, on the disk, so that they outlast a power cut."""
     for path in paths:
-        if not path.is_dir():
-            with path.open("rb+") as file:
-                os.fsync(file.fileno())
-            continue
-        with suppress(OSError):  # Windows and some network file systems cannot sync a folder
-            descriptor = os.open(path, os.O_RDONLY)
-            try:
-                os.fsync(descriptor)
-            finally:
-                os.close(descriptor)
+        if path.is_dir():
+            with suppress(OSError):  # Windows and some network file systems cannot sync a folder
+                _sync(path)
+        elif path.is_file() and not path.is_symlink():
+            _sync(path)
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDWR if os.name == "nt" else os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 def discard(folder: Path) -> None:

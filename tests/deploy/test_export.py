@@ -28,7 +28,7 @@ from pdseg_quant.engine.checkpoint import Checkpoint, load_checkpoint, save_chec
 from pdseg_quant.errors import RunError, UserError
 from pdseg_quant.graph.core import INPUT
 from pdseg_quant.graph.freeze import freeze
-from pdseg_quant.programs.calibration import calibrate
+from pdseg_quant.methods.calibration import calibrate
 from pdseg_quant.quant.placement import place_quantizers
 from pdseg_quant.quant.settings import QuantSettings
 from pdseg_quant.report.table import format_report

@@ -9,7 +9,7 @@ from pdseg_quant.data.samples import EvalSamples, eval_samples
 from pdseg_quant.data.synthetic import write_classes, write_clips, write_identities, write_shapes
 from pdseg_quant.engine.checkpoint import Checkpoint, origin_of, save_checkpoint
 from pdseg_quant.graph.core import INPUT
-from pdseg_quant.programs.calibration import calibrate
+from pdseg_quant.methods.calibration import calibrate
 from pdseg_quant.quant.placement import place_quantizers
 from pdseg_quant.quant.settings import QuantSettings
 

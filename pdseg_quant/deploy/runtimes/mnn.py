@@ -68,13 +68,16 @@ class Mnn(Runtime):
         return Kernels(len(layers) - len(floating), floating, casts)
 
     def _module(self, outputs: Sequence[str], threads: int | None = None) -> Any:
-        return MNN.nn.load_module_from_file(
-            str(self.files[0]),
-            [INPUT],
-            list(outputs),
-            thread_num=threads or usable_cores(),
-            precision_mode=MNN.expr.PrecisionMode.High,
-        )
+        try:
+            return MNN.nn.load_module_from_file(
+                str(self.files[0]),
+                [INPUT],
+                list(outputs),
+                thread_num=threads or usable_cores(),
+                precision_mode=MNN.expr.PrecisionMode.High,
+            )
+        except SystemError:  # all that MNN 3 raises for a file that it cannot read
+            raise ValueError("it is cut short or damaged. Copy it again, or export again.") from None
 
 
 def runtimes(folder: Path, manifest: Manifest) -> list[Runtime]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import functools
 import os
 from collections.abc import Sequence
@@ -36,7 +37,11 @@ class OpenVino(Runtime):
         model = _core().read_model(OpenVinoWriter(graph, self.manifest).model().SerializeToString())
         # Left dynamic, OpenVINO computes some quantizers wrongly. `reshape` still gives any other size.
         model.reshape(list(self.manifest.input_shape))
-        openvino.save_model(model, self.files[0], compress_to_fp16=False)
+        try:
+            openvino.save_model(model, self.files[0], compress_to_fp16=False)
+            self._read()  # it does not report a failure to write its last buffer
+        except RuntimeError as error:  # a C++ stream's, which has lost the system's reason
+            raise OSError(errno.EIO, "OpenVINO could not save model.xml and model.bin") from error
 
     def load(self, threads: int | None = None) -> Run:
         model = self._read()
