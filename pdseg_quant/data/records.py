@@ -38,7 +38,7 @@ def class_names(cfg: Config) -> list[str]:
     dataset = cfg.DATASET
     if dataset.CLASS_NAMES or cfg.TASK in ("segmentation", "retrieval"):
         return list(dataset.CLASS_NAMES)
-    names = _stated_names(cfg) or _folder_names(cfg, "val")
+    names = _stated_names(cfg) or list(dataset.CLASS_FOLDERS) or _folder_names(cfg, "val")
     if len(names) + dataset.LABEL_OFFSET == dataset.NUM_CLASSES:
         names = [f"class_{index}" for index in range(dataset.LABEL_OFFSET)] + names
     if names and len(names) != dataset.NUM_CLASSES:
@@ -48,6 +48,19 @@ def class_names(cfg: Config) -> list[str]:
         )
         return []
     return names
+
+
+def class_folders(cfg: Config) -> list[str]:
+    """The names of the class folders, in the order of their labels. Empty for data in lists."""
+    if cfg.TASK == "retrieval" or not _class_folders(cfg, "train"):
+        return list(cfg.DATASET.CLASS_FOLDERS)
+    return list(_folder_numbers(cfg, "train"))
+
+
+def folders_on_disk(cfg: Config) -> list[str]:
+    """The names of the training and validation data's class folders. A retrieval model has no classes."""
+    splits = () if cfg.TASK == "retrieval" else ("train", "val")
+    return in_class_order(list({folder.name for split in splits for folder in _class_folders(cfg, split)}))
 
 
 def _checked(record: Record, cfg: Config, split: str) -> Record | UserError:
@@ -84,7 +97,8 @@ def _in_folders(cfg: Config, split: str, folders: list[Path]) -> Iterator[Record
         paths = clips_among(files, folder) if cfg.TASK == "video" else pictures_among(files)
         if folder.name not in numbers:
             yield UserError(
-                f"{folder} is none of the classes ({', '.join(numbers):.200}). Rename or remove it."
+                f"{folder} is none of the classes ({', '.join(numbers):.200}). Rename or remove it"
+                + (", or give its place in DATASET.CLASS_FOLDERS." if cfg.DATASET.CLASS_FOLDERS else ".")
             )
         elif not paths:
             kind = "video file or folder of frames" if cfg.TASK == "video" else "image"
@@ -99,8 +113,8 @@ def _folder_numbers(cfg: Config, split: str) -> dict[str, int]:
     if split in SEARCH_SPLITS:
         names = sorted({folder.name for part in SEARCH_SPLITS for folder in _class_folders(cfg, part)})
         return {name: index for index, name in enumerate(names)}
-    names, stated = _folder_names(cfg, split), _stated_names(cfg)
-    if cfg.TASK != "retrieval" and not set(stated).isdisjoint(names):
+    names, stated = _folder_names(cfg, split), dataset.CLASS_FOLDERS or _stated_names(cfg)
+    if dataset.CLASS_FOLDERS or (cfg.TASK != "retrieval" and not set(stated).isdisjoint(names)):
         first = -dataset.LABEL_OFFSET if len(stated) == dataset.NUM_CLASSES else 0
         return {name: index for index, name in enumerate(stated, first)}
     if (needed := len(names) + dataset.LABEL_OFFSET) != dataset.NUM_CLASSES:

@@ -5,8 +5,9 @@ from __future__ import annotations
 import hashlib
 import json
 import os
+import shutil
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +15,15 @@ import safetensors.numpy
 
 from pdseg_quant.config import Config, load_config
 from pdseg_quant.config.loading import flatten
+from pdseg_quant.data.fingerprint import content_digest
+from pdseg_quant.engine.inputs import Inputs, files_of_model
 from pdseg_quant.errors import UserError
 from pdseg_quant.folders import replacing
 from pdseg_quant.graph.core import Graph, Weights
 from pdseg_quant.programs.optimizer import Policy
+from pdseg_quant.programs.ranks import Ranks
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST, MODEL, OPTIMIZER = "manifest.json", "model.safetensors", "optimizer.safetensors"
 FILES = (MANIFEST, MODEL, OPTIMIZER)
 
@@ -34,7 +38,7 @@ class Origin:
 
 @dataclass(frozen=True)
 class Checkpoint:
-    cfg: Config
+    cfg: Config  # with the classes' names and folders, wherever the run found them
     graph: Graph
     policies: Mapping[str, Policy]
     run_id: str = ""
@@ -45,16 +49,16 @@ class Checkpoint:
     origin: Origin | None = None
     own_graph: bool = False  # pruned, or from a model file: no config can rebuild it
     pruned: bool = False
+    inputs: Inputs = field(default_factory=Inputs)
 
     @property
     def started_from(self) -> Path | None:
         """The float checkpoint or model file that QAT began with, if it is still there and unchanged."""
-        path = Path(self.origin.path) if self.origin else None
-        return (
-            path
-            if path and (path.is_file() or is_checkpoint(path)) and origin_of(path) == self.origin
-            else None
-        )
+        if not self.origin or not ((path := Path(self.origin.path)).is_file() or is_checkpoint(path)):
+            return None
+        whole = self.inputs.models.get("TRAIN.PRETRAINED_MODEL_DIR")  # also of the weights beside a file
+        unchanged = model_digest(path) == whole if whole else origin_of(path) == self.origin
+        return path if unchanged else None
 
 
 def is_checkpoint(folder: str | os.PathLike[str]) -> bool:
@@ -68,12 +72,30 @@ def origin_of(source: str | os.PathLike[str]) -> Origin:
     )
 
 
+def model_digest(source: str | os.PathLike[str]) -> str:
+    """Of all that gives a checkpoint, a model file or legacy weights their values."""
+    path = Path(source)
+    if (path / MANIFEST).is_file():
+        return origin_of(path).sha256
+    return content_digest(*files_of_model(path))
+
+
 def save_checkpoint(checkpoint: Checkpoint, *folders: Path) -> None:
+    """What the user has added to a folder stays in it."""
     files = to_files(checkpoint)
     for folder in folders:
         with replacing(folder) as draft:
             for name, content in files.items():
                 (draft / name).write_bytes(content)
+            for entry in added_entries(folder):
+                if entry.is_dir() and not entry.is_symlink():
+                    shutil.copytree(entry, draft / entry.name, symlinks=True)
+                else:
+                    shutil.copy2(entry, draft, follow_symlinks=False)
+
+
+def added_entries(folder: Path) -> list[Path]:
+    return [entry for entry in folder.iterdir() if entry.name not in FILES] if folder.exists() else []
 
 
 def load_checkpoint(folder: str | os.PathLike[str], with_optimizer: bool = False) -> Checkpoint:
@@ -84,6 +106,13 @@ def load_checkpoint(folder: str | os.PathLike[str], with_optimizer: bool = False
 
 def read_manifest(folder: Path) -> dict[str, Any]:
     return _parse_manifest(_read(folder, MANIFEST), folder)
+
+
+def on_all_ranks(leaders: Checkpoint | None, ranks: Ranks) -> Checkpoint:
+    """Rank 0's checkpoint. The others get it from that rank, so they need no disk in common with it."""
+    files = to_files(leaders) if leaders and ranks.count > 1 else {}
+    files = {name: ranks.broadcast(files.get(name, b"")) for name in FILES}
+    return leaders or from_files(files, Path("from rank 0"))
 
 
 def to_files(checkpoint: Checkpoint) -> dict[str, bytes]:
@@ -100,6 +129,7 @@ def to_files(checkpoint: Checkpoint) -> dict[str, bytes]:
         "own_graph": checkpoint.own_graph,
         "pruned": checkpoint.pruned,
         "origin": checkpoint.origin and vars(checkpoint.origin),
+        "inputs": asdict(checkpoint.inputs),
         "sha256": {name: _digest(content) for name, content in files.items()},
         "config": flatten(checkpoint.cfg),
         "graph": checkpoint.graph.to_json(),
@@ -126,6 +156,7 @@ def from_files(files: Mapping[str, bytes], folder: Path) -> Checkpoint:
         policies={key: Policy(*policy) for key, policy in manifest["policies"].items()},
         optimizer=tensors.get(OPTIMIZER, {}),
         origin=manifest["origin"] and Origin(**manifest["origin"]),
+        inputs=Inputs.from_json(manifest.get("inputs", {})),
         **{name: manifest.get(name, False) for name in ("own_graph", "pruned")},
         **{name: manifest[name] for name in ("run_id", "step", "samples", "hooks")},
     )

@@ -17,8 +17,14 @@ from pdseg_quant.programs.ranks import Ranks
 log = logging.getLogger(__name__)
 
 
+def _stop_signals() -> list[int]:
+    hangup = getattr(signal, "SIGHUP", None)  # Windows has none
+    heeded = [hangup] if hangup and signal.getsignal(hangup) != signal.SIG_IGN else []  # nohup ignores it
+    return [signal.SIGINT, signal.SIGTERM, *heeded]
+
+
 class StopRequest:
-    """Notes SIGTERM and Ctrl-C for the loop to act on between steps. Repeats change nothing."""
+    """Notes SIGTERM, SIGHUP and Ctrl-C for the loop to act on between steps. Repeats change nothing."""
 
     _ends_the_process = False
 
@@ -41,9 +47,7 @@ class StopRequest:
 
     def __enter__(self) -> StopRequest:
         if threading.current_thread() is threading.main_thread():  # no other may handle signals
-            self._earlier = {
-                number: signal.signal(number, self._note) for number in (signal.SIGINT, signal.SIGTERM)
-            }
+            self._earlier = {number: signal.signal(number, self._note) for number in _stop_signals()}
         return self
 
     def __exit__(self, _kind: object, error: object, _traceback: object) -> None:

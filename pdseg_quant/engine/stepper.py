@@ -14,9 +14,9 @@ from pdseg_quant.engine.checkpoint import Checkpoint
 from pdseg_quant.engine.schedule import Schedule
 from pdseg_quant.errors import RunError
 from pdseg_quant.graph.core import INPUT, Graph, Weights
+from pdseg_quant.methods.norm_statistics import with_norm_momentum
 from pdseg_quant.programs.builder import build_training
 from pdseg_quant.programs.forward import SAMPLE_SEEDS, sample_seeds
-from pdseg_quant.programs.norm_statistics import with_norm_momentum
 from pdseg_quant.programs.optimizer import LEARNING_RATE, LOSS_SCALE, Optimizer, Policy
 from pdseg_quant.programs.precision import LossScale
 from pdseg_quant.programs.ranks import Ranks

@@ -4,22 +4,23 @@ from __future__ import annotations
 
 import signal
 import time
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
-from itertools import tee
+from itertools import islice, tee
 from typing import Any
 
 import numpy as np
 import safetensors.numpy
 
-from pdseg_quant.data.reader import read_batches
-from pdseg_quant.data.sampler import Ticket, training_batches
-from pdseg_quant.data.samples import Sample, train_samples
+from pdseg_quant.config import Config
+from pdseg_quant.data.sampler import Ticket
+from pdseg_quant.data.samples import Sample
 from pdseg_quant.engine.checkpoint import Checkpoint
 from pdseg_quant.engine.interruption import StopRequest, Watchdog
 from pdseg_quant.engine.schedule import Schedule
 from pdseg_quant.engine.stepper import Stepper, StepResult
+from pdseg_quant.engine.training_data import TrainingData
 from pdseg_quant.errors import Interrupted
 from pdseg_quant.programs.ranks import Ranks
 from pdseg_quant.programs.session import Session
@@ -30,6 +31,9 @@ class Hook:
     """Runs on every rank. Whatever `state` returns is saved, and comes back to `restore` on a resume."""
 
     wants_scores = False
+
+    def check(self, cfg: Config) -> None:
+        """On rank 0, before any work: refuse if a file that is not ours lies where the hook would write."""
 
     def start(self, trainer: Trainer, cleanup: ExitStack) -> None:
         """Open what the hook needs, without talking to other ranks."""
@@ -49,18 +53,16 @@ class Hook:
 
 class Trainer:
     def __init__(
-        self, start: Checkpoint, task: Task, session: Session, ranks: Ranks, processes: bool
+        self, start: Checkpoint, data: TrainingData, task: Task, session: Session, ranks: Ranks
     ) -> None:
         self.cfg, self.graph, self.step = start.cfg, start.graph, start.step
-        self.task, self.session, self.ranks, self.processes = task, session, ranks, processes
+        self.data, self.task, self.session, self.ranks = data, task, session, ranks
         self.schedule = Schedule(self.cfg.SOLVER, start.samples, self.cfg.BATCH_SIZE)
         self.watchdog = Watchdog(self.cfg.TRAIN.RANK_TIMEOUT, ranks)
         self.stop_signal = 0  # once set, it is set on all ranks
         self.hooks: Sequence[Hook] = ()
         self._start = start
         self.reader_cost = self.batch_cost = 0.0  # the last step's seconds: waiting for data, and in all
-        with ranks.failing_together():
-            self.samples = train_samples(self.cfg)
         self.stepper = Stepper(start, self.schedule, task, session, ranks)
 
     @property
@@ -73,16 +75,6 @@ class Trainer:
             self.step % (self.schedule.steps_per_epoch * every) == 0 or self.step == self.schedule.total_steps
         )
 
-    def read(self, tickets: Iterable[list[Ticket]]) -> Generator[Sample]:
-        loader = self.cfg.DATALOADER
-        return read_batches(
-            self.samples,
-            tickets,
-            workers=loader.NUM_WORKERS,
-            buffer=loader.BUF_SIZE,
-            processes=self.processes,
-        )
-
     def run(self, hooks: Sequence[Hook], deadline: float) -> None:
         self.hooks = hooks
         tickets, ahead = tee(self._tickets())
@@ -90,7 +82,7 @@ class Trainer:
             stop = cleanup.enter_context(StopRequest())
             cleanup.enter_context(self.watchdog)
             with self.ranks.failing_together():
-                batches = cleanup.enter_context(closing(self.read(ahead)))
+                batches = cleanup.enter_context(closing(self.data.read(ahead)))
                 for hook in hooks:
                     if (state := self._start.hooks.get(type(hook).__name__)) is not None:
                         hook.restore(state)
@@ -135,11 +127,8 @@ class Trainer:
 
     def _tickets(self) -> Iterator[list[Ticket]]:
         epochs_done, steps_done = divmod(self._start.step, self.schedule.steps_per_epoch)
-        for epoch in range(epochs_done + 1, self.cfg.SOLVER.NUM_EPOCHS + 1):
-            yield from training_batches(self.cfg, self.samples, epoch, self.ranks.rank, self.ranks.count)[
-                steps_done:
-            ]
-            steps_done = 0
+        steps_left = max(self.schedule.total_steps - self._start.step, 0)
+        return islice(self.data.tickets(epochs_done + 1, self.ranks), steps_done, steps_done + steps_left)
 
     def _take_step(self, batches: Iterator[Sample], tickets: list[Ticket], stop: StopRequest) -> StepResult:
         began = time.perf_counter()

@@ -97,15 +97,15 @@ def _read(source: str) -> dict[str, np.ndarray]:
 
 def _download(name: str) -> Path:
     from huggingface_hub import constants, hf_hub_download
-    from huggingface_hub.errors import EntryNotFoundError, HFValidationError
 
     constants.HF_HUB_DISABLE_TELEMETRY = True  # its environment variable counts only before the import
     try:
         return Path(hf_hub_download(name, "model.safetensors"))
-    except (OSError, EntryNotFoundError, HFValidationError) as error:
+    except Exception as error:  # the hub passes on those of its HTTP library, which changes with its version
+        reason = str(error).partition("\n")[0] or type(error).__name__
         raise UserError(
             f"{_KEY}: {name} is not a local file, and could not be downloaded from Hugging Face "
-            f"({str(error).splitlines()[0]}). Check the name and the connection, or fetch its "
+            f"({reason}). Check the name and the connection, or fetch its "
             "model.safetensors elsewhere and give that file's path."
         ) from error
 

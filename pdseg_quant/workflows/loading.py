@@ -10,17 +10,18 @@ from pdseg_quant.config import Config
 from pdseg_quant.config.keys import KEYS
 from pdseg_quant.config.loading import flatten, with_overrides
 from pdseg_quant.engine.checkpoint import Checkpoint
+from pdseg_quant.engine.students import student_of
 from pdseg_quant.errors import UserError
 from pdseg_quant.graph.core import Graph
 from pdseg_quant.graph.members import PEER, members
 from pdseg_quant.programs.tracing import trace_model
 from pdseg_quant.tasks.registry import task_for
+from pdseg_quant.workflows.classes import LABEL_KEYS, with_classes_of
 from pdseg_quant.workflows.sources import (
     INPUT_KEYS,
     check_fits,
     legacy_weights,
     open_source,
-    student_of,
     take_weights,
 )
 
@@ -28,10 +29,20 @@ log = logging.getLogger(__name__)
 
 # What makes the model what it is. These come from the checkpoint, whatever the config says.
 _MODEL_KEYS = ("MODEL.", "QUANT.", "SOLVER.LOSS", "SOLVER.CROSS_ENTROPY_WEIGHT", *INPUT_KEYS)
+# How an image is brought to the network. A model may be run and shipped with other values than it had.
+SIZING_KEYS = (
+    "EVAL_CROP_SIZE",
+    "AUG.AUG_METHOD",
+    "AUG.FIX_RESIZE_SIZE",
+    "AUG.INF_RESIZE_VALUE",
+    "AUG.CROP_RATIO",
+    "VIDEO.NUM_SEGMENTS",
+    "RETRIEVAL.NORMALIZE",
+)
 
 
 def load_trained(cfg: Config, not_quant_pattern: Sequence[str] = ()) -> tuple[Config, Checkpoint]:
-    """The checkpoint, and `cfg` with that checkpoint's model and input settings."""
+    """The checkpoint, and `cfg` with that checkpoint's model, input settings and classes."""
     source = cfg.TEST.TEST_MODEL
     if not source:
         raise UserError(
@@ -61,7 +72,11 @@ def load_trained(cfg: Config, not_quant_pattern: Sequence[str] = ()) -> tuple[Co
         only_trains = key.startswith("SOLVER.") or key in ("QUANT.LR", "QUANT.NUM_EPOCHS")
         if given[key] not in (value, KEYS[key].default) and not only_trains:
             log.warning(f"{source} was trained with {key} {value}, which is used instead of {given[key]}.")
-    cfg = with_overrides(cfg, kept)
+    for key in (*LABEL_KEYS, *SIZING_KEYS):
+        if given[key] != trained[key]:
+            level = logging.WARNING if key in LABEL_KEYS else logging.INFO
+            log.log(level, f"{source} was trained with {key} {trained[key]}, but this run has {given[key]}.")
+    cfg = with_classes_of(checkpoint.cfg, with_overrides(cfg, kept), source)
     if checkpoint.own_graph:
         check_fits(checkpoint.graph, cfg, source, task_for(cfg).num_outputs)
     return cfg, replace(checkpoint, cfg=with_overrides(checkpoint.cfg, {"TEST.STUDENT": cfg.TEST.STUDENT}))

@@ -10,10 +10,9 @@ from pathlib import Path
 from pdseg_quant.config import Config
 from pdseg_quant.config.loading import flatten
 from pdseg_quant.config.model_files import is_model_file
-from pdseg_quant.engine.checkpoint import MANIFEST, Checkpoint, is_checkpoint, load_checkpoint
+from pdseg_quant.engine.checkpoint import MANIFEST, Checkpoint, is_checkpoint, load_checkpoint, model_digest
 from pdseg_quant.errors import UserError
 from pdseg_quant.graph.core import Graph, Weights
-from pdseg_quant.graph.members import STUDENTS, alone, members, own_items
 from pdseg_quant.graph.shapes import infer_shapes
 from pdseg_quant.importing.files import read_model_file
 from pdseg_quant.models.legacy_weights import read_legacy_weights
@@ -23,6 +22,8 @@ from pdseg_quant.tasks.registry import task_for
 log = logging.getLogger(__name__)
 
 INPUT_KEYS = ("MEAN", "STD", "AUG.TO_RGB", "DATASET.IMAGE_TYPE")
+PRETRAINED = "TRAIN.PRETRAINED_MODEL_DIR"
+_OTHER_MODELS = ("DISTILL.TEACHER", "MUTUAL.PEER")
 
 
 def open_source(cfg: Config, key: str) -> Checkpoint | None:
@@ -42,20 +43,12 @@ def holds_checkpoints(folder: str) -> bool:
     return is_checkpoint(folder) or any(Path(folder).glob(f"*/{MANIFEST}"))
 
 
-def student_of(checkpoint: Checkpoint, number: int) -> Checkpoint:
-    """The checkpoint with one student's network alone."""
-    prefix = STUDENTS[number - 1]
-    if prefix not in members(checkpoint.graph):
-        raise UserError(
-            f"TEST.STUDENT is {number}, but the model was trained without MUTUAL.ENABLE. Remove it."
-        )
-    factor = checkpoint.cfg.MUTUAL.LR_FACTOR if prefix else 1
-    policies = {
-        key: Policy(each.rate_factor / factor, each.decay)
-        for key, each in own_items(checkpoint.policies, prefix).items()
-    }
-    own_graph = checkpoint.own_graph or bool(prefix)  # the second may be of any architecture
-    return replace(checkpoint, graph=alone(checkpoint.graph, prefix), policies=policies, own_graph=own_graph)
+def model_digests(cfg: Config) -> dict[str, str]:
+    """Of each model on this disk that `cfg` starts from, by its key."""
+    values = flatten(cfg)
+    start = PRETRAINED if values[PRETRAINED] else "MODEL.PRETRAINED_BACKBONE"
+    paths = {key: Path(values[key]).expanduser() for key in (start, *_OTHER_MODELS) if values[key]}
+    return {key: model_digest(path) for key, path in paths.items() if path.exists()}
 
 
 def check_fits(graph: Graph, cfg: Config, source: str, outputs: int | None) -> None:

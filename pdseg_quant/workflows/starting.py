@@ -4,60 +4,75 @@ from __future__ import annotations
 
 import logging
 import uuid
-from collections.abc import Generator
 from contextlib import closing
 from dataclasses import replace
-from itertools import count, islice
-
-import numpy as np
 
 from pdseg_quant.config import Config
 from pdseg_quant.config.loading import flatten, with_overrides
-from pdseg_quant.data.reader import read_batches
-from pdseg_quant.data.sampler import epoch_batches
-from pdseg_quant.data.samples import train_samples
 from pdseg_quant.engine.checkpoint import Checkpoint, origin_of
 from pdseg_quant.engine.schedule import Schedule
+from pdseg_quant.engine.students import starting_student, student_of
+from pdseg_quant.engine.training_data import TrainingData
 from pdseg_quant.errors import UserError
 from pdseg_quant.graph.core import Graph
 from pdseg_quant.graph.flops import flops
 from pdseg_quant.graph.freeze import dequantized, freeze
 from pdseg_quant.graph.heads import without_final_softmax
 from pdseg_quant.graph.members import PEER, TEACHER, joined, members
+from pdseg_quant.methods.calibration import calibrate
+from pdseg_quant.methods.norm_statistics import NormEstimator, follows_batches
+from pdseg_quant.methods.pruning import prune_on_images
 from pdseg_quant.models.timm_weights import backbone_weights
-from pdseg_quant.programs.calibration import calibrate
-from pdseg_quant.programs.norm_statistics import NormEstimator, follows_batches
 from pdseg_quant.programs.optimizer import Policy
-from pdseg_quant.programs.pruning import prune_on_images
 from pdseg_quant.programs.session import Session
 from pdseg_quant.programs.tracing import trace_model
+from pdseg_quant.progress import Progress
 from pdseg_quant.quant.placement import place_quantizers
 from pdseg_quant.quant.settings import QuantSettings
 from pdseg_quant.tasks.registry import task_for
-from pdseg_quant.tasks.task import frames
+from pdseg_quant.workflows.classes import LABEL_KEYS, with_classes_of, with_classes_to_learn, with_own_classes
 from pdseg_quant.workflows.sources import (
     INPUT_KEYS,
+    PRETRAINED,
     check_fits,
     legacy_weights,
     open_source,
-    student_of,
     take_weights,
 )
 
 log = logging.getLogger(__name__)
 
-_PRETRAINED = "TRAIN.PRETRAINED_MODEL_DIR"
 _PRUNING_BATCHES = 8
 
 
-def fresh_start(cfg: Config, samples: int, quantize: bool) -> Checkpoint:
-    source = _opened(cfg, _PRETRAINED) if cfg.TRAIN.PRETRAINED_MODEL_DIR else None
-    chosen = source and student_of(source, 1 if cfg.MUTUAL.ENABLE else cfg.TEST.STUDENT)
+def opened_start(cfg: Config, quantize: bool) -> tuple[Config, Checkpoint | None]:
+    """`cfg` with the classes that the run will have, and the checkpoint or model file that it starts from."""
+    path = cfg.TRAIN.PRETRAINED_MODEL_DIR
+    source = _opened(cfg, PRETRAINED) if path else None
+    # Float training that goes on from a model is fine-tuning, whose classes may be any.
+    retrains = not quantize and cfg.SOLVER.NUM_EPOCHS
+    if retrains or not source or _outputs(source.cfg) != _outputs(cfg):
+        return with_own_classes(cfg), source
+    theirs, ours = flatten(source.cfg), flatten(cfg)
+    for key in LABEL_KEYS:
+        if theirs[key] != ours[key]:
+            log.warning(f"{path} was trained with {key} {theirs[key]}, but this run has {ours[key]}.")
+    if cfg.SOLVER.NUM_EPOCHS:
+        return with_classes_to_learn(source.cfg, cfg, path), source
+    return with_own_classes(with_classes_of(source.cfg, cfg, path)), source
+
+
+def _outputs(cfg: Config) -> tuple[str, int]:
+    return cfg.TASK, cfg.DATASET.NUM_CLASSES
+
+
+def fresh_start(cfg: Config, source: Checkpoint | None, data: TrainingData, quantize: bool) -> Checkpoint:
+    samples, chosen = len(data.samples), source and student_of(source, starting_student(cfg))
     in_float = _float_student(cfg, chosen)
     teacher = _teacher(cfg, in_float.graph) if cfg.DISTILL.WEIGHT else None
-    start = _prepared(in_float, quantize)
+    start = _prepared(in_float, data, quantize)
     if cfg.MUTUAL.ENABLE:
-        start = _with_peer(start, source, quantize)
+        start = _with_peer(start, source, data, quantize)
     return replace(
         start,
         graph=joined(start.graph, teacher, TEACHER) if teacher else start.graph,
@@ -113,16 +128,17 @@ def _float_student(cfg: Config, source: Checkpoint | None) -> Checkpoint:
     return Checkpoint(cfg, graph, policies, own_graph=own_graph, pruned=bool(source and source.pruned))
 
 
-def _prepared(student: Checkpoint, quantize: bool) -> Checkpoint:
+def _prepared(student: Checkpoint, data: TrainingData, quantize: bool) -> Checkpoint:
     cfg = student.cfg
     # One config serves `train` and then `train_quant`, and its pruning is meant once.
     if (cfg.PRUNE.RATIO or cfg.PRUNE.FLOPS_RATIO) and not student.pruned:
-        student = replace(student, graph=_pruned(student.graph, cfg), own_graph=True, pruned=True)
+        student = replace(student, graph=_pruned(student.graph, cfg, data), own_graph=True, pruned=True)
     if not quantize:
         return student
     graph, quant = place_quantizers(student.graph, QuantSettings.from_config(cfg.QUANT)), cfg.QUANT
-    log.info(f"Calibrating activation ranges on {quant.CALIBRATION_BATCHES} batches.")
-    with closing(training_images(cfg, quant.CALIBRATION_BATCHES)) as batches:
+    with closing(
+        data.calibration_images(quant.CALIBRATION_BATCHES, "Calibrating activation ranges")
+    ) as batches:
         will_train = cfg.SOLVER.NUM_EPOCHS > 0
         graph = calibrate(
             graph,
@@ -135,11 +151,10 @@ def _prepared(student: Checkpoint, quantize: bool) -> Checkpoint:
     return replace(student, graph=graph)
 
 
-def _pruned(whole: Graph, cfg: Config) -> Graph:
-    graph, size = (
-        prune_on_images(whole, cfg, list(training_images(cfg, _PRUNING_BATCHES))),
-        cfg.EVAL_CROP_SIZE,
-    )
+def _pruned(whole: Graph, cfg: Config, data: TrainingData) -> Graph:
+    images = list(data.calibration_images(_PRUNING_BATCHES, "Reading images to prune by"))
+    with Progress("Pruning"):
+        graph, size = prune_on_images(whole, cfg, images), cfg.EVAL_CROP_SIZE
     before, after = flops(whole, size), flops(graph, size)
     log.info(
         f"Pruned from {before / 1e9:.4g} to {after / 1e9:.4g} GFLOPs at {size[0]}x{size[1]}: "
@@ -151,18 +166,10 @@ def _pruned(whole: Graph, cfg: Config) -> Graph:
     session = Session(cfg.DEVICE)
     session.write(graph.weights)
     estimator = NormEstimator(graph, cfg, session)
-    with closing(training_images(cfg, cfg.TRAIN.PRECISE_BN_BATCHES)) as batches:
-        return replace(graph, weights=graph.weights | estimator.statistics_for(estimator.moments(batches)))
-
-
-def training_images(cfg: Config, batches: int) -> Generator[np.ndarray]:
-    """The batches are the same whatever the number of ranks, so that what is measured on them is too."""
-    samples, size = train_samples(cfg), min(cfg.BATCH_SIZE, task_for(cfg).calibration_batch_size)
-    tickets = (batch for epoch in count(1) for batch in epoch_batches(len(samples), size, cfg.SEED, epoch))
     with closing(
-        read_batches(samples, islice(tickets, batches), workers=1, processes=False, buffer=size)
-    ) as read:
-        yield from (frames(batch["image"]) for batch in read)
+        data.calibration_images(cfg.TRAIN.PRECISE_BN_BATCHES, "Measuring the norms' statistics")
+    ) as batches:
+        return replace(graph, weights=graph.weights | estimator.statistics_for(estimator.moments(batches)))
 
 
 def _teacher(cfg: Config, own: Graph) -> Graph:
@@ -172,18 +179,20 @@ def _teacher(cfg: Config, own: Graph) -> Graph:
         graph = dequantized(_network_at(cfg, "DISTILL.TEACHER").graph)
         check_fits(graph, cfg, cfg.DISTILL.TEACHER, None if cfg.TASK == "retrieval" else task.num_outputs)
     elif not cfg.TRAIN.PRETRAINED_MODEL_DIR:
-        raise UserError(f"DISTILL.WEIGHT needs a trained teacher. Set DISTILL.TEACHER or {_PRETRAINED}.")
+        raise UserError(f"DISTILL.WEIGHT needs a trained teacher. Set DISTILL.TEACHER or {PRETRAINED}.")
     return freeze(without_final_softmax(graph))
 
 
-def _with_peer(first: Checkpoint, source: Checkpoint | None, quantize: bool) -> Checkpoint:
+def _with_peer(
+    first: Checkpoint, source: Checkpoint | None, data: TrainingData, quantize: bool
+) -> Checkpoint:
     cfg, mutual = first.cfg, first.cfg.MUTUAL
     own_cfg = with_overrides(cfg, {"SEED": cfg.SEED ^ 1})
     if source and PEER in members(source.graph):
         chosen: Checkpoint | None = student_of(source, 2)
     elif mutual.PEER:
         chosen = replace(_network_at(cfg, "MUTUAL.PEER"), own_graph=True)
-        own_cfg = with_overrides(own_cfg, {_PRETRAINED: mutual.PEER})
+        own_cfg = with_overrides(own_cfg, {PRETRAINED: mutual.PEER})
     else:
         chosen = source and student_of(source, 1)
         if cfg.TRAIN.PRETRAINED_MODEL_DIR:
@@ -191,7 +200,7 @@ def _with_peer(first: Checkpoint, source: Checkpoint | None, quantize: bool) -> 
                 "Both students start from the same weights, so they have little to teach each other. Set "
                 "MUTUAL.PEER."
             )
-    peer = _prepared(_float_student(own_cfg, chosen), quantize)
+    peer = _prepared(_float_student(own_cfg, chosen), data, quantize)
     policies = {
         PEER + key: Policy(policy.rate_factor * mutual.LR_FACTOR, policy.decay, mutual.OPTIMIZER)
         for key, policy in peer.policies.items()

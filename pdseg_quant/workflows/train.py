@@ -7,22 +7,28 @@ import math
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from pdseg_quant import progress
 from pdseg_quant.config import Config
 from pdseg_quant.config.loading import on_device, with_overrides
 from pdseg_quant.data.check import check_dataset
-from pdseg_quant.data.samples import eval_splits, train_samples
+from pdseg_quant.data.fingerprint import fingerprint
+from pdseg_quant.data.samples import Samples, eval_samples, eval_splits, train_samples
 from pdseg_quant.deploy.preflight import check_exportable
-from pdseg_quant.engine import checkpoint
+from pdseg_quant.engine.checkpoint import Checkpoint, on_all_ranks
 from pdseg_quant.engine.hooks.precise_norm import PreciseNorm
 from pdseg_quant.engine.hooks.profiling import Profiling
 from pdseg_quant.engine.hooks.progress import Progress
 from pdseg_quant.engine.hooks.records import Records
 from pdseg_quant.engine.hooks.saving import BestModel, Snapshots, deciding_metric
+from pdseg_quant.engine.inputs import Inputs
 from pdseg_quant.engine.run_folder import BEST, FINAL, RunFolder
+from pdseg_quant.engine.schedule import Schedule
+from pdseg_quant.engine.students import starting_student
 from pdseg_quant.engine.trainer import Hook, Trainer
+from pdseg_quant.engine.training_data import TrainingData
 from pdseg_quant.errors import UserError
 from pdseg_quant.graph.freeze import freeze
 from pdseg_quant.programs.devices import check_half_precision
@@ -30,8 +36,15 @@ from pdseg_quant.programs.ranks import Ranks
 from pdseg_quant.programs.session import Session
 from pdseg_quant.tasks.registry import task_for
 from pdseg_quant.workflows.epoch_exports import EpochExports
-from pdseg_quant.workflows.resuming import checkpoint_to_resume, resumed
-from pdseg_quant.workflows.starting import fresh_start
+from pdseg_quant.workflows.resuming import (
+    check_length,
+    checkpoint_to_resume,
+    continue_in,
+    resumed,
+    resumed_config,
+)
+from pdseg_quant.workflows.sources import model_digests
+from pdseg_quant.workflows.starting import fresh_start, opened_start
 
 log = logging.getLogger(__name__)
 
@@ -65,56 +78,83 @@ def train(
     cfg = _for_this_run(on_device(cfg, use_gpu), quantize, not_quant_pattern)
     ranks = Ranks(cfg.DEVICE)
     task, folder = task_for(cfg), RunFolder(cfg.TRAIN.MODEL_SAVE_DIR)
+    records = Records(folder.path, vdl_log_dir)
+    best = BestModel(folder, records)
+    wanted: list[Hook | None] = [
+        records,
+        Progress(records, log_steps, debug or task.always_scores_training),
+        Profiling(profiler_path) if profiler_path else None,
+        PreciseNorm() if cfg.TRAIN.PRECISE_BN_EPOCH else None,
+        best if do_eval else None,
+        EpochExports(folder, records) if cfg.TRAIN.EXPORT_EPOCH else None,
+        Snapshots(folder),
+    ]
+    hooks = [hook for hook in wanted if hook]
     with ExitStack() as cleanup:
-        start = None
+        start, samples = None, None
         with ranks.failing_together():
             if ranks.leads:
                 _check_options(cfg, ranks, quantize, log_steps)
-                _check_data(cfg, do_eval or cfg.TRAIN.EXPORT_EPOCH > 0)
                 cleanup.enter_context(folder.locked())
-                start = _starting_point(cfg, folder, quantize)
-                check_exportable(freeze(task.prediction_graph(start.graph)), cfg)
-        start = _on_all_ranks(start, ranks, folder)
-
-        records = Records(folder.path, vdl_log_dir)
-        best = BestModel(folder, records)
-        hooks: list[Hook | None] = [
-            records,
-            Progress(records, log_steps, debug or task.always_scores_training),
-            Profiling(profiler_path) if profiler_path else None,
-            PreciseNorm() if cfg.TRAIN.PRECISE_BN_EPOCH else None,
-            best if do_eval else None,
-            EpochExports(folder, records) if cfg.TRAIN.EXPORT_EPOCH else None,
-            Snapshots(folder),
-        ]
-        Trainer(start, task, Session(cfg.DEVICE), ranks, use_mpio).run(
-            [hook for hook in hooks if hook], deadline
-        )
+                folder.check_is_ours()
+                for hook in hooks:
+                    hook.check(cfg)
+                start, samples = _starting_point(cfg, folder, quantize, do_eval)
+        start = on_all_ranks(start, ranks)
+        with ranks.failing_together():
+            data = TrainingData(start.cfg, samples or train_samples(start.cfg), use_mpio)
+        with progress.Progress("Building the training step", announce=False):
+            trainer = Trainer(start, data, task, Session(cfg.DEVICE), ranks)
+        trainer.run(hooks, deadline)
     return TrainResult(folder.path / FINAL, None if best.best is None else folder.path / BEST, best.best)
 
 
-def _starting_point(cfg: Config, folder: RunFolder, quantize: bool) -> checkpoint.Checkpoint:
-    samples = len(train_samples(cfg))
-    if samples < cfg.BATCH_SIZE:
-        raise UserError(
-            f"BATCH_SIZE is {cfg.BATCH_SIZE}, but the training list has {samples} images. Lower it."
+def _starting_point(
+    cfg: Config, folder: RunFolder, quantize: bool, do_eval: bool
+) -> tuple[Checkpoint, Samples]:
+    """The quick refusals come first. Nothing in `folder` changes until the last has passed."""
+    with progress.Progress("Opening the model", announce=False):
+        path, saved = checkpoint_to_resume(cfg.TRAIN.RESUME_MODEL_DIR, folder) or (folder.path, None)
+        folder.check_belongs_to(saved.run_id if saved else "")
+        cfg, source = (
+            (resumed_config(saved, path, cfg, quantize), None) if saved else opened_start(cfg, quantize)
         )
-    found = checkpoint_to_resume(cfg.TRAIN.RESUME_MODEL_DIR, folder)
-    folder.check_belongs_to(found[1].run_id if found else "")
+    splits = ["train", *(eval_splits(cfg) if do_eval or cfg.TRAIN.EXPORT_EPOCH else ())]
+    samples = _parsed(cfg, splits)
+    if saved:
+        check_length(saved, path, len(samples))
+    log.info(_opening_line(cfg, len(samples), quantize))
+    _check_data(cfg, splits, samples)
+    names = cfg.DATASET.CLASS_NAMES
+    validation = fingerprint(eval_samples(cfg).rows, names) if do_eval else None
+    inputs = Inputs(fingerprint(samples.rows, names), validation)
+    if saved:
+        start = resumed(saved, path, cfg, inputs)
+    else:
+        start = fresh_start(cfg, source, TrainingData(cfg, samples), quantize)
+        start = replace(start, inputs=replace(inputs, models=model_digests(cfg)))
+    with progress.Progress("Checking that the network can be exported", announce=False):
+        check_exportable(freeze(task_for(cfg).prediction_graph(start.graph)), cfg)
+    return continue_in(folder, start, saved, path) if saved else start, samples
+
+
+def _parsed(cfg: Config, splits: Sequence[str]) -> Samples:
+    try:
+        return train_samples(cfg)
+    except UserError:
+        check_dataset(cfg, splits).raise_if_failed()  # it names every fault, not only the first
+        raise
+
+
+def _opening_line(cfg: Config, samples: int, quantize: bool) -> str:
+    steps, epochs = Schedule(cfg.SOLVER, samples, cfg.BATCH_SIZE).total_steps, cfg.SOLVER.NUM_EPOCHS
+    model = " from ".join(filter(None, (cfg.MODEL.MODEL_NAME, cfg.TRAIN.PRETRAINED_MODEL_DIR)))
     return (
-        resumed(found[1], found[0], cfg, samples, quantize, folder)
-        if found
-        else fresh_start(cfg, samples, quantize)
+        f"{'Quantizing' if quantize else 'Training'} {model} on {samples} "
+        f"{'clips' if cfg.TASK == 'video' else 'images'}: {steps} steps in {epochs} "
+        f"epoch{'' if epochs == 1 else 's'}, with batches of {cfg.BATCH_SIZE}. "
+        f"Saving to {cfg.TRAIN.MODEL_SAVE_DIR}"
     )
-
-
-def _on_all_ranks(
-    start: checkpoint.Checkpoint | None, ranks: Ranks, folder: RunFolder
-) -> checkpoint.Checkpoint:
-    """The other ranks get their state from rank 0, so they need no disk in common with it."""
-    files = checkpoint.to_files(start) if start and ranks.count > 1 else {}
-    files = {name: ranks.broadcast(files.get(name, b"")) for name in checkpoint.FILES}
-    return start or checkpoint.from_files(files, folder.path)
 
 
 def _for_this_run(cfg: Config, quantize: bool, patterns: Sequence[str]) -> Config:
@@ -146,7 +186,7 @@ def _check_options(cfg: Config, ranks: Ranks, quantize: bool, log_steps: int) ->
         raise UserError(
             "SOLVER.NUM_EPOCHS is 0, so `train` has nothing to do. To calibrate only, use `train_quant`."
         )
-    if cfg.TEST.STUDENT == 2 and not (cfg.MUTUAL.ENABLE or cfg.TRAIN.PRETRAINED_MODEL_DIR):
+    if starting_student(cfg) == 2 and not cfg.TRAIN.PRETRAINED_MODEL_DIR:
         raise UserError("TEST.STUDENT is 2, but there is one student. Remove it, or set MUTUAL.ENABLE.")
     deciding_metric(cfg)
     if log_steps < 1:
@@ -160,8 +200,12 @@ def _check_options(cfg: Config, ranks: Ranks, quantize: bool, log_steps: int) ->
         )
 
 
-def _check_data(cfg: Config, do_eval: bool) -> None:
-    report = check_dataset(cfg, ["train", *eval_splits(cfg)] if do_eval else ["train"])
+def _check_data(cfg: Config, splits: Sequence[str], samples: Samples) -> None:
+    report = check_dataset(cfg, splits, parsed={"train": samples.rows})
     report.raise_if_failed()
     for warning in report.warnings:
         log.warning(warning)
+    if len(samples) < cfg.BATCH_SIZE:
+        raise UserError(
+            f"BATCH_SIZE is {cfg.BATCH_SIZE}, but the training list has {len(samples)} images. Lower it."
+        )

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from pdseg_quant.config import Config
 from pdseg_quant.config.keys import KEYS
@@ -36,10 +36,10 @@ class Check(ABC, Generic[Row]):
     def _conclude(self) -> None:
         """Report what only the whole data set shows."""
 
-    def run(self) -> Report:
+    def run(self, parsed: Mapping[str, Iterable[Any]]) -> Report:
         # Train goes last, so that only the shorter lists' digests are kept.
         for split in sorted(self._report.counts, key=lambda split: split not in _SCORED):
-            self._read(self._rows(split), split)
+            self._read(iter(parsed[split]) if split in parsed else self._rows(split), split)
             self._check_total(split)
         self._conclude()
         return self._report

@@ -2,22 +2,16 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
-from itertools import chain, count, islice
 
 import numpy as np
 
-from pdseg_quant.data.sampler import training_batches
 from pdseg_quant.engine.stepper import StepResult
 from pdseg_quant.engine.trainer import Hook, Trainer
 from pdseg_quant.errors import UserError
-from pdseg_quant.programs.norm_statistics import NormEstimator, follows_batches
+from pdseg_quant.methods.norm_statistics import NormEstimator, follows_batches
 from pdseg_quant.programs.sync_norm import SyncNorm
-from pdseg_quant.tasks.task import frames
-
-log = logging.getLogger(__name__)
 
 
 class PreciseNorm(Hook):
@@ -41,23 +35,18 @@ class PreciseNorm(Hook):
             self._estimate(trainer)
 
     def _estimate(self, trainer: Trainer) -> None:
-        log.info(f"Measuring the norms' statistics on {trainer.cfg.TRAIN.PRECISE_BN_BATCHES} batches.")
         ranks = trainer.ranks
         with ranks.communicating():
-            moments = self._estimator.moments(self._images(trainer))
+            moments = self._estimator.moments(self._parts(trainer))
         trainer.session.write(self._estimator.statistics_for(ranks.total(moments) / ranks.count))
 
-    def _images(self, trainer: Trainer) -> Iterator[np.ndarray]:
-        cfg, ranks = trainer.cfg, trainer.ranks
-        epochs = (
-            training_batches(cfg, trainer.samples, epoch, ranks.rank, ranks.count)
-            for epoch in count(trainer.epoch)
-        )
-        with closing(
-            trainer.read(islice(chain.from_iterable(epochs), cfg.TRAIN.PRECISE_BN_BATCHES))
-        ) as batches:
-            for _ in range(cfg.TRAIN.PRECISE_BN_BATCHES):
-                with ranks.failing_together():
-                    batch = next(batches)
-                yield from np.split(frames(batch["image"]), cfg.SOLVER.ACCUMULATION_STEPS)
+    def _parts(self, trainer: Trainer) -> Iterator[np.ndarray]:
+        """This rank's batches, in the parts that training runs them in."""
+        data, total = trainer.data, trainer.cfg.TRAIN.PRECISE_BN_BATCHES
+        tickets = data.tickets(trainer.epoch, trainer.ranks)
+        with closing(data.images(tickets, total, "Measuring the norms' statistics")) as batches:
+            for _ in range(total):
+                with trainer.ranks.failing_together():
+                    images = next(batches)
+                yield from np.split(images, trainer.cfg.SOLVER.ACCUMULATION_STEPS)
                 trainer.watchdog.beat()

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import json
+import time
+import uuid
 from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+from pdseg_quant.config import Config
+from pdseg_quant.engine.run_folder import METRICS
 from pdseg_quant.engine.trainer import Hook, Trainer
 from pdseg_quant.errors import RunError, UserError
+from pdseg_quant.outputs import Outputs
 
-METRICS = "metrics.jsonl"
 _BOARD_GROUPS = {"train": "Train", "eval": "Evaluate", "eval_peer": "Evaluate_peer", "export": "Export"}
 
 
@@ -21,6 +25,10 @@ class Records(Hook):
         self._visualdl_folder = visualdl_folder
         self._board: Any = None
         self._length = 0  # in bytes
+
+    def check(self, cfg: Config) -> None:
+        if self._visualdl_folder:
+            Outputs("choose another --vdl_log_dir").check_folder(Path(self._visualdl_folder))
 
     def start(self, trainer: Trainer, cleanup: ExitStack) -> None:
         if not trainer.ranks.leads:
@@ -55,4 +63,5 @@ def _visualdl_writer(folder: str) -> Any:
         from visualdl import LogWriter
     except ModuleNotFoundError:
         raise UserError("--use_vdl needs VisualDL. Install it with: pip install visualdl") from None
-    return LogWriter(logdir=folder)
+    # Its own name for the file has only the second, and it replaces a file of that name.
+    return LogWriter(logdir=folder, file_name=f"vdlrecords.{time.time():010.0f}.{uuid.uuid4().hex[:8]}.log")

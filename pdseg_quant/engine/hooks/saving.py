@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 
 from pdseg_quant.config import Config
-from pdseg_quant.engine.checkpoint import save_checkpoint
+from pdseg_quant.engine.checkpoint import Checkpoint, load_checkpoint, on_all_ranks, save_checkpoint
 from pdseg_quant.engine.evaluation import evaluate_network
 from pdseg_quant.engine.hooks.records import Records
 from pdseg_quant.engine.run_folder import BEST, FINAL, LATEST, RunFolder
 from pdseg_quant.engine.stepper import StepResult
+from pdseg_quant.engine.students import shipped_student, student_of
 from pdseg_quant.engine.trainer import Hook, Trainer
 from pdseg_quant.errors import UserError
 from pdseg_quant.graph.heads import without_final_softmax
@@ -39,13 +40,21 @@ def _save(trainer: Trainer, folder: RunFolder, *names: str) -> None:
             save_checkpoint(trainer.checkpoint(), *(folder.path / name for name in names))
 
 
+def _figures(network: Simulator, trainer: Trainer) -> dict[str, float]:
+    return evaluate_network(
+        network, trainer.cfg, trainer.ranks, trainer.data.processes, trainer.watchdog.beat
+    ).figures()
+
+
 class BestModel(Hook):
     """Evaluates each student at an interval. It runs before `Snapshots`, so that those hold the score."""
 
     def __init__(self, folder: RunFolder, records: Records) -> None:
         self._folder, self._records = folder, records
         self.best: float | None = None
+        self._step: int | None = None  # that scored it
         self._due = False
+        self._rescore = False  # the best model's score is from other data or settings
 
     def start(self, trainer: Trainer, cleanup: ExitStack) -> None:
         self._metric, self._networks = deciding_metric(trainer.cfg), []
@@ -55,6 +64,8 @@ class BestModel(Hook):
         self._due |= not trainer.schedule.total_steps
 
     def before_first_step(self, trainer: Trainer) -> None:
+        if self._rescore:
+            self._score_best_again(trainer)
         self._evaluate_if_due(trainer)
 
     def after_step(self, trainer: Trainer, result: StepResult) -> None:
@@ -64,23 +75,33 @@ class BestModel(Hook):
             self._evaluate_if_due(trainer)
 
     def state(self) -> Any:
-        return {"best": self.best, "due": self._due}
+        return {"best": self.best, "step": self._step, "due": self._due}
 
     def restore(self, state: Any) -> None:
         self.best, self._due = state["best"], state["due"]
+        self._step, self._rescore = state.get("step"), state.get("rescore", False)
+
+    def _score_best_again(self, trainer: Trainer) -> None:
+        path, ranks = self._folder.path / BEST, trainer.ranks
+        saved: Checkpoint | None = None
+        with ranks.failing_together():
+            if ranks.leads:
+                saved = load_checkpoint(path)
+        student = student_of(on_all_ranks(saved, ranks), shipped_student(trainer.cfg))
+        graph = trainer.task.prediction_graph(without_final_softmax(student.graph))
+        network = Simulator(graph, trainer.cfg.DEVICE, engine=trainer.cfg.QUANT.ENGINE)
+        self.best = _figures(network, trainer)[self._metric]
+        log.info(f"The score to beat is that of {path} on this data: {self._metric} = {self.best:.4f}")
 
     def _evaluate_if_due(self, trainer: Trainer) -> None:
         if not self._due:
             return
         trainer.adopt_leaders_statistics()
         scores = [self._score(trainer, student) for student in range(len(self._networks))]
-        score, sign = (
-            scores[trainer.cfg.TEST.STUDENT - 1 if trainer.cfg.MUTUAL.ENABLE else 0],
-            -1 if self._metric == "loss" else 1,
-        )
+        score, sign = scores[shipped_student(trainer.cfg) - 1], -1 if self._metric == "loss" else 1
         self._due = False
         if self.best is None or sign * score > sign * self.best:
-            self.best = score
+            self.best, self._step = score, trainer.step
             _save(trainer, self._folder, BEST)
             source, target = (self._folder.path / name for name in (str(trainer.epoch), BEST))
             log.info(f"Save best model {source} to {target}, {self._metric} = {score:.4f}")
@@ -90,9 +111,7 @@ class BestModel(Hook):
             log.info(f"Student {student + 1}:")
         network = self._networks[student]
         network.refresh()
-        figures = evaluate_network(
-            network, trainer.cfg, trainer.ranks, trainer.processes, trainer.watchdog.beat
-        ).figures()
+        figures = _figures(network, trainer)
         self._records.write(trainer, "eval_peer" if student else "eval", figures)
         return figures[self._metric]
 
@@ -125,4 +144,4 @@ class Snapshots(Hook):
         _save(trainer, self._folder, name, LATEST)
         self._saved_at = time.monotonic()
         if trainer.ranks.leads and (keep := trainer.cfg.TRAIN.KEEP_SNAPSHOTS):
-            self._folder.cap_snapshots(keep, trainer.step)
+            self._folder.cap_snapshots(keep)

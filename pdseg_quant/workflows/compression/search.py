@@ -9,7 +9,6 @@ from contextlib import closing
 from dataclasses import asdict, dataclass
 from itertools import islice
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import yaml
@@ -19,22 +18,28 @@ from pdseg_quant.config.keys import KEYS
 from pdseg_quant.config.loading import flatten, on_device, with_overrides
 from pdseg_quant.config.model_files import MODEL_FILE_DEFAULTS
 from pdseg_quant.config.validation import DERIVED_KEYS
-from pdseg_quant.data.samples import train_samples
+from pdseg_quant.data.fingerprint import fingerprint
+from pdseg_quant.data.samples import eval_samples, train_samples
+from pdseg_quant.deploy.folder import check_export_folder
 from pdseg_quant.deploy.folder_scores import write_and_score
-from pdseg_quant.engine.checkpoint import load_checkpoint, origin_of
+from pdseg_quant.engine.checkpoint import is_checkpoint, load_checkpoint, origin_of
+from pdseg_quant.engine.inputs import Inputs
 from pdseg_quant.engine.run_folder import FINAL, RunFolder
+from pdseg_quant.engine.students import shipped_student, student_of
+from pdseg_quant.engine.training_data import TrainingData
 from pdseg_quant.errors import Interrupted, UserError
-from pdseg_quant.folders import replacing_file
+from pdseg_quant.folders import scratch_folder
 from pdseg_quant.graph.core import Graph
+from pdseg_quant.methods.sensitivity import layer_sensitivity
 from pdseg_quant.metrics.tally import new_tally
-from pdseg_quant.programs.sensitivity import layer_sensitivity
+from pdseg_quant.progress import Progress
 from pdseg_quant.tasks.registry import task_for
-from pdseg_quant.workflows.compression.journal import Journal
+from pdseg_quant.workflows.classes import CLASS_KEYS
+from pdseg_quant.workflows.compression.journal import CONFIG_HEADING, Journal
 from pdseg_quant.workflows.compression.ladder import Recipe, ladder
 from pdseg_quant.workflows.compression.setup import prepared, validation_halves
 from pdseg_quant.workflows.export import export
-from pdseg_quant.workflows.sources import student_of
-from pdseg_quant.workflows.starting import training_images
+from pdseg_quant.workflows.sources import model_digests
 from pdseg_quant.workflows.train import train
 
 log = logging.getLogger(__name__)
@@ -53,6 +58,7 @@ _FREE_KEYS = (
     "FREEZE.MIN_AGREEMENT",
     "FREEZE.VERIFY_",
     "FREEZE.REPORT_",
+    *CLASS_KEYS,  # where they number the labels, the data's fingerprint has them
 )
 
 
@@ -84,6 +90,7 @@ def compress(
     """Quantize TRAIN.PRETRAINED_MODEL_DIR and export the result, even if it misses the target.
 
     Called again with the same settings, it goes on where it stopped; `max_drop` and the budget may change.
+    What was trained or scored on data that has changed since is done again.
     """
     if not math.isfinite(max_drop):
         raise UserError(f"--max_drop is in points of the score, such as 0.5 or 1, not {max_drop}.")
@@ -91,25 +98,35 @@ def compress(
         raise UserError(f"--budget_minutes must be at least 0, not {budget_minutes}.")
     deadline = time.monotonic() + 60 * (math.inf if budget_minutes is None else budget_minutes)
     cfg, network = prepared(on_device(cfg, use_gpu), runtime)
-    with RunFolder(cfg.TRAIN.MODEL_SAVE_DIR).locked():
-        search = _Search(cfg, network, use_mpio)
+    check_export_folder(Path(cfg.FREEZE.SAVE_DIR), cfg)
+    with (folder := RunFolder(cfg.TRAIN.MODEL_SAVE_DIR)).locked():
+        search = _Search(cfg, network, folder, use_mpio)
         out_of_time = search.run(max_drop, deadline)
         return search.conclude(max_drop, out_of_time)
 
 
 class _Search:
-    def __init__(self, cfg: Config, network: Graph, use_mpio: bool) -> None:
+    def __init__(self, cfg: Config, network: Graph, folder: RunFolder, use_mpio: bool) -> None:
         self._cfg, self._network, self._use_mpio = cfg, network, use_mpio
-        self._folder, self._runtime = Path(cfg.TRAIN.MODEL_SAVE_DIR), cfg.FREEZE.FORMATS[0]
+        self._folder, self._runtime = folder.path, cfg.FREEZE.FORMATS[0]
         self._halves, self._metric = validation_halves(cfg), new_tally(cfg).headline
         subject = {key: value for key, value in flatten(cfg).items() if not key.startswith(_FREE_KEYS)} | {
             "--runtime": self._runtime,
             "the float model's SHA-256": origin_of(cfg.TRAIN.PRETRAINED_MODEL_DIR).sha256,
-            "the number of training samples": len(train_samples(cfg)),
-            "the size of each validation half": [len(half) for half in self._halves],
         }
-        self._journal = Journal(self._folder, subject)
-        self._student = cfg.TEST.STUDENT if cfg.MUTUAL.ENABLE else 1  # of a try, not of the float model
+        self._journal = Journal(folder, subject)
+        self._data = TrainingData(cfg, train_samples(cfg))
+        log.info(
+            f"Compressing {cfg.TRAIN.PRETRAINED_MODEL_DIR} for {self._runtime} on {len(self._data.samples)} "
+            f"training samples. {len(self._halves.choosing)} validation samples choose, and "
+            f"{len(self._halves.held_out)} give the result. Saving to {folder.path}"
+        )
+        train_list, validation = (
+            fingerprint(samples.rows, cfg.DATASET.CLASS_NAMES)
+            for samples in (self._data.samples, eval_samples(cfg))
+        )
+        self._journal.begin(Inputs(train_list, validation, model_digests(cfg)))
+        self._student = shipped_student(cfg)
         self._recipes: dict[str, Recipe] = {}  # by title, in the order of trying
         self._drops: dict[str, float] = {}
 
@@ -121,7 +138,7 @@ class _Search:
             self._recipes[recipe.title] = recipe
             # The first try always runs, so that there is something to keep.
             limit = deadline - time.monotonic() if self._drops else math.inf
-            if not self._journal.knows("choosing", recipe.title) and not self._train(recipe, limit):
+            if not is_checkpoint(self._run_folder(recipe.title) / FINAL) and not self._train(recipe, limit):
                 return True
             drop = self._drops[recipe.title] = _points(in_float - self._score(recipe.title, "choosing"))
             log.info(f"Try {len(self._drops)}: {recipe.title}. The drop is {drop:.2f} points.")
@@ -133,10 +150,9 @@ class _Search:
 
     def conclude(self, max_drop: float, out_of_time: bool) -> CompressResult:
         best = min(self._drops, key=self._drops.__getitem__)
-        cfg, config = self._recipes[best].cfg, self._folder / "config.yaml"
+        cfg, config = self._recipes[best].cfg, self._journal.config
         in_float, score = self._score(_FLOAT, "held_out"), self._score(best, "held_out")
-        with replacing_file(config) as draft:
-            draft.write_text(_reproducing(cfg, self._folder / "again"), encoding="utf-8")
+        self._journal.write_config(_reproducing(cfg, self._folder / "again").encode())
         trained = {"TEST.TEST_MODEL": self._run_folder(best) / FINAL, "TEST.STUDENT": self._student}
         report = export(with_overrides(cfg, trained))
         drop = _points(in_float - score)
@@ -177,7 +193,8 @@ class _Search:
         def measure() -> float:
             cfg = with_overrides(self._cfg, {"FREEZE.FORMATS": [self._runtime]})
             graph = self._network if title == _FLOAT else self._trained(title)
-            with TemporaryDirectory() as scratch:
+            doing = f"Scoring {'the float model' if title == _FLOAT else title} on {self._runtime}"
+            with scratch_folder() as scratch, Progress(doing):
                 scores = write_and_score(graph, cfg, Path(scratch, "files"), getattr(self._halves, half))
             if (score := scores[self._runtime]) is None:
                 raise UserError("Half of the validation data has no labels to score by. Label all of it.")
@@ -187,7 +204,7 @@ class _Search:
 
     def _worst_first(self, recipe: Recipe) -> list[str]:
         def measure() -> dict[str, float]:
-            with closing(training_images(recipe.cfg, _RANKING_BATCHES)) as batches:
+            with closing(self._data.calibration_images(_RANKING_BATCHES, "Ranking the layers")) as batches:
                 errors = layer_sensitivity(self._trained(recipe.title), batches, self._cfg.DEVICE)
             log.info(f"The most sensitive layers are {', '.join(islice(errors, 5))}.")
             return errors
@@ -195,7 +212,7 @@ class _Search:
         return list(self._journal.once("sensitivity", recipe.title, measure))
 
     def _run_folder(self, title: str) -> Path:
-        return self._folder / f"try_{list(self._recipes).index(title) + 1}"
+        return self._journal.try_folder(list(self._recipes).index(title) + 1)
 
     def _trained(self, title: str) -> Graph:
         checkpoint = load_checkpoint(self._run_folder(title) / FINAL)
@@ -220,5 +237,6 @@ def _reproducing(cfg: Config, folder: Path) -> str:
         if key not in DERIVED_KEYS
         and (value != KEYS[key].default_for(cfg.TASK) or key in MODEL_FILE_DEFAULTS)
     }
-    heading = "# Found by compress. `train_quant` and then `export_model` with this file repeat its result.\n"
-    return heading + yaml.safe_dump(stated, allow_unicode=True, sort_keys=False, default_flow_style=None)
+    return CONFIG_HEADING + yaml.safe_dump(
+        stated, allow_unicode=True, sort_keys=False, default_flow_style=None
+    )

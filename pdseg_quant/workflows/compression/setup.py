@@ -19,6 +19,7 @@ from pdseg_quant.errors import UserError
 from pdseg_quant.graph.core import Graph
 from pdseg_quant.launcher import rank_count
 from pdseg_quant.tasks.registry import task_for
+from pdseg_quant.workflows.classes import CLASS_KEYS, with_own_classes
 from pdseg_quant.workflows.loading import load_trained
 from pdseg_quant.workflows.sources import INPUT_KEYS, holds_checkpoints
 
@@ -84,14 +85,15 @@ def _check(cfg: Config, runtime: str) -> None:
 
 
 def _with_its_model(cfg: Config) -> tuple[Config, Checkpoint]:
-    """The network and its input are as the checkpoint has them. How to train and quantize is up to `cfg`."""
+    """The network, its input and its classes are the checkpoint's. How to quantize it is up to `cfg`."""
     source = cfg.TRAIN.PRETRAINED_MODEL_DIR
     ours = {key: KEYS[key].default for key in KEYS if key.startswith(("QUANT.", *_PRECISION_KEYS))}
     described, checkpoint = load_trained(with_overrides(cfg, ours | {"TEST.TEST_MODEL": source}))
     if checkpoint.graph.quantized:
         raise UserError(f"{source} is quantized already. Give compress the float model.")
+    kept = ("MODEL.", *INPUT_KEYS, *CLASS_KEYS)
     model = {
-        key: value for key, value in flatten(described).items() if key.startswith(("MODEL.", *INPUT_KEYS))
+        key: value for key, value in flatten(with_own_classes(described)).items() if key.startswith(kept)
     }
     return with_overrides(cfg, {key: model[key] for key in model.keys() - ours.keys()}), checkpoint
 
