@@ -21,65 +21,22 @@ CLASSES = 5
 VARIANTS = ("script", "script_dyn", "dynamo", "script_dyn", "script", "dynamo_dyn")
 
 # Each with the side of its input. A network that is built for one size gets its own.
+_TIMM_AT_64 = """resnet10t resnetv2_50 seresnext26d_32x4d resnest14d res2net50_26w_4s skresnet18 ecaresnet26t
+resnetblur18 tf_efficientnet_lite0 tf_efficientnetv2_b0 mixnet_s mobilenetv4_conv_small ghostnet_050
+rexnet_100 lcnet_050 repvgg_a0 mobileone_s0 dla34 cspdarknet53 ese_vovnet19b_dw hrnet_w18_small
+nf_regnet_b0 convnextv2_atto inception_next_atto poolformer_s12 focalnet_tiny_srf edgenext_xx_small
+mobilevit_xxs mobilevitv2_050 pvt_v2_b0 efficientvit_b0 fastvit_t8 repvit_m0_9 xcit_nano_12_p16_224"""
+_TIMM_AT_224 = """deit_tiny_distilled_patch16_224 swin_tiny_patch4_window7_224 levit_128s pit_ti_224
+gmlp_ti16_224 efficientformerv2_s0 tiny_vit_5m_224 coat_lite_tiny"""
 TIMM = {
-    **dict.fromkeys(
-        [
-            "resnet10t",
-            "resnetv2_50",
-            "seresnext26d_32x4d",
-            "resnest14d",
-            "res2net50_26w_4s",
-            "skresnet18",
-            "ecaresnet26t",
-            "resnetblur18",
-            "tf_efficientnet_lite0",
-            "tf_efficientnetv2_b0",
-            "mixnet_s",
-            "mobilenetv4_conv_small",
-            "ghostnet_050",
-            "rexnet_100",
-            "lcnet_050",
-            "repvgg_a0",
-            "mobileone_s0",
-            "dla34",
-            "cspdarknet53",
-            "ese_vovnet19b_dw",
-            "hrnet_w18_small",
-            "nf_regnet_b0",
-            "convnextv2_atto",
-            "inception_next_atto",
-            "poolformer_s12",
-            "focalnet_tiny_srf",
-            "edgenext_xx_small",
-            "mobilevit_xxs",
-            "mobilevitv2_050",
-            "pvt_v2_b0",
-            "efficientvit_b0",
-            "fastvit_t8",
-            "repvit_m0_9",
-            "xcit_nano_12_p16_224",
-        ],
-        64,
-    ),
-    **dict.fromkeys(
-        [
-            "deit_tiny_distilled_patch16_224",
-            "swin_tiny_patch4_window7_224",
-            "levit_128s",
-            "pit_ti_224",
-            "gmlp_ti16_224",
-            "efficientformerv2_s0",
-            "tiny_vit_5m_224",
-            "coat_lite_tiny",
-        ],
-        224,
-    ),
+    **dict.fromkeys(_TIMM_AT_64.split(), 64),
+    **dict.fromkeys(_TIMM_AT_224.split(), 224),
     "maxvit_pico_rw_256": 256,
 }
 TORCHVISION = {
     **dict.fromkeys(["alexnet", "squeezenet1_1", "googlenet", "mnasnet0_5", "mobilenet_v3_small"], 64),
     **dict.fromkeys(["resnext50_32x4d", "swin_v2_t"], 64),
-    "inception_v3": 96,
+    "inception_v3": 299,
 }
 SMP = {
     "linknet": ("resnet18", 64),
