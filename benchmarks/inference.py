@@ -34,12 +34,12 @@ from pdseg_quant.deploy.manifest import Manifest
 from pdseg_quant.deploy.runtimes import runtimes_for
 from pdseg_quant.deploy.runtimes.base import Runtime
 from pdseg_quant.deploy.samples import VerificationSamples
-from pdseg_quant.deploy.scoring import network_input
 from pdseg_quant.deploy.timing import interleaved_latencies
 from pdseg_quant.deploy.verification import Verifier
 from pdseg_quant.engine.checkpoint import load_checkpoint
 from pdseg_quant.graph.core import INPUT
 from pdseg_quant.graph.freeze import freeze
+from pdseg_quant.tasks.predictions import network_input
 from pdseg_quant.tasks.registry import task_for
 from pdseg_quant.workflows.loading import float_origin, load_trained
 
@@ -103,7 +103,8 @@ def calibration_batches(cfg: Config, manifest: Manifest) -> list[np.ndarray]:
     overrides = {f"DATASET.{split.upper()}_FILE_LIST": listed for split in eval_splits(cfg)}
     cfg = with_overrides(cfg, overrides | {"FREEZE.VERIFY_IMAGES": CALIBRATION_IMAGES})
     return [
-        manifest.file_input(network_input([s["image"]], manifest)) for s in VerificationSamples(cfg, manifest)
+        manifest.file_input(network_input([s["image"]], manifest.preprocessing))
+        for s in VerificationSamples(cfg, manifest)
     ]
 
 

@@ -13,6 +13,7 @@ from pdseg_quant.data.class_lists import Record
 from pdseg_quant.data.images import pixels_of, read_image, read_picture
 from pdseg_quant.data.lists import SEARCH_SPLITS, Entry, labels_required, list_path, read_list, without_errors
 from pdseg_quant.data.masks import Labelling
+from pdseg_quant.data.memory import enough_memory
 from pdseg_quant.data.preprocessing import Preprocessing, resize_mask, size_of
 from pdseg_quant.data.records import scan_records
 from pdseg_quant.data.sampler import random_stream
@@ -22,6 +23,7 @@ from pdseg_quant.errors import UserError
 Sample = dict[str, np.ndarray]
 ABSENT = -1  # stands for a label or a unique id that the list does not give
 _CACHE_BYTES = 256 << 20
+_READING_FIX = "Lower DATALOADER.NUM_WORKERS, or use a smaller image."
 
 
 class Samples(Protocol):
@@ -95,7 +97,8 @@ class TrainSamples(_ListedPairs):
         self._augment = Augmentation(cfg, self._preprocessing.padding_colour)
 
     def load(self, epoch: int, index: int) -> Sample:
-        image, label = self._augment(*self._read(index), random_stream(self._seed, epoch, index))
+        with enough_memory(self.describe(index), _READING_FIX):
+            image, label = self._augment(*self._read(index), random_stream(self._seed, epoch, index))
         return {"image": self._preprocessing.normalize(image), "label": label}
 
 
@@ -104,11 +107,13 @@ class EvalSamples(_ListedPairs):
 
     def __init__(self, cfg: Config) -> None:
         super().__init__(cfg, "val")
+        self._preprocessing = self._preprocessing.for_tiles(cfg.TEST.TILE_SIZE)
 
     def load(self, epoch: int, index: int) -> Sample:
-        image, label = self._read(index)
-        image = self._preprocessing.resize(image)
-        return {"image": image, "label": resize_mask(label, size_of(image))}
+        with enough_memory(self.describe(index), _READING_FIX):
+            image, label = self._read(index)
+            image = self._preprocessing.resize(image)
+            return {"image": image, "label": resize_mask(label, size_of(image))}
 
 
 class _Records:
@@ -136,9 +141,10 @@ class _Records:
         if index in self._decoded:
             return self._decoded[index]
         try:
-            if self._clips:
-                return self._clips.read(record.path, rng)
-            frames = read_image(record.path, image_type)[None]
+            with enough_memory(self.describe(index), _READING_FIX):
+                if self._clips:
+                    return self._clips.read(record.path, rng)
+                frames = read_image(record.path, image_type)[None]
         except UserError as error:
             raise UserError(f"{record.where}: {error}") from None
         if frames.nbytes * len(self) <= _CACHE_BYTES:  # opening a tiny image takes longer than all the rest

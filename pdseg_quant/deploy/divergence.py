@@ -12,7 +12,7 @@ from pdseg_quant.deploy.runtimes.base import Runtime
 from pdseg_quant.graph.core import INPUT, Graph, Node
 from pdseg_quant.graph.shapes import infer_shapes
 
-_FOLDED_AWAY = {"reshape", "transpose", "scale"}
+_FOLDED_AWAY = {"reshape", "transpose", "scale", "constant", "expand", "input"}
 _FUSED = {"relu", "relu6", "quantize"}  # runtimes compute these together with the node before them
 _FAULT = 0.018  # of a layer's result, beyond one step of its grid
 

@@ -13,13 +13,14 @@ from pdseg_quant.deploy.machine import saturation_warning, this_cpu
 from pdseg_quant.deploy.manifest import Manifest
 from pdseg_quant.deploy.runtimes.base import Runtime
 from pdseg_quant.deploy.samples import VerificationSamples
-from pdseg_quant.deploy.scoring import batched, network_input
+from pdseg_quant.deploy.scoring import batched, prediction_of
 from pdseg_quant.deploy.summary import Report, class_entries, file_entry, float_layers, model_entry
 from pdseg_quant.deploy.verification import Verifier, Watcher, threshold
 from pdseg_quant.folders import scratch_folder
 from pdseg_quant.graph.core import Graph
 from pdseg_quant.graph.freeze import dequantized, freeze
 from pdseg_quant.progress import Progress, track
+from pdseg_quant.tasks.predictions import network_input
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +31,7 @@ def write_and_measure(
     """Write each format into `folder`, and raise RunError if a file is not the trained model.
 
     A quantized model is compared with `origin`, or else with its own weights without their quantizers.
-    `watcher` sees each sample's scores; the last are the float model's.
+    `watcher` sees each sample's predictions; the last are the float model's.
     """
     frozen = freeze(trained)
     manifest = Manifest.describing(frozen, cfg)
@@ -68,17 +69,17 @@ def _measured(
     verifier = Verifier(trained, manifest, cfg)
     shipped = {runtime: name for name, runtimes in formats.items() for runtime in runtimes}
     runtimes = [*shipped, twins["onnx"]] if twins else [*shipped]
-    shown = track(samples, "Verifying", unit="clips" if manifest.task == "video" else "images")
-    results = dict(zip(runtimes, verifier.measure(runtimes, shown, watcher), strict=True))
+    results = dict(zip(runtimes, verifier.measure(runtimes, samples, watcher), strict=True))
     with Progress("Comparing the layers of each file", announce=False):
         warnings = [warning for runtime in shipped if (warning := verifier.check(runtime, results[runtime]))]
     for warning in warnings:
         log.warning(warning)
     model, in_float = verifier.model, results[twins["onnx"]] if twins else verifier.model
-    timed = manifest.file_input(network_input([samples[0]["image"]], manifest))
+    preprocessing = manifest.preprocessing
+    timed = manifest.file_input(network_input([samples[0]["image"]], preprocessing))
     probes = (
-        manifest.preprocessing.normalize_batch(network_input([sample["image"] for sample in batch], manifest))
-        for batch in batched(samples.few(), manifest)
+        preprocessing.normalize_batch(network_input([sample["image"] for sample in batch], preprocessing))
+        for batch in batched(samples.few(), prediction_of(manifest))
     )
     files = [
         {"format": name, **file_entry(runtime, results[runtime], twins.get(name), timed)}

@@ -4,26 +4,25 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import compress
 
 import numpy as np
 
 from pdseg_quant.config import Config
 from pdseg_quant.data.samples import Sample
 from pdseg_quant.deploy.samples import has_label
-from pdseg_quant.deploy.scoring import unit_length
-from pdseg_quant.metrics.confusion import best_classes
 from pdseg_quant.metrics.tally import new_tally
+from pdseg_quant.tasks.predictions import Part, Prediction, Scorer
 
-MIN_COSINE = 0.99  # two embeddings agree from here on
 _STRAY_SHARE = 0.001  # a model that gives less to its other classes counts as predicting one
 
 
 class Measurement:
     """A *decision* is a pixel's class, an image's or a clip's class, or an image's embedding."""
 
-    def __init__(self, cfg: Config) -> None:
-        self._cfg, self._labelled = cfg, False
+    def __init__(self, cfg: Config, prediction: Prediction) -> None:
+        self._cfg, self._prediction, self._labelled = cfg, prediction, False
         self.tally = new_tally(cfg)
         self.agreeing = self.compared = 0  # decisions
         self.worst_images: list[np.ndarray] = []  # the batch that agreed least
@@ -32,28 +31,29 @@ class Measurement:
         self._lowest, self._highest = np.array(np.inf), np.array(-np.inf)  # for each output
 
     def add(
-        self, samples: Sequence[Sample], scores: np.ndarray, expected: np.ndarray | None = None
+        self, samples: Sequence[Sample], scorer: Scorer, expected: np.ndarray | None = None
     ) -> np.ndarray:
-        """Count a batch, and return its decisions. `expected` holds the trained model's."""
-        for sample, own in zip(samples, scores, strict=True):
-            if has_label(sample, self._cfg):
-                self.tally.add(own, sample)
-                self._labelled = True
-        others = (0, *range(2, scores.ndim))
-        self._lowest = np.minimum(self._lowest, scores.min(others))
-        self._highest = np.maximum(self._highest, scores.max(others))
-        if self._cfg.TASK == "retrieval":
-            decisions = unit_length(scores)
-            same = np.sum(decisions * (decisions if expected is None else expected), axis=1) >= MIN_COSINE
-        else:
-            decisions = best_classes(scores[0]).ravel() if scores.ndim > 2 else scores.argmax(axis=1)
-            self._decisions_by_class.update(dict(enumerate(np.bincount(decisions).tolist())))
-            same = decisions == (decisions if expected is None else expected)
+        """Run and count a batch, and return its predictions. `expected` holds the trained model's."""
+        prediction, images = self._prediction, [sample["image"] for sample in samples]
+        found = prediction.collect(self._counted(samples, prediction.parts(scorer, images)), images)
+        self._decisions_by_class.update(prediction.class_counts(found))
+        same = prediction.agree(found, found if expected is None else expected)
         self.agreeing += int(np.count_nonzero(same))
-        self.compared += len(same)
+        self.compared += same.size
         if (share := same.mean()) < self._worst_agreement:
-            self._worst_agreement, self.worst_images = share, [sample["image"] for sample in samples]
-        return decisions
+            self._worst_agreement, self.worst_images = share, images
+        return found
+
+    def _counted(self, samples: Sequence[Sample], parts: Iterator[Part]) -> Iterator[Part]:
+        labelled = [has_label(sample, self._cfg) for sample in samples]
+        self._labelled |= any(labelled)
+        for part in parts:
+            for sample, scores in compress(zip(samples, part.scores, strict=True), labelled):
+                self.tally.add(scores, part.of(sample))
+            others = (0, *range(2, part.scores.ndim))
+            self._lowest = np.minimum(self._lowest, part.scores.min(others))
+            self._highest = np.maximum(self._highest, part.scores.max(others))
+            yield part
 
     @property
     def agreement(self) -> float:

@@ -13,15 +13,16 @@ import numpy as np
 
 from pdseg_quant.config.loading import checked_value
 from pdseg_quant.data.images import read_image
+from pdseg_quant.data.memory import enough_memory
 from pdseg_quant.data.preprocessing import Size, resize_mask, size_of
 from pdseg_quant.data.video.clips import read_clip, segment_frames
 from pdseg_quant.deploy.manifest import Manifest
 from pdseg_quant.deploy.runtimes import runtimes_for
 from pdseg_quant.deploy.runtimes.base import Runtime
-from pdseg_quant.deploy.scoring import batch_scores, batched, file_scorer, probabilities, unit_length
+from pdseg_quant.deploy.scoring import batched, file_scorer, prediction_of
 from pdseg_quant.deploy.sources import PathLike, find_inputs
 from pdseg_quant.errors import UserError
-from pdseg_quant.metrics.confusion import best_classes
+from pdseg_quant.tasks.predictions import probabilities
 
 _TOP_K = 5
 
@@ -36,7 +37,8 @@ class Predictor:
     """Runs an exported model with the preprocessing that it was trained with.
 
     `runtime` is one of the exported formats: by default `onnx`, or else the first. Tiling defaults to what
-    the model was exported with; `tile_size=()` turns it off. One Predictor serves one thread at a time.
+    the model was exported with; `tile_size=()` turns it off. Tiles are cut from the image at its own size.
+    One Predictor serves one thread at a time.
     """
 
     def __init__(
@@ -62,6 +64,7 @@ class Predictor:
                 raise UserError(f"{name} must be at least 1, not {count}.")
         checked = {name: checked_value(f"TEST.{name.upper()}", given[name], "Predictor") for name in given}
         self._manifest, self._top_k = replace(manifest, **checked), top_k or _TOP_K
+        self._prediction = prediction_of(self._manifest)
         self._scorer = file_scorer(_chosen_runtime(folder, runtime, self._manifest), threads)
 
     def predict(self, source: np.ndarray | PathLike) -> Any:
@@ -75,9 +78,11 @@ class Predictor:
 
     def predict_each(self, sources: Iterable[np.ndarray | PathLike]) -> Iterator[Any]:
         """What `predict` gives for each source. Small images are run in batches."""
-        for batch in batched(map(self._resized, sources), self._manifest):
-            images, sizes = zip(*batch, strict=True)
-            yield from map(self._prediction, batch_scores(self._scorer, images, self._manifest), sizes)
+        for batch in batched(map(self._input, sources), self._prediction):
+            names, images, sizes = zip(*batch, strict=True)
+            with enough_memory(names[0], self._prediction.memory_fix):
+                results = list(map(self._result, self._prediction.predict(self._scorer, images), sizes))
+            yield from results
 
     def predict_all(self, source: PathLike | Iterable[PathLike]) -> Iterator[tuple[Path, Any]]:
         """Each path and its prediction, for an image or clip, a folder, a list file, or several of those."""
@@ -86,21 +91,27 @@ class Predictor:
         )
         return zip(paths, self.predict_each(paths), strict=True)
 
-    def _prediction(self, scores: np.ndarray, size: Size) -> np.ndarray | list[TopClass]:
+    def _result(self, predicted: np.ndarray, size: Size) -> np.ndarray | list[TopClass]:
         manifest = self._manifest
         if manifest.per_pixel:
-            return resize_mask(best_classes(scores), size)
+            return resize_mask(predicted, size)
         if manifest.task == "retrieval":
-            return unit_length(scores) if manifest.normalize_embeddings else scores
-        shares, best = probabilities(scores), np.argsort(-scores, kind="stable")[: self._top_k]
+            return predicted
+        shares, best = probabilities(predicted), np.argsort(-predicted, kind="stable")[: self._top_k]
         return [TopClass(label, manifest.class_name(label), float(shares[label])) for label in best.tolist()]
+
+    def _input(self, source: np.ndarray | PathLike) -> tuple[object, np.ndarray, Size]:
+        """What to call `source` in a message, and then what `_resized` gives."""
+        name = f"an array of shape {source.shape}" if isinstance(source, np.ndarray) else source
+        with enough_memory(name, "Free some memory, or use a smaller image."):
+            return name, *self._resized(source)
 
     def _resized(self, source: np.ndarray | PathLike) -> tuple[np.ndarray, Size]:
         """The image or the clip's frames as the network takes them, and the size that they had."""
         manifest, preprocessing = self._manifest, self._manifest.preprocessing
         if manifest.task != "video":
             image = self._image(source)
-            return preprocessing.resize(image), size_of(image)
+            return self._prediction.resize(image), size_of(image)
         if not isinstance(source, np.ndarray):
             frames = list(
                 read_clip(Path(source).expanduser(), manifest.num_segments, preprocessing.image_type)

@@ -24,9 +24,10 @@ class PixelTally:
             scores = np.concatenate([np.zeros_like(scores), scores])
         label = resize_mask(sample["label"], (scores.shape[2], scores.shape[1]))  # a head may be small
         self.confusion.add(best_classes(scores), label)
-        shifted = scores - scores.max(axis=0)
-        own = np.take_along_axis(shifted, np.minimum(label, len(scores) - 1)[None], axis=0)[0]
-        losses = np.log(np.exp(shifted).sum(axis=0)) - own
+        best = scores.max(axis=0)
+        own = np.take_along_axis(scores, np.minimum(label, len(scores) - 1)[None], axis=0)[0]
+        # Plane by plane, so that no copy of all the scores is made.
+        losses = np.log(sum(np.exp(plane - best) for plane in scores)) - (own - best)
         self._loss += float(losses[label != self.confusion.ignore_index].sum())
 
     def figures(self) -> dict[str, float]:

@@ -10,8 +10,7 @@ import numpy as np
 from pdseg_quant.config import Config
 from pdseg_quant.data.samples import Sample
 from pdseg_quant.deploy.samples import has_label
-from pdseg_quant.deploy.scoring import probabilities, unit_length
-from pdseg_quant.metrics.confusion import best_classes
+from pdseg_quant.tasks.predictions import probabilities, unit_length
 
 
 @dataclass(order=True)
@@ -37,9 +36,9 @@ class Examples:
         self._seen += 1
         if not room or "label" not in sample:  # a generated image would show nothing
             return
-        predictions = [
-            self._prediction(scores) for scores in ((files[-1], trained) if self._quantized else (trained,))
-        ]
+        predictions = [files[-1], trained] if self._quantized else [trained]
+        if self._cfg.TASK in ("classification", "video"):
+            predictions = list(map(probabilities, predictions))
         if not sample.get("is_query", True):
             self._gallery.append((place, int(sample["unique_id"]), predictions))
             return
@@ -64,12 +63,6 @@ class Examples:
             max(gallery, key=lambda image: float(image[1][model] @ embedding))[0]
             for model, embedding in enumerate(query.predictions if gallery else ())
         ]
-
-    def _prediction(self, scores: np.ndarray) -> np.ndarray:
-        """A mask, probabilities or an embedding, which unlike `scores` may be kept."""
-        if self._cfg.TASK == "retrieval":
-            return unit_length(scores) if self._cfg.RETRIEVAL.NORMALIZE else scores.copy()
-        return best_classes(scores) if self._cfg.TASK == "segmentation" else probabilities(scores)
 
     def _between(self, first: np.ndarray, second: np.ndarray) -> tuple[float, bool]:
         """How far apart two predictions are, and whether an image's or a clip's class changes."""

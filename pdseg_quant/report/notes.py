@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from pdseg_quant.deploy.measurement import MIN_COSINE
 from pdseg_quant.deploy.summary import Report
 from pdseg_quant.deploy.writers.base import PACKED_BITS
 from pdseg_quant.quant.layers import SATURATION_SAFE_BITS
+from pdseg_quant.tasks.predictions import MIN_COSINE
 
 
 def findings(report: Report) -> Iterator[str]:

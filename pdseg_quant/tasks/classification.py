@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-import numpy as np
-
 from pdseg_quant.config import Config
 from pdseg_quant.data.preprocessing import Preprocessing
 from pdseg_quant.graph.core import Graph, Weights
 from pdseg_quant.metrics.tally import Tally, new_tally
 from pdseg_quant.tasks.losses.whole_image import cross_entropy
-from pdseg_quant.tasks.task import Network, Objective, OverRanks, Value, frames, whole_image_batch_size
+from pdseg_quant.tasks.predictions import Classes
+from pdseg_quant.tasks.task import Objective, OverRanks, Value
 
 
 class Classification:
@@ -20,10 +19,9 @@ class Classification:
 
     def __init__(self, cfg: Config, segments: int = 1) -> None:
         self._cfg, self._segments = cfg, segments
-        self._preprocessing = Preprocessing.from_config(cfg)
+        self._prediction = Classes(Preprocessing.from_config(cfg), segments)
         self.num_outputs = cfg.DATASET.NUM_CLASSES
-        self.eval_batch_size = whole_image_batch_size(cfg.EVAL_CROP_SIZE, segments)
-        self.calibration_batch_size = max(self.eval_batch_size, 8)
+        self.calibration_batch_size = max(self._prediction.batch_size, 8)
 
     def loss_weights(self) -> Weights:
         return {}
@@ -41,9 +39,8 @@ class Classification:
     def prediction_graph(self, graph: Graph) -> Graph:
         return graph.computing(graph.outputs[:1])
 
-    def predict(self, network: Network, images: np.ndarray) -> np.ndarray:
-        scores = network(self._preprocessing.normalize_batch(frames(images)))
-        return scores.reshape(len(images), self._segments, -1).mean(axis=1)
+    def prediction(self, graph: Graph) -> Classes:
+        return self._prediction
 
     def training_tally(self) -> Tally:
         return new_tally(self._cfg)

@@ -14,6 +14,7 @@ from pdseg_quant.metrics.tally import Tally
 from pdseg_quant.metrics.top_k import TopKTally
 from pdseg_quant.tasks.classification import Classification
 from pdseg_quant.tasks.losses import whole_image
+from pdseg_quant.tasks.predictions import Embeddings
 from pdseg_quant.tasks.task import Objective, OverRanks, Value
 
 CENTRES = "loss.identity_centres"
@@ -22,6 +23,7 @@ CENTRES = "loss.identity_centres"
 class Retrieval(Classification):
     def __init__(self, cfg: Config) -> None:
         super().__init__(cfg)
+        self._prediction = Embeddings(self._prediction.preprocessing, normalize=cfg.RETRIEVAL.NORMALIZE)
         self.num_outputs = cfg.MODEL.EMBEDDING_SIZE
         self._heads = [name for name in dict.fromkeys(cfg.SOLVER.LOSS) if name in MARGIN_HEADS]
 

@@ -3,30 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-
-import numpy as np
 
 from pdseg_quant.config import Config
 from pdseg_quant.config.keys.training import ONE_CHANNEL_LOSSES
 from pdseg_quant.data.preprocessing import Preprocessing
-from pdseg_quant.graph.core import INPUT, Graph, Node, Weights
-from pdseg_quant.graph.shapes import infer_shapes
+from pdseg_quant.graph.core import Graph, Weights
+from pdseg_quant.graph.heads import per_pixel_scores
 from pdseg_quant.metrics.tally import Tally, new_tally
 from pdseg_quant.paddle_api import Value, paddle
 from pdseg_quant.tasks.losses.per_pixel import segmentation_losses
-from pdseg_quant.tasks.task import Network, Objective, OverRanks
-from pdseg_quant.tasks.tiling import predict_scores
+from pdseg_quant.tasks.predictions import Masks
+from pdseg_quant.tasks.sides import size_multiple
+from pdseg_quant.tasks.task import Objective, OverRanks
 
 
 class Segmentation:
-    eval_batch_size = 1  # the images may differ in size
     calibration_batch_size = 8
     always_scores_training = False
 
     def __init__(self, cfg: Config) -> None:
         self._cfg = cfg
-        self._preprocessing = Preprocessing.from_config(cfg)
         self.num_outputs = 1 if ONE_CHANNEL_LOSSES & set(cfg.SOLVER.LOSS) else cfg.DATASET.NUM_CLASSES
         self.label_shape: Sequence[int] = cfg.TRAIN_CROP_SIZE[::-1]
 
@@ -42,26 +38,18 @@ class Segmentation:
         return paddle.concat([paddle.zeros_like(head), head], axis=1) if head.shape[1] == 1 else head
 
     def prediction_graph(self, graph: Graph) -> Graph:
-        """The first head alone, at the image's size, with a score for every class."""
-        graph = graph.computing(graph.outputs[:1])
-        nodes, shapes = list(graph.nodes), infer_shapes(graph, self._cfg.EVAL_CROP_SIZE)
-        output = shapes[graph.outputs[0]]
-        if output[2:] != shapes[INPUT][2:]:
-            attrs = {"mode": "bilinear", "align_corners": True}
-            nodes.append(Node("full_size_scores", "resize", (nodes[-1].name,), attrs, like=INPUT))
-        if output[1] == 1:
-            # The softmax of [0, x] is [1 - sigmoid(x), sigmoid(x)].
-            score = nodes[-1].name
-            nodes.append(Node("background_score", "scale", (score,), {"scale": 0.0, "bias": 0.0}))
-            nodes.append(Node("class_scores", "concat", ("background_score", score), {"axis": 1}))
-        return replace(graph, nodes=tuple(nodes), outputs=(nodes[-1].name,))
+        return per_pixel_scores(graph, self._cfg.EVAL_CROP_SIZE)
 
-    def predict(self, network: Network, images: np.ndarray) -> np.ndarray:
-        def run(padded: np.ndarray) -> np.ndarray:
-            return network(self._preprocessing.normalize_batch(padded))
-
-        (image,), test = images, self._cfg.TEST
-        return predict_scores(run, image, self._preprocessing, test.TILE_SIZE, test.TILE_OVERLAP)[None]
+    def prediction(self, graph: Graph) -> Masks:
+        cfg, multiple = self._cfg, size_multiple(graph, self._cfg.EVAL_CROP_SIZE)
+        return Masks(
+            Preprocessing.from_config(cfg),
+            cfg.DATASET.NUM_CLASSES,
+            cfg.TEST.TILE_SIZE,
+            cfg.TEST.TILE_OVERLAP,
+            fixed_size=multiple is None,
+            size_multiple=multiple or (),
+        )
 
     def training_tally(self) -> Tally:
         return new_tally(self._cfg)

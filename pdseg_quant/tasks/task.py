@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from pdseg_quant.graph.core import Graph, Weights
 from pdseg_quant.metrics.tally import Tally
+from pdseg_quant.tasks.predictions import Prediction
 
 LABEL = "label"
-_PIXELS_IN_A_BATCH, _LARGEST_BATCH = 8 * 224 * 224, 64
 
-Network = Callable[[np.ndarray], np.ndarray]  # normalized NCHW images to the first output
 Value = Any  # a tensor in the Program being built
 
 
@@ -33,7 +32,6 @@ class Objective(NamedTuple):
 class Task(Protocol):
     num_outputs: int  # the length of axis 1 of each head
     label_shape: Sequence[int]  # of one training sample's label
-    eval_batch_size: int
     calibration_batch_size: int
     always_scores_training: bool  # whether the log has training scores without --debug
 
@@ -50,18 +48,13 @@ class Task(Protocol):
     def prediction_graph(self, graph: Graph) -> Graph:
         """The network that ships."""
 
-    def predict(self, network: Network, images: np.ndarray) -> np.ndarray:
-        """The scores of a batch of evaluation samples."""
+    def prediction(self, graph: Graph) -> Prediction:
+        """How images become predictions on `graph`, a `prediction_graph`."""
 
     def training_tally(self) -> Tally: ...
 
     def describe(self, tally: Tally, finished: bool) -> str:
         """An evaluation's figures, for its log lines."""
-
-
-def whole_image_batch_size(size: tuple[int, int], segments: int) -> int:
-    """How many images or clips of `size` to score at a time."""
-    return min(max(_PIXELS_IN_A_BATCH // (size[0] * size[1] * segments), 1), _LARGEST_BATCH)
 
 
 def frames(batch: np.ndarray) -> np.ndarray:

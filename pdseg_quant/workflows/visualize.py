@@ -9,10 +9,11 @@ from pdseg_quant.config.loading import on_device
 from pdseg_quant.data.images import read_image
 from pdseg_quant.data.lists import has_list, list_path, read_list
 from pdseg_quant.data.masks import encode_image, encode_mask, overlay
-from pdseg_quant.data.preprocessing import Preprocessing, resize_mask, size_of
+from pdseg_quant.data.memory import enough_memory
+from pdseg_quant.data.preprocessing import resize_mask, size_of
 from pdseg_quant.deploy.inference import mask_paths
 from pdseg_quant.errors import UserError
-from pdseg_quant.metrics.confusion import best_classes
+from pdseg_quant.graph.heads import without_final_softmax
 from pdseg_quant.outputs import Outputs
 from pdseg_quant.programs.simulator import Simulator
 from pdseg_quant.progress import track
@@ -38,12 +39,14 @@ def visualize(cfg: Config, folder: Path, most: int | None = None, use_gpu: bool 
     outputs = Outputs("choose another --vis_dir")
     outputs.check([*targets.values(), *overlays.values()])
     cfg, checkpoint = load_trained(cfg)
-    task, preprocessing = Segmentation(cfg), Preprocessing.from_config(cfg)
-    network = Simulator(task.prediction_graph(checkpoint.graph), on_device(cfg, use_gpu).DEVICE)
+    task = Segmentation(cfg)
+    graph = task.prediction_graph(without_final_softmax(checkpoint.graph))
+    prediction = task.prediction(graph)
+    scorer = prediction.normalizing(Simulator(graph, on_device(cfg, use_gpu).DEVICE))
     for source, target in track(targets.items(), "Drawing", unit="images"):
-        image = read_image(source, preprocessing.image_type)
-        (scores,) = task.predict(network, preprocessing.resize(image)[None])
-        mask = resize_mask(best_classes(scores), size_of(image))
-        outputs.write(target, encode_mask(mask))
-        outputs.write(overlays[target], encode_image(overlay(image, mask), ".jpg"))
+        with enough_memory(source, prediction.memory_fix):
+            image = read_image(source, prediction.preprocessing.image_type)
+            mask = resize_mask(prediction.predict(scorer, [prediction.resize(image)])[0], size_of(image))
+            outputs.write(target, encode_mask(mask))
+            outputs.write(overlays[target], encode_image(overlay(image, mask), ".jpg"))
     return len(targets)
