@@ -1,17 +1,22 @@
 """Real processes, signalled and killed. Each test checks the message, the status and that none is left."""
 
 import contextlib
+import fcntl
+import os
+import pty
 import resource
 import shutil
 import signal
+import subprocess
 import sys
+import termios
 import time
 
 import psutil
 import pytest
 from support.projects import ROOT, assert_identical, run, start
 
-from pdseg_quant import train
+from pdseg_quant import evaluate, train
 from pdseg_quant.engine.checkpoint import load_checkpoint
 
 ENDLESS = ("SOLVER.NUM_EPOCHS", 100_000, "TRAIN.SNAPSHOT_EPOCH", 100_000)
@@ -113,6 +118,47 @@ def test_repeated_signals_to_every_process_save_one_agreed_step(begin, tmp_path,
     (snapshot,) = (tmp_path / "run").glob("step_*")
     step = load_checkpoint(snapshot, with_optimizer=True).step
     assert training.output.count(f"saved at step {step}.") == 1
+
+
+def test_closing_the_terminal_saves(project, tmp_path):
+    ours, theirs = pty.openpty()
+    process = subprocess.Popen(
+        project.command("train", "--log_steps", 1, "TRAIN.MODEL_SAVE_DIR", tmp_path, *ENDLESS),
+        **dict.fromkeys(("stdin", "stdout", "stderr"), theirs),
+        start_new_session=True,
+        preexec_fn=lambda: (signal.signal(signal.SIGHUP, signal.SIG_DFL), fcntl.ioctl(0, termios.TIOCSCTTY, 0)),
+    )
+    os.close(theirs)
+    try:
+        shown = b""
+        while b"epoch=" not in shown:
+            shown += os.read(ours, 4096)
+        os.close(ours)
+        assert process.wait(timeout=60) == 128 + signal.SIGHUP
+    finally:
+        process.kill()
+    (snapshot,) = tmp_path.glob("step_*")
+    assert load_checkpoint(snapshot, with_optimizer=True).step > 0
+
+
+def test_a_run_under_nohup_outlives_a_hangup(begin):
+    earlier = signal.signal(signal.SIGHUP, signal.SIG_IGN)  # as nohup does
+    try:
+        training = begin(*ENDLESS)
+    finally:
+        signal.signal(signal.SIGHUP, earlier)
+    training.process.send_signal(signal.SIGHUP)
+    training.process.terminate()  # a run reports the first signal that it heeded
+    assert training.ending() == 128 + signal.SIGTERM
+
+
+def test_all_ranks_score_the_best_model_again_on_changed_data(project, float_run, tmp_path):
+    shutil.copytree(float_run.final.parent, tmp_path / "run")
+    other = {"DATASET.VAL_FILE_LIST": project.data / "train.txt"}
+    words = ("TRAIN.MODEL_SAVE_DIR", "run", "TRAIN.RESUME_MODEL_DIR", "auto", "SOLVER.NUM_EPOCHS", 30)
+    status, output = run(project.command("train", "--ranks", 2, "--do_eval", *words, *other, *other.values()), tmp_path)
+    score = evaluate(project.cfg({**other, "TEST.TEST_MODEL": float_run.best_model})).score
+    assert status == 0 and f"on this data: mIoU = {score:.4f}" in output, output
 
 
 def test_a_full_disk_leaves_the_earlier_checkpoints_whole(project, tmp_path):

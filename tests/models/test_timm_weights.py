@@ -123,13 +123,13 @@ def test_weights_that_do_not_fit_are_refused(resnet18_file, tmp_path):
 
 @pytest.fixture
 def hub(monkeypatch, tmp_path):
-    """A Hugging Face on loopback that has one model. Gives the headers of the requests to it."""
+    """A Hugging Face on loopback with one model, and one that breaks off. Gives the requests' headers."""
     body, requests = save(reference("mobilenetv2_100")[2]), []
 
     class Handler(BaseHTTPRequestHandler):
         def do_HEAD(self):
             requests.append(self.headers)
-            found = self.path == "/timm/known/resolve/main/model.safetensors"
+            found = self.path.removesuffix("/resolve/main/model.safetensors") in ("/timm/known", "/timm/cut")
             self.send_response(200 if found else 404)
             headers = {"ETag": "1", "X-Repo-Commit": "0" * 40} if found else {"X-Error-Code": "RepoNotFound"}
             for name, value in {**headers, "Content-Length": len(body) * found}.items():
@@ -138,7 +138,7 @@ def hub(monkeypatch, tmp_path):
 
         def do_GET(self):
             self.do_HEAD()
-            self.wfile.write(body)
+            self.wfile.write(body[: len(body) // 100] if "/cut/" in self.path else body)
 
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         address = f"http://127.0.0.1:{server.server_port}"
@@ -168,9 +168,10 @@ def test_a_hub_name_downloads_once_and_reports_nothing(hub, monkeypatch):
     assert backbone_weights(cfg).keys() == downloaded.keys()
 
 
-@pytest.mark.parametrize(("name", "offline"), [("timm/absent", False), ("timm/known", True)])
+@pytest.mark.parametrize(("name", "offline"), [("timm/absent", False), ("timm/known", True), ("timm/cut", False)])
 def test_a_failed_download_says_what_to_do(hub, monkeypatch, name, offline):
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", offline)
+    monkeypatch.setattr("time.sleep", lambda _: None)  # between the hub's retries
     with pytest.raises(UserError, match=f"{name} is not a local file.*give that file's path"):
         backbone_weights(config("mobilenetv2_100", name))
 

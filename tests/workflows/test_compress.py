@@ -1,6 +1,7 @@
 """The search, through real training, export and ONNX Runtime."""
 
 import json
+import shutil
 from types import SimpleNamespace
 
 import pytest
@@ -10,6 +11,7 @@ from pdseg_quant import UserError, export, load_config, train
 from pdseg_quant.cli import main
 from pdseg_quant.data.samples import eval_samples
 from pdseg_quant.engine.checkpoint import load_checkpoint
+from pdseg_quant.outputs import LEDGER
 from pdseg_quant.workflows.compression import search as workflow
 from pdseg_quant.workflows.compression.search import compress
 from pdseg_quant.workflows.compression.setup import validation_halves
@@ -118,3 +120,46 @@ def test_what_cannot_work_is_refused_before_any_try(project, float_run, quant_ru
         with pytest.raises(UserError, match=message):
             compress(project.cfg(settings_for(source, tmp_path, more)), **{"max_drop": 1, **options})
     assert not (tmp_path / "search" / "try_1").exists()
+
+
+def test_it_does_again_what_depends_on_changed_data(project, float_run, tmp_path, caplog):
+    data, search = shutil.copytree(project.data, tmp_path / "data"), tmp_path / "search"
+    settings = settings_for(float_run.final, tmp_path, {"DATASET.DATA_DIR": data})
+    first = compress(project.cfg(settings), max_drop=100)
+    assert f"Compressing {float_run.final} for onnx on 12 training samples" in caplog.messages[0]
+    assert "Scoring the float model on onnx" in caplog.text and "Ranking the layers: 0/2" in caplog.text
+    written = (search / "try_1" / "final").stat().st_mtime_ns
+    training = (data / "train.txt").read_text().splitlines(keepends=True)
+
+    (data / "val.txt").write_text("".join(training[:5]))
+    second = compress(project.cfg(settings), max_drop=100)
+
+    assert "The validation list has other images or labels than before" in caplog.text
+    assert (search / "try_1" / "final").stat().st_mtime_ns == written
+    fresh = compress(project.cfg(settings | settings_for(float_run.final, tmp_path / "fresh")), max_drop=100)
+    assert (second.float_score, second.score, second.tries) == (fresh.float_score, fresh.score, fresh.tries)
+    assert second.float_score != first.float_score
+
+    (data / "train.txt").write_text("".join(training[::-1]))
+    compress(project.cfg(settings), max_drop=100)
+
+    assert "The search starts again: the training list is in another order" in caplog.text
+    assert (search / "earlier_1" / "try_1" / "final").stat().st_mtime_ns == written
+    assert (search / "try_1" / "final").stat().st_mtime_ns > written
+
+
+def test_a_search_of_an_earlier_release_goes_on(project, float_run, tmp_path, caplog):
+    cfg, search = project.cfg(settings_for(float_run.final, tmp_path)), tmp_path / "search"
+    first = compress(cfg, max_drop=100)
+    journal = json.loads((search / "compress.json").read_text())
+    del journal["inputs"]
+    journal["held_out"]["float"] = 0.0  # of data that it cannot vouch for
+    (search / "compress.json").write_text(json.dumps(journal))
+    (search / LEDGER).unlink()
+
+    assert compress(cfg, max_drop=100) == first
+
+    assert "The validation list was not recorded" in caplog.text and caplog.text.count("Trying") == 1
+    first.config.write_text(first.config.read_text() + "SEED: 3\n")
+    with pytest.raises(UserError, match=r"config.yaml is in the way"):
+        compress(cfg, max_drop=100)

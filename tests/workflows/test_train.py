@@ -8,6 +8,7 @@ import pytest
 from support.projects import assert_identical, records, tensors
 
 from pdseg_quant import RunError, UserError, evaluate, train
+from pdseg_quant.data import lists
 from pdseg_quant.engine.checkpoint import load_checkpoint
 from pdseg_quant.engine.run_folder import RunFolder
 
@@ -240,3 +241,16 @@ def test_fine_tuning_to_other_classes_says_what_was_left(project, float_run, tmp
     np.testing.assert_array_equal(
         tensors(tuned.final)["stem.0.weight"], tensors(float_run.final)["stem.0.weight"]
     )
+
+
+def test_a_run_says_what_it_will_do_and_parses_its_list_once(project, float_run, tmp_path, caplog, monkeypatch):
+    opened, read_lines = [], lists.read_lines
+    monkeypatch.setattr(lists, "read_lines", lambda path: opened.append(path.name) or read_lines(path))
+    caplog.clear()
+    train(project.cfg({"TRAIN.PRETRAINED_MODEL_DIR": float_run.final}, tmp_path), quantize=True)
+    assert caplog.messages[0] == (
+        f"Quantizing tiny from {float_run.final} on 12 images: 12 steps in 4 epochs, with batches of 4. "
+        f"Saving to {tmp_path}"
+    )
+    assert "Calibrating activation ranges: 0/2 batches" in caplog.messages
+    assert opened == ["train.txt"]
