@@ -7,12 +7,10 @@ import os
 import re
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from typing import Any, NoReturn
-
-import filelock
 
 from pdseg_quant.engine.checkpoint import (
     OPTIMIZER,
@@ -23,14 +21,13 @@ from pdseg_quant.engine.checkpoint import (
     read_manifest,
 )
 from pdseg_quant.errors import RunError, UserError
-from pdseg_quant.folders import discard, recover_all, sync
+from pdseg_quant.folders import discard, locked, recover_all, sync
 
 log = logging.getLogger(__name__)
 
 BEST, FINAL, LATEST = "best_model", "final", "latest"
 METRICS = "metrics.jsonl"
 ELSEWHERE = "choose another TRAIN.MODEL_SAVE_DIR"
-_LOCK = ".lock"
 _SNAPSHOT = re.compile(r"(step_)?[0-9]+")
 _FIRST_RECORD = re.compile(rb'\{"phase": "\w+", "epoch": \d+, "step": \d+[,}]')
 
@@ -41,29 +38,19 @@ class RunFolder:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """The operating system holds the lock, so it ends with the process, however that ends."""
-        file = self.path / _LOCK
-        lock, is_new = filelock.FileLock(file), not os.path.lexists(self.path)
-        try:
-            self.path.mkdir(parents=True, exist_ok=True)
-            if file.is_symlink() or (file.exists() and (not file.is_file() or file.stat().st_size)):
-                _refuse(file)  # locking would empty it
-            lock.acquire(blocking=False)
-        except filelock.Timeout:
-            raise UserError(f"Another run is training in {self.path}. Wait for it, or {ELSEWHERE}.") from None
-        except OSError as error:
-            raise UserError(
-                f"Cannot write to {self.path}: {error.strerror}. Check TRAIN.MODEL_SAVE_DIR."
-            ) from None
-        try:
+        with ExitStack() as cleanup:
+            if not os.path.lexists(self.path):
+                cleanup.callback(self._remove_if_empty)
+            try:
+                self.path.mkdir(parents=True, exist_ok=True)
+                busy = f"Another run is training in {self.path}. Wait for it, or {ELSEWHERE}."
+                cleanup.enter_context(locked(self.path, busy))
+            except OSError as error:
+                raise UserError(
+                    f"Cannot write to {self.path}: {error.strerror}. Check TRAIN.MODEL_SAVE_DIR."
+                ) from None
             recover_all(self.path, _is_checkpoint_name)
             yield
-        finally:
-            with suppress(OSError):  # a run that was refused leaves no folder
-                if is_new and [*self.path.iterdir()] == [file]:
-                    file.unlink()
-                    self.path.rmdir()
-            lock.release()
 
     def check_is_ours(self) -> None:
         """Refuse whatever has a name that a run would take, and was not written by one."""
@@ -141,6 +128,11 @@ class RunFolder:
                 if warn:
                     log.warning(f"Passing over a checkpoint. {error}")
         return dict(sorted(manifests.items(), key=lambda item: (item[1]["step"], item[0].name != LATEST)))
+
+    def _remove_if_empty(self) -> None:
+        """A run that was refused leaves no folder."""
+        with suppress(OSError):
+            self.path.rmdir()
 
     def _folders(self) -> list[Path]:
         return sorted(path for path in self.path.iterdir() if _is_checkpoint_name(path.name))

@@ -126,7 +126,10 @@ def test_closing_the_terminal_saves(project, tmp_path):
         project.command("train", "--log_steps", 1, "TRAIN.MODEL_SAVE_DIR", tmp_path, *ENDLESS),
         **dict.fromkeys(("stdin", "stdout", "stderr"), theirs),
         start_new_session=True,
-        preexec_fn=lambda: (signal.signal(signal.SIGHUP, signal.SIG_DFL), fcntl.ioctl(0, termios.TIOCSCTTY, 0)),
+        preexec_fn=lambda: (
+            signal.signal(signal.SIGHUP, signal.SIG_DFL),
+            fcntl.ioctl(0, termios.TIOCSCTTY, 0),
+        ),
     )
     os.close(theirs)
     try:
@@ -156,7 +159,9 @@ def test_all_ranks_score_the_best_model_again_on_changed_data(project, float_run
     shutil.copytree(float_run.final.parent, tmp_path / "run")
     other = {"DATASET.VAL_FILE_LIST": project.data / "train.txt"}
     words = ("TRAIN.MODEL_SAVE_DIR", "run", "TRAIN.RESUME_MODEL_DIR", "auto", "SOLVER.NUM_EPOCHS", 30)
-    status, output = run(project.command("train", "--ranks", 2, "--do_eval", *words, *other, *other.values()), tmp_path)
+    status, output = run(
+        project.command("train", "--ranks", 2, "--do_eval", *words, *other, *other.values()), tmp_path
+    )
     score = evaluate(project.cfg({**other, "TEST.TEST_MODEL": float_run.best_model})).score
     assert status == 0 and f"on this data: mIoU = {score:.4f}" in output, output
 

@@ -168,7 +168,9 @@ def test_a_hub_name_downloads_once_and_reports_nothing(hub, monkeypatch):
     assert backbone_weights(cfg).keys() == downloaded.keys()
 
 
-@pytest.mark.parametrize(("name", "offline"), [("timm/absent", False), ("timm/known", True), ("timm/cut", False)])
+@pytest.mark.parametrize(
+    ("name", "offline"), [("timm/absent", False), ("timm/known", True), ("timm/cut", False)]
+)
 def test_a_failed_download_says_what_to_do(hub, monkeypatch, name, offline):
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", offline)
     monkeypatch.setattr("time.sleep", lambda _: None)  # between the hub's retries

@@ -1,11 +1,13 @@
 """A checkpoint, not the disk, says what each output means."""
 
 import shutil
+from pathlib import Path
 
 import pytest
 from support.projects import Project
 
-from pdseg_quant import Predictor, UserError, evaluate, export, train
+from pdseg_quant import UserError, evaluate, export, train
+from pdseg_quant.deploy.manifest import Manifest
 from pdseg_quant.engine.checkpoint import load_checkpoint
 
 NAMES = ["cat", "dog", "fox", "hen"]
@@ -30,18 +32,22 @@ def renamed(pets, tmp_path):
 
     def renamed(changes, more=()):
         project, run = pets
-        data = shutil.copytree(project.data, tmp_path / "data", dirs_exist_ok=False)
+        data = shutil.copytree(project.data, tmp_path / "data")
         for old, new in changes.items():
             for split in ("train", "val"):
                 (data / split / old).rename(data / split / new)
-        places = {"DATASET.DATA_DIR": data, "TEST.TEST_MODEL": run.final, "FREEZE.SAVE_DIR": tmp_path / "export"}
+        places = {
+            "DATASET.DATA_DIR": data,
+            "TEST.TEST_MODEL": run.final,
+            "FREEZE.SAVE_DIR": tmp_path / "export",
+        }
         return project.cfg({**places, "FREEZE.REPORT_IMAGES": 0, **dict(more)}, tmp_path / "run")
 
     return renamed
 
 
 def shipped_names(cfg):
-    return Predictor(export(cfg)["folder"]).manifest.class_names
+    return Manifest.read(Path(export(cfg)["folder"])).class_names
 
 
 def test_a_renamed_folder_moves_no_name_and_no_label(pets, renamed, caplog):

@@ -49,7 +49,9 @@ def test_going_back_keeps_the_later_work_and_auto_follows_the_new_line(project, 
     new = train(project.cfg({**shorter, "TRAIN.RESUME_MODEL_DIR": folder / "15"}, folder), do_eval=True)
 
     assert load_checkpoint(float_run.best_model).step == 90, "the test needs a best model that comes later"
-    assert contents(folder / "earlier_1") == {p: content for p, content in before.items() if p.parts[0] != "15"}
+    assert contents(folder / "earlier_1") == {
+        p: content for p, content in before.items() if p.parts[0] != "15"
+    }
     assert [line["epoch"] for line in records(folder, "eval")] == [15, 16]
     assert new.best_score == max(line["mIoU"] for line in records(folder, "eval"))
     assert evaluate(project.cfg({"TEST.TEST_MODEL": new.best_model})).score == new.best_score

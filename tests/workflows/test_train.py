@@ -243,7 +243,9 @@ def test_fine_tuning_to_other_classes_says_what_was_left(project, float_run, tmp
     )
 
 
-def test_a_run_says_what_it_will_do_and_parses_its_list_once(project, float_run, tmp_path, caplog, monkeypatch):
+def test_a_run_says_what_it_will_do_and_parses_its_list_once(
+    project, float_run, tmp_path, caplog, monkeypatch
+):
     opened, read_lines = [], lists.read_lines
     monkeypatch.setattr(lists, "read_lines", lambda path: opened.append(path.name) or read_lines(path))
     caplog.clear()

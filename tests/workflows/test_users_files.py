@@ -19,7 +19,7 @@ def put(path):
 @pytest.mark.parametrize(
     "name",
     [
-        *("run/metrics.jsonl", "run/.lock", "run/final", "run/1/notes.txt", "run/latest/manifest.json"),
+        *("run/metrics.jsonl", "run/final", "run/1/notes.txt", "run/latest/manifest.json"),
         *("run/best_model/model.safetensors", "run/export_1/model.onnx", "vdl", "trace"),
     ],
 )
@@ -43,7 +43,14 @@ def test_what_a_user_adds_to_a_run_stays(project, tmp_path):
     folder, trace = tmp_path / "run", str(tmp_path / "trace")
     settings = {"TRAIN.RESUME_MODEL_DIR": "auto", "TRAIN.SNAPSHOT_EPOCH": 1, "TRAIN.KEEP_SNAPSHOTS": 1}
     train(project.cfg({**settings, **ONE_EPOCH}, folder), do_eval=True, profiler_path=trace)
-    names = ("1/notes", "final/export/model.onnx", "best_model/notes", "latest/notes", ".notes.previous/a")
+    names = (
+        "1/notes",
+        "final/export/model.onnx",
+        "best_model/notes",
+        "latest/notes",
+        ".notes.previous/a",
+        ".lock",
+    )
     files = [put(folder / name) for name in names]
     files[2].chmod(0o444)
     (folder / "final" / "link").symlink_to("nowhere")

@@ -9,6 +9,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
+from pdseg_quant.data.files import find_files
 from pdseg_quant.engine.inputs import Inputs
 from pdseg_quant.engine.run_folder import ELSEWHERE, RunFolder
 from pdseg_quant.errors import UserError
@@ -49,7 +50,8 @@ class Journal:
         for path in self._tries():
             if not path.is_dir() or (not self._path.exists() and any(path.iterdir())):
                 raise UserError(
-                    f"{path} is in the way: it is no try of this search. Move it away, or {ELSEWHERE}."
+                    f"{min(find_files(path), default=path)} is in the way: a search needs the name "
+                    f"{path.name}, and has no record of writing there. Move it away, or {ELSEWHERE}."
                 )
             RunFolder(path).check_is_ours()
 
