@@ -44,6 +44,7 @@ def write_report(
     )
     outputs.check([page])
     log.info(f"Writing a report on {model or source}.")
+    examples: list[Card] | None
     if model:
         report, examples = _measured(*_opened(model, config, overrides))
     else:
