@@ -44,7 +44,17 @@ class Mnn(Runtime):
 
     def load(self, threads: int | None = None) -> Run:
         module = self._module([LABELS if self.manifest.end_to_end else SCORES], threads)
-        return lambda batch: _run(module, batch)[0]
+
+        def run(batch: np.ndarray) -> np.ndarray:
+            if results := _run(module, batch):
+                return results[0]
+            # MNN 3.6 only prints its reason. Where the manifest knows the sizes that fit, it is not the size.
+            manifest = self.manifest
+            if manifest.size_multiple or manifest.fixed_size or not manifest.per_pixel:
+                raise MemoryError("MNN gave no result")
+            raise RuntimeError("the network does not take that size, or memory ran out")
+
+        return run
 
     def tensors(self, batch: np.ndarray, names: Sequence[str]) -> list[np.ndarray]:
         last = names[-1] if self.manifest.end_to_end else SCORES  # the converter keeps one name for a tensor
