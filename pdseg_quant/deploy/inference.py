@@ -7,6 +7,7 @@ import logging
 import os
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from pdseg_quant.config import Config
 from pdseg_quant.config.keys import KEYS
 from pdseg_quant.data.lists import SEARCH_SPLITS, as_path, has_list, list_path
 from pdseg_quant.data.masks import encode_mask
+from pdseg_quant.data.parallel import map_ahead
 from pdseg_quant.deploy.manifest import Manifest
 from pdseg_quant.deploy.predictor import Predictor, TopClass
 from pdseg_quant.deploy.sources import find_inputs
@@ -22,10 +24,12 @@ from pdseg_quant.errors import UserError
 from pdseg_quant.launcher import own_rank, rank_count
 from pdseg_quant.outputs import Outputs
 from pdseg_quant.progress import track
+from pdseg_quant.signals import unwinding_on_signals
 
 log = logging.getLogger(__name__)
 
 _LOGGED = 10  # so many predictions are also shown
+_WRITERS = 4  # threads
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -61,8 +65,7 @@ def infer(
     unit = "clips" if manifest.task == "video" else "images"
     results = track(zip(share, predictor.predict_each(share), strict=True), "Predicting", len(share), unit)
     if manifest.per_pixel:
-        for image, mask in results:
-            outputs.write(masks[image], encode_mask(mask))
+        _write_masks(outputs, ((masks[image], encode_mask(mask)) for image, mask in results))
         return len(share), output_dir
     with outputs.writing(tables[rank]) as draft:
         (_write_embeddings if embeds else _write_classes)(draft, results)
@@ -87,6 +90,13 @@ def _default_sources(dataset: Config, task: str) -> list[Path]:
         if task != "segmentation" and all(folder.is_dir() for folder in folders):
             return folders
     raise UserError("Name what to predict with --input: an image or clip, a folder or a list.")
+
+
+def _write_masks(outputs: Outputs, files: Iterable[tuple[Path, bytes]]) -> None:
+    """On threads, because syncing a file can take longer than predicting the next."""
+    with unwinding_on_signals(), ThreadPoolExecutor(_WRITERS) as threads:
+        for _ in map_ahead(threads, lambda file: outputs.write(*file), files, _WRITERS):
+            pass
 
 
 def _write_classes(path: Path, results: Iterable[tuple[Path, list[TopClass]]]) -> None:

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from pdseg_quant.deploy.summary import Report
-from pdseg_quant.engine.hooks.records import METRICS
+from pdseg_quant.engine.run_folder import METRICS
 
 log = logging.getLogger(__name__)
 
