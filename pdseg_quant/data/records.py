@@ -136,7 +136,10 @@ def in_class_order(names: list[str]) -> list[str]:
 
 
 def _stated_names(cfg: Config) -> list[str]:
-    listed = as_path(cfg.DATASET.DATA_DIR) / "labels.txt"
-    if cfg.DATASET.CLASS_NAMES or not os.path.isfile(listed):  # noqa: PTH113 (Path's raises on a long name)
-        return list(cfg.DATASET.CLASS_NAMES)
+    dataset = cfg.DATASET
+    beside_list = [as_path(dataset.TRAIN_FILE_LIST).parent] if dataset.TRAIN_FILE_LIST else []
+    places = (folder / "labels.txt" for folder in (*beside_list, as_path(dataset.DATA_DIR)))
+    listed = next(filter(os.path.isfile, places), None)  # Path's raises on a long name
+    if dataset.CLASS_NAMES or not listed:
+        return list(dataset.CLASS_NAMES)
     return [name for name in map(str.strip, read_lines(listed)) if name]

@@ -105,6 +105,11 @@ def test_a_users_files_under_every_name_that_a_command_uses_stay(
     assert names
     if writer not in ("demo", "train", "train_quant"):  # those want a new folder, or a resume
         assert run_in(tmp_path / "empty")[0] == 0
+        with (tmp_path / "empty" / names[0]).open("ab") as edited:
+            edited.write(b"  MY_NOTE: 1\n")
+        before = files_in(tmp_path / "empty")
+        status, errors = run_in(tmp_path / "empty")
+        assert status == 2 and names[0].name in errors and files_in(tmp_path / "empty") == before
 
     # All at once, then each alone, so that one refusal cannot hide a file that has none.
     some = names[:: len(names) // 8] if writer == "demo" else names
@@ -113,24 +118,8 @@ def test_a_users_files_under_every_name_that_a_command_uses_stay(
         before = plant(folder, chosen)
         status, errors = run_in(folder)
         assert files_in(folder) == before, chosen  # and no work was done
-        named = {part for name in chosen for part in name.parts[-2:]}  # the file, or a folder such as final/
+        named = {part for name in chosen for part in name.parts if part != "output"}  # or its folder
         assert status == 2 and any(part in errors for part in named), (chosen, errors)
-
-
-@pytest.mark.parametrize(
-    "writer",
-    [name for name in WRITERS if name.split()[0] not in ("demo", "train", "train_quant", "compress")],
-)
-def test_a_result_that_the_user_has_edited_stays(writer, request, tmp_path, monkeypatch, capsys):
-    words = [writer.split()[0], *map(str, WRITERS[writer](request.getfixturevalue))]
-    monkeypatch.chdir(tmp_path)
-    assert main(words) == 0
-    edited = max(files_in(tmp_path))
-    with edited.open("ab") as file:
-        file.write(b"# my note\n")
-    before = files_in(tmp_path)
-    assert main(words) == 2 and edited.name in capsys.readouterr().err
-    assert files_in(tmp_path) == before
 
 
 def test_predictions_never_replace_the_annotations(

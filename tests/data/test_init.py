@@ -4,11 +4,13 @@ import json
 import cv2
 import numpy as np
 import pytest
+from PIL import Image
 from support.datasets import photo, save, stripes, write_pairs
 
 from pdseg_quant.cli import init
 from pdseg_quant.config import load_config
 from pdseg_quant.data.check import check_dataset
+from pdseg_quant.data.records import class_names
 from pdseg_quant.data.samples import EvalSamples, TrainSamples, train_samples
 from pdseg_quant.data.synthetic import write_classes, write_clips, write_identities
 from pdseg_quant.errors import UserError
@@ -237,3 +239,13 @@ def test_real_data_sets_need_no_editing(shared_data, tmp_path, name, classes, va
     assert cfg.DATASET.CLASS_NAMES[:3] == classes
     assert len(lines(tmp_path, "val")) == val_images
     assert max(cfg.EVAL_CROP_SIZE) <= 512
+
+
+def test_more_class_names_than_a_config_holds_are_still_found(data, tmp_path):
+    names = [f"{index:04d} {'x' * 235}" for index in range(1200)]
+    for index, name in enumerate(names):
+        (data / name).mkdir(parents=True)
+        for copy in range(1 + (index == 0)):
+            Image.new("RGB", (4, 4), (index % 256, index // 256, copy)).save(data / name / f"{copy}.png")
+    run_init(data, tmp_path / "out")
+    assert class_names(load_config(tmp_path / "out/config.yaml")) == names

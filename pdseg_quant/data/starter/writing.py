@@ -11,6 +11,7 @@ from typing import Any
 
 import yaml
 
+from pdseg_quant.config.yaml_file import MAX_CONFIG_BYTES
 from pdseg_quant.data.files import find_files, pictures_among
 from pdseg_quant.data.lists import SPLITS
 from pdseg_quant.data.sampler import random_stream
@@ -74,10 +75,16 @@ def write_starter(folder: Path, out: Path, seed: int = 0) -> None:
     numbers = class_numbers(found.items)
     texts = {f"{split}.txt": _list_text(items, folder, numbers) for split, items in splits.items()}
     texts["labels.txt"] = "".join(f"{name}\n" for name in names)
-    texts["config.yaml"] = yaml.dump(settings, Dumper=_ConfigDumper, sort_keys=False, allow_unicode=True)
+    if len(_config_text(settings).encode(errors="replace")) > MAX_CONFIG_BYTES // 2:
+        del settings["DATASET"]["CLASS_NAMES"]  # a classifier also finds them in labels.txt
+    texts["config.yaml"] = _config_text(settings)
     _write_all(out, texts, outputs)
     counts = ", ".join(f"{len(items)} {split}" for split, items in splits.items())
     logger.info("Wrote %s in %s: %s, %d classes.", ", ".join(texts), out, counts, len(names))
+
+
+def _config_text(settings: dict[str, Any]) -> str:
+    return yaml.dump(settings, Dumper=_ConfigDumper, sort_keys=False, allow_unicode=True)
 
 
 def _mention_unlabelled(items: list[Item], files: list[Path]) -> None:
