@@ -51,7 +51,7 @@ TRANSFORMERS = {
     "ViTForImageClassification": _SMALL,
     "BeitForImageClassification": _SMALL | {"use_relative_position_bias": True},
     "Dinov2ForImageClassification": _SMALL | {"patch_size": 16},
-    "CvtForImageClassification": {"depth": [1, 2, 2]},
+    "CvtForImageClassification": {"depth": [1, 2, 3]},
     "MobileViTForSemanticSegmentation": {},
     "MobileNetV2ForSemanticSegmentation": {"output_stride": 8},
     "BitForImageClassification": {"depths": [1, 1, 1, 1]},

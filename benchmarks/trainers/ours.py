@@ -9,7 +9,7 @@ from pdseg_quant.engine.checkpoint import Checkpoint
 from pdseg_quant.engine.schedule import Schedule
 from pdseg_quant.engine.stepper import Stepper
 from pdseg_quant.graph.core import Graph
-from pdseg_quant.programs.calibration import calibrate
+from pdseg_quant.methods.calibration import calibrate
 from pdseg_quant.programs.optimizer import Policy
 from pdseg_quant.programs.ranks import Ranks
 from pdseg_quant.programs.session import Session

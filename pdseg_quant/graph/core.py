@@ -1,40 +1,13 @@
 """Graph: what a network computes, apart from any framework.
 
-Every node makes one tensor, named after the node. Images are NCHW. The operators:
-
-==================  ========================================================  ==========================
-op                  attrs                                                     params
-==================  ========================================================  ==========================
-conv                strides, pads (top, left, bottom, right), dilations,      weight [O, I/g, h, w],
-                    groups                                                    optional bias
-conv_transpose      strides, pads, dilations, output_padding                  weight [I, O, h, w], bias
-linear                                                                        weight [I, O], bias
-batch_norm          epsilon, momentum (None: the statistics are fixed)        scale, offset, mean,
-                                                                              variance
-group_norm          epsilon, groups                                           scale, offset
-relu, relu6, hard_swish, sigmoid
-hard_sigmoid        slope, offset: clip(slope * x + offset, 0, 1)
-softmax             axis
-scale               scale, bias: scale * x + bias
-add, mul, matmul    (two inputs; add and mul broadcast)
-concat              axis
-max_pool, avg_pool  kernel, strides, pads, ceil_mode; avg_pool also has
-                    exclusive (padding is not counted)
-adaptive_avg_pool   bins (rows, columns); (1, 1) is global pooling
-resize              mode (bilinear, nearest), align_corners (else half-pixel
-                    centres; nearest takes floor(i * in / out)), and one of
-                    `Node.like`, size (h, w), factor (h, w; rounded down)
-reshape             shape: 0 copies an axis, -1 takes the rest; the height
-                    and width of `Node.like` are appended
-transpose           perm
-dropout             rate; the identity at inference
-quantize            bits, signed, inherited; for training, moving_rate,       range; for training, seen,
-                    adapts_first, optional learned_by (pact, lsq) and fixed   optional stretch
-==================  ========================================================  ==========================
+Every node makes one float32 tensor, named after the node. `graph.operators` defines the operators. An attr
+that follows the image's size is an expression of `graph.sizes`.
 
 `quantize` rounds half to even onto its `Grid` and returns real values. An inherited one repeats the grid
 of the tensor it derives from, as after a max-pool or a resize. A conv, conv_transpose or linear node is
-quantized when it has the attr `weight_bits`. Below 8 bits, a quantizer may read another one.
+quantized when it has the attr `weight_bits`. Below 8 bits, a quantizer may read another one. For training,
+a quantizer also has the attrs moving_rate, adapts_first and perhaps learned_by (pact, lsq) and fixed, and
+the param `seen`.
 
 A learned range is a calibrated `range` times a trained `stretch` (see `Graph.peak`). A quantized layer that
 has these two params, with a value for each output channel, clips its weights there. Otherwise each
@@ -49,10 +22,14 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, field, replace
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar
 
 import numpy as np
+
+from pdseg_quant.graph import sizes
+from pdseg_quant.graph.operators import OPERATORS, Operator
+from pdseg_quant.graph.sizes import Shape
 
 INPUT = "image"
 OUTPUT_CHANNEL_AXIS = {"conv": 0, "conv_transpose": 1, "linear": 1}
@@ -70,16 +47,32 @@ class Node:
     inputs: tuple[str, ...]
     attrs: Mapping[str, Any] = field(default_factory=dict)
     params: Mapping[str, str] = field(default_factory=dict)  # role -> key in Graph.weights
-    like: str | None = None  # the tensor whose height and width the result takes
     scope: str = ""
+    origin: str = field(default="", compare=False)  # just after reading: this tensor's name in the source
+    like: ClassVar[None] = None  # for programs that read format 1's nodes; sizes are now in `attrs`
+
+    @property
+    def operator(self) -> Operator:
+        return OPERATORS[self.op]
 
     def reading(self, renamed: Mapping[str, str]) -> Node:
         """This node, reading `renamed[x]` wherever it read `x`."""
-        return replace(
-            self,
-            inputs=tuple(renamed.get(name, name) for name in self.inputs),
-            like=self.like and renamed.get(self.like, self.like),
+        return replace(self, inputs=tuple(renamed.get(name, name) for name in self.inputs))
+
+    def attrs_at(self, image: Shape) -> Mapping[str, Any]:
+        """Its attrs, with their sizes worked out for images of this NCHW shape."""
+        return (
+            sizes.evaluate(self.attrs, sizes.image_sides(image)) if sizes.sides_in(self.attrs) else self.attrs
         )
+
+    def shape(self, shapes: Mapping[str, Shape], weights: Weights) -> Shape:
+        """Of its result, given those of the tensors before it. Raises ValueError if they do not fit."""
+        params = {role: weights[key].shape for role, key in self.params.items()}
+        inputs = [shapes[name] for name in self.inputs]
+        shape = self.operator.shape(inputs, self.attrs_at(shapes[INPUT]), params)
+        if any(isinstance(side, int) and side < 1 for side in shape):
+            raise ValueError("no pixels are left")
+        return shape
 
 
 @dataclass(frozen=True)
@@ -102,6 +95,7 @@ class Graph:
     nodes: tuple[Node, ...]  # in an order that can be run
     outputs: tuple[str, ...]  # the first predicts; others are auxiliary heads
     weights: Weights = field(default_factory=dict, compare=False, repr=False)
+    size: tuple[int, int] | None = None  # width and height, if it takes no others
 
     @property
     def quantized(self) -> bool:
@@ -112,11 +106,15 @@ class Graph:
         """The weights that hold ranges, which calibration sets."""
         return {key for node in self.nodes for role, key in node.params.items() if role in _RANGE_ROLES}
 
+    @property
+    def opaque_nodes(self) -> list[Node]:
+        return [node for node in self.nodes if node.op == "opaque"]
+
     def by_name(self) -> dict[str, Node]:
         return {node.name: node for node in self.nodes}
 
     def readers(self) -> dict[str, list[Node]]:
-        """For each tensor, the nodes that read its values (not merely its size)."""
+        """For each tensor, the nodes that read it."""
         readers: dict[str, list[Node]] = defaultdict(list)
         for node in self.nodes:
             for name in dict.fromkeys(node.inputs):
@@ -141,14 +139,14 @@ class Graph:
     def computing(self, outputs: Iterable[str]) -> Graph:
         """The part of this graph that `outputs` need."""
         outputs = tuple(outputs)
-        needed: set[str | None] = set(outputs)
+        needed = set(outputs)
         for node in reversed(self.nodes):
             if node.name in needed:
-                needed.update(node.inputs, [node.like])
+                needed.update(node.inputs)
         nodes = tuple(node for node in self.nodes if node.name in needed)
         keys = {key for node in nodes for key in node.params.values()}
         weights = {key: value for key, value in self.weights.items() if key in keys}
-        return Graph(self.channels, nodes, outputs, weights)
+        return replace(self, nodes=nodes, outputs=outputs, weights=weights)
 
     def without(self, names: Iterable[str]) -> Graph:
         """This graph with the named one-input nodes bypassed."""
@@ -164,17 +162,46 @@ class Graph:
         outputs = tuple(renamed.get(name, name) for name in self.outputs)
         return replace(self, nodes=tuple(nodes), outputs=outputs)
 
+    def at_inference(self) -> Graph:
+        """Without the nodes that act only in training."""
+        return self.without(node.name for node in self.nodes if not node.operator.at_inference)
+
     def to_json(self) -> dict[str, Any]:
         """The structure; weights are stored apart."""
-        return {"channels": self.channels, "outputs": self.outputs, "nodes": [asdict(n) for n in self.nodes]}
+        nodes = [
+            {name: getattr(node, name) for name in ("name", "op", "inputs", "params", "scope")}
+            | {"attrs": {name: sizes.to_json(value) for name, value in node.attrs.items()}}
+            for node in self.nodes
+        ]
+        return {"channels": self.channels, "size": self.size, "outputs": self.outputs, "nodes": nodes}
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any], weights: Weights) -> Graph:
+        """Reads formats 1 and 2."""
         nodes = []
         for node in data["nodes"]:
-            attrs = {key: tuple(v) if isinstance(v, list) else v for key, v in node["attrs"].items()}
-            nodes.append(Node(**{**node, "inputs": tuple(node["inputs"]), "attrs": attrs}))
-        return cls(data["channels"], tuple(nodes), tuple(data["outputs"]), weights)
+            attrs = {name: sizes.from_json(value) for name, value in node["attrs"].items()}
+            nodes.append(
+                Node(node["name"], node["op"], (*node["inputs"],), attrs, node["params"], node["scope"])
+            )
+        size = sizes.from_json(data.get("size"))
+        graph = cls(data["channels"], tuple(nodes), tuple(data["outputs"]), weights, size)
+        likes = {node["name"]: node["like"] for node in data["nodes"] if node.get("like")}
+        return _with_size_expressions(graph, likes) if likes else graph
+
+
+def _with_size_expressions(graph: Graph, likes: Mapping[str, str]) -> Graph:
+    """Migrates format 1, in which a resize or a reshape named the tensor whose height and width it took."""
+    shapes: dict[str, Shape] = {INPUT: (sizes.BATCH, graph.channels, sizes.HEIGHT, sizes.WIDTH)}
+    nodes = []
+    for node in graph.nodes:
+        if node.name in likes:
+            sides = shapes[likes[node.name]][2:]
+            sized = {"size": sides} if node.op == "resize" else {"shape": (*node.attrs["shape"], *sides)}
+            node = replace(node, attrs={**node.attrs, **sized})
+        shapes[node.name] = node.shape(shapes, graph.weights)
+        nodes.append(node)
+    return replace(graph, nodes=tuple(nodes))
 
 
 def channel_peaks(layer: Node, weight: np.ndarray) -> np.ndarray:

@@ -12,12 +12,12 @@ def flops(graph: Graph, size: tuple[int, int]) -> int:
     """Multiplications and additions in the layers and matrix products that predict on one image of `size`."""
     shapes, products = infer_shapes(graph, size), 0
     for node in graph.computing(graph.outputs[:1]).nodes:
-        source, result = shapes[node.inputs[0]], shapes[node.name]
-        if node.op == "conv_transpose":
-            products += math.prod(source[2:]) * graph.param(node, "weight").size
+        result = shapes[node.name]
+        if node.op.endswith("conv_transpose"):
+            products += math.prod(shapes[node.inputs[0]][2:]) * graph.param(node, "weight").size
         elif node.op in WEIGHTED_OPS:
             weight = graph.param(node, "weight")
             products += math.prod(result) * weight.size // weight.shape[OUTPUT_CHANNEL_AXIS[node.op]]
         elif node.op == "matmul":
-            products += math.prod(result) * source[-1]
+            products += math.prod(result) * shapes[node.inputs[0]][-1]
     return 2 * products

@@ -13,11 +13,11 @@ _MAX_BIAS_STEPS = 2**28  # leaves the rest of an int32 accumulator to the produc
 _MIN_WEIGHT_SCALE = 1e-15  # times any input scale, still a normal float32
 
 
-def freeze(graph: Graph) -> Graph:
+def freeze(graph: Graph, all_outputs: bool = False) -> Graph:
     """Keep the first head, drop dropout, fold norms, and turn quantized weights into integers."""
-    graph = graph.computing(graph.outputs[:1])
+    graph = graph.computing(graph.outputs if all_outputs else graph.outputs[:1])
     chains, weights, input_scales = fused_chains(graph), dict(graph.weights), _input_scales(graph)
-    nodes, absorbed = [], [node.name for node in graph.nodes if node.op == "dropout"]
+    nodes, absorbed = [], [node.name for node in graph.nodes if not node.operator.at_inference]
     for node in graph.nodes:
         if node.op in WEIGHTED_OPS:
             arrays = _folded(graph, chains[node.name], input_scales.get(node.name))
@@ -75,7 +75,7 @@ def with_real_weights(graph: Graph) -> Graph:
 
 def _input_scales(graph: Graph) -> dict[str, float]:
     """For each quantized layer, the scale of what it reads at inference."""
-    nodes = graph.without(node.name for node in graph.nodes if node.op == "dropout").by_name()
+    nodes = graph.at_inference().by_name()
     layers = [node for node in nodes.values() if "weight_bits" in node.attrs]
     return {layer.name: graph.grid(nodes[layer.inputs[0]]).scale for layer in layers}
 

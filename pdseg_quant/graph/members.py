@@ -25,6 +25,7 @@ def joined(graph: Graph, other: Graph, prefix: str) -> Graph:
         graph.nodes + other.nodes,
         graph.outputs + other.outputs,
         graph.weights | other.weights,
+        graph.size or other.size,
     )
 
 
@@ -39,6 +40,7 @@ def part(graph: Graph, prefix: str) -> Graph:
         tuple(node for node in graph.nodes if _owner(node.name) == prefix),
         tuple(name for name in graph.outputs if _owner(name) == prefix),
         {key: array for key, array in graph.weights.items() if _owner(key) == prefix},
+        graph.size,
     )
 
 
@@ -66,4 +68,6 @@ def _renamed(graph: Graph, rename: Callable[[str], str]) -> Graph:
         for node in graph.nodes
     )
     weights = {rename(key): array for key, array in graph.weights.items()}
-    return Graph(graph.channels, nodes, tuple(tensors[name] for name in graph.outputs), weights)
+    return replace(
+        graph, nodes=nodes, outputs=tuple(tensors[name] for name in graph.outputs), weights=weights
+    )

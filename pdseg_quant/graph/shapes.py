@@ -1,25 +1,28 @@
-"""The shape of every tensor, for a given input size."""
+"""The shape of every tensor: for one image size, or as expressions that hold for all."""
 
 from __future__ import annotations
 
-import math
-
-import numpy as np
+from collections.abc import Iterable
+from dataclasses import replace
 
 from pdseg_quant.errors import UserError
 from pdseg_quant.graph.core import INPUT, Graph, Node
+from pdseg_quant.graph.sizes import BATCH, HEIGHT, WIDTH, Dim, Shape, sides_in
 
-Shape = tuple[int, ...]
 
-
-def infer_shapes(graph: Graph, size: tuple[int, int], batch: int = 1) -> dict[str, Shape]:
+def infer_shapes(graph: Graph, size: tuple[Dim, Dim], batch: Dim = 1) -> dict[str, Shape]:
     """Shapes for images of `size` (width, height). Refuses a size that the network cannot take."""
     width, height = size
+    if graph.size not in (None, (width, height)):
+        raise UserError(
+            f"The network cannot take {width}x{height} images: it was made for "
+            f"{'x'.join(map(str, graph.size or ()))} alone. Use that size, or a model with dynamic axes."
+        )
     shapes: dict[str, Shape] = {INPUT: (batch, graph.channels, height, width)}
     for node in graph.nodes:
         try:
-            shapes[node.name] = node_shape(graph, node, shapes)
-        except ValueError as problem:
+            shapes[node.name] = node.shape(shapes, graph.weights)
+        except (ValueError, ZeroDivisionError) as problem:
             raise UserError(
                 f"The network cannot take {width}x{height} images: at '{node.name}', {problem}. "
                 "Choose a larger size, or one that is a multiple of the network's stride."
@@ -27,79 +30,24 @@ def infer_shapes(graph: Graph, size: tuple[int, int], batch: int = 1) -> dict[st
     return shapes
 
 
-def node_shape(graph: Graph, node: Node, shapes: dict[str, Shape]) -> Shape:
-    shape = _result(graph, node, shapes)
-    if min(shape) < 1:
-        raise ValueError("no pixels are left")
-    return shape
+def symbolic_shapes(graph: Graph) -> dict[str, Shape]:
+    """Shapes in terms of BATCH, HEIGHT and WIDTH."""
+    return infer_shapes(graph, graph.size or (WIDTH, HEIGHT), BATCH)
 
 
-def _result(graph: Graph, node: Node, shapes: dict[str, Shape]) -> Shape:
-    inputs = [shapes[name] for name in node.inputs]
-    x, attrs = inputs[0], node.attrs
-    match node.op:
-        case "conv":
-            filters, _, *kernel = graph.param(node, "weight").shape
-            return (x[0], filters, *_windows(x, tuple(kernel), node))
-        case "conv_transpose":
-            _, filters, *kernel = graph.param(node, "weight").shape
-            return (x[0], filters, *(_spread(x[2 + axis], kernel[axis], node, axis) for axis in (0, 1)))
-        case "linear":
-            features, results = graph.param(node, "weight").shape
-            if x[-1] != features:
-                raise ValueError(f"{x[-1]} features arrive where {features} are expected")
-            return (*x[:-1], results)
-        case "max_pool" | "avg_pool":
-            return (*x[:2], *_windows(x, attrs["kernel"], node))
-        case "adaptive_avg_pool":
-            return (*x[:2], *attrs["bins"])
-        case "resize":
-            if node.like:
-                return (*x[:2], *shapes[node.like][2:])
-            if "size" in attrs:
-                return (*x[:2], *attrs["size"])
-            return (
-                *x[:2],
-                *(int(side * factor) for side, factor in zip(x[2:], attrs["factor"], strict=True)),
-            )
-        case "reshape":
-            return _reshaped(x, (*attrs["shape"], *(shapes[node.like][2:] if node.like else ())))
-        case "transpose":
-            return tuple(x[axis] for axis in attrs["perm"])
-        case "add" | "mul":
-            return np.broadcast_shapes(*inputs)
-        case "matmul":
-            return (*x[:-1], inputs[1][-1])
-        case "concat":
-            axis = attrs["axis"]
-            if len({shape[:axis] + shape[axis + 1 :] for shape in inputs}) > 1:
-                raise ValueError(f"tensors of shapes {inputs} cannot be joined")
-            return (*x[:axis], sum(shape[axis] for shape in inputs), *x[axis + 1 :])
-    return x
+def batch_axis(shape: Shape) -> int | None:
+    """The axis of a symbolic shape that grows with the batch. Attention moves it, or joins it to others."""
+    return next((axis for axis, side in enumerate(shape) if "batch" in sides_in(side)), None)
 
 
-def _windows(x: Shape, kernel: Shape, node: Node) -> Shape:
-    attrs = node.attrs
-    whole = math.ceil if attrs.get("ceil_mode") else math.floor
-    counts = []
-    for axis in (0, 1):
-        reach = attrs.get("dilations", (1, 1))[axis] * (kernel[axis] - 1) + 1
-        padded = x[2 + axis] + attrs["pads"][axis] + attrs["pads"][axis + 2]
-        counts.append(whole((padded - reach) / attrs["strides"][axis]) + 1)
-    return tuple(counts)
+def part(graph: Graph, inputs: Iterable[str], outputs: Iterable[str]) -> Graph:
+    """The Graph that computes `outputs` from the tensors `inputs`, which become `input` nodes.
 
-
-def _spread(side: int, kernel: int, node: Node, axis: int) -> int:
-    attrs = node.attrs
-    reach = attrs["dilations"][axis] * (kernel - 1) + 1
-    trimmed = attrs["pads"][axis] + attrs["pads"][axis + 2]
-    return (side - 1) * attrs["strides"][axis] + reach - trimmed + attrs["output_padding"][axis]
-
-
-def _reshaped(x: Shape, target: Shape) -> Shape:
-    sides = [x[axis] if side == 0 else side for axis, side in enumerate(target)]
-    if -1 in sides:
-        sides[sides.index(-1)] = math.prod(x) // -math.prod(sides)
-    if math.prod(sides) != math.prod(x):
-        raise ValueError(f"a tensor of shape {x} cannot be reshaped to {target}")
-    return tuple(sides)
+    It is still built for a size of the image, and reads the image if `inputs` do not cut it off.
+    """
+    shapes, fed = symbolic_shapes(graph), set(inputs)
+    nodes = tuple(
+        Node(node.name, "input", (), {"shape": shapes[node.name]}) if node.name in fed else node
+        for node in graph.nodes
+    )
+    return replace(graph, nodes=nodes).computing(outputs)

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from pdseg_quant.config.model_files import kind_of_file
+from pdseg_quant.data.preprocessing import Size
 from pdseg_quant.errors import UserError
 from pdseg_quant.graph.core import Graph
+from pdseg_quant.graph.heads import class_scores
+from pdseg_quant.importing.model import SourceModel
 from pdseg_quant.importing.onnx_file import read_onnx
 from pdseg_quant.importing.paddle_files import read_paddle_json, read_pdmodel
 
@@ -21,8 +21,8 @@ _READERS = {
 }
 
 
-def read_model_file(path: Path, size: tuple[int, int]) -> Graph:
-    """The float network that computes the file's first output. It must take images of `size` (width, height).
+def open_model_file(path: Path, *sizes: Size) -> SourceModel:
+    """The file's network with all of its outputs, checked against the file. It must take images of `sizes`.
 
     It is read as it runs at inference: without dropout, and with its norms' statistics fixed.
     """
@@ -31,18 +31,11 @@ def read_model_file(path: Path, size: tuple[int, int]) -> Graph:
             f"{path} is an MNN file, which cannot be trained. Give the ONNX file that it was made from."
         )
     try:
-        return _with_softmax_last(_READERS[kind_of_file(path)](path, size))
+        return _READERS[kind_of_file(path)](path, sizes)
     except OSError as error:
         raise UserError(f"Cannot read {error.filename or path}: {error.strerror}.") from error
 
 
-def _with_softmax_last(graph: Graph) -> Graph:
-    """Older exporters move the classes to the last axis for a softmax, and back. Training must find it."""
-    if [node.op for node in graph.nodes[-3:]] != ["transpose", "softmax", "transpose"]:
-        return graph
-    there, softmax, back = graph.nodes[-3:]
-    perm = there.attrs["perm"]
-    if tuple(np.argsort(perm)) != back.attrs["perm"]:
-        return graph
-    softmax = replace(softmax, inputs=there.inputs, attrs={"axis": perm[softmax.attrs["axis"]]})
-    return replace(graph, nodes=(*graph.nodes[:-3], softmax), outputs=(softmax.name,))
+def read_model_file(path: Path, *sizes: Size) -> Graph:
+    """The network that gives the scores behind the file's first output, with the classes on axis 1."""
+    return class_scores(open_model_file(path, *sizes).graph)

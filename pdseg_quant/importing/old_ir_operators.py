@@ -10,7 +10,8 @@ from onnx import TensorProto
 from pdseg_quant.importing.old_ir_op import TYPES, OldOp
 
 _PLAIN = {"relu": "Relu", "sigmoid": "Sigmoid", "hard_swish": "HardSwish", "assign": "Identity"}
-_ELEMENTWISE = {f"elementwise_{kind.lower()}": kind for kind in ("Add", "Sub", "Mul", "Div")}
+_ELEMENTWISE = {f"elementwise_{kind.lower()}": kind for kind in ("Add", "Sub", "Mul", "Div", "Max", "Min")}
+_ELEMENTWISE["elementwise_floordiv"] = "Div"
 _TRANSPOSES = ("trans_x", "trans_y", "transpose_X", "transpose_Y")
 
 

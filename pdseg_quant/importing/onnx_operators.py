@@ -1,266 +1,245 @@
-"""ONNX's operators as Graph nodes."""
+"""The table of ONNX's operators that a Graph has, and the arithmetic among them.
+
+Each is translated as it stands. `graph.simplify` then finds the layers that several of them spell out.
+"""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 import numpy as np
-from onnx import TensorProto
+from onnx import helper
 
-from pdseg_quant.graph.core import WEIGHTED_OPS
-from pdseg_quant.graph.shapes import Shape
-from pdseg_quant.importing import onnx_geometry as geometry
-from pdseg_quant.importing.onnx_steps import Step, attributes
-from pdseg_quant.importing.onnx_values import Values
-from pdseg_quant.programs.sizes import Unsupported
+from pdseg_quant.importing.onnx_layers import LAYERS
+from pdseg_quant.importing.onnx_shaping import MOVES, operands, resize
+from pdseg_quant.importing.onnx_step import FLOAT, Step, Tensor
+from pdseg_quant.importing.refusals import Unsupported
 
-_EPSILON = 1e-5
+Read = Callable[[Step], Any]  # gives a node's name or a Tensor, or a list of them
+
+_LARGEST = float(np.finfo(np.float32).max)
 
 
-class Operator:
-    """One step of the file. For each supported kind, `read_KIND` adds its nodes and names the result."""
+def _unary(op: str, **attrs: Any) -> Read:
+    """An attr is a number, or the name and the default of ONNX's attribute."""
+    return lambda step: step.add(
+        op,
+        **{
+            name: step.attrs.get(*value) if isinstance(value, tuple) else value
+            for name, value in attrs.items()
+        },
+    )
 
-    def __init__(self, values: Values, step: Step, name: str) -> None:
-        self._values, self._step, self._name = values, step, name
-        self._node = step.nodes[-1]
-        self._attrs = attributes(self._node)
-        # The first input that comes from the image.
-        self._source = next(value for value in step.inputs if value in values.tensors)
-        self._x = values.tensors[self._source]
-        self._shape = values.shape(self._x)
 
-    @classmethod
-    def supports(cls, kind: str) -> bool:
-        return hasattr(cls, f"read_{kind.lower()}")
+def _binary(op: str) -> Read:
+    return lambda step: reduce(lambda x, y: step.add(op, x, y), operands(step))
 
-    def read(self) -> str:
-        if self._source != self._step.inputs[0] and self._step.kind not in ("Add", "Sub", "Mul"):
-            raise Unsupported("its first input does not come from the image")
-        return getattr(self, f"read_{self._step.kind.lower()}")()
 
-    def _add(self, op: str, *inputs: str, **fields: Any) -> str:
-        return self._values.add(self._name, op, inputs or [self._x], **fields)
+def _scaled(step: Step, x: str, scale: float, bias: float = 0.0) -> str:
+    return step.helper("scale", x, scale=scale, bias=bias)
 
-    def _given(self, *roles: str) -> dict[str, np.ndarray]:
-        """The constant inputs that follow the first."""
-        pairs = zip(roles, self._node.input[1:], strict=False)
-        return {role: self._values.constant(value) for role, value in pairs if value}
 
-    def _settings(self, *names: str) -> dict[str, Any]:
-        """Attributes in old opsets, inputs in newer ones."""
-        return self._attrs | {name: value.tolist() for name, value in self._given(*names).items()}
+def _clip(step: Step) -> str:
+    low, high = (
+        float(np.ravel(step.setting(*each))[0]) for each in (("min", 1, -_LARGEST), ("max", 2, _LARGEST))
+    )
+    return step.add("clip", low=max(min(low, high), -_LARGEST), high=min(high, _LARGEST))
 
-    def _operands(self) -> list[str]:
-        return [self._values.tensor(value) for value in self._node.input]
 
-    # Layers
+def _power(step: Step) -> str:
+    if (exponent := step.constant(1)).size > 1:
+        raise Unsupported("it has several exponents")
+    return step.add("power", exponent=float(exponent.item()))
 
-    def read_conv(self, padding: Shape = (0, 0, 0, 0)) -> str:
-        window = geometry.window(self._attrs, self._shape, padding)
-        return self._add(
-            "conv", weights=self._given("weight", "bias"), groups=self._attrs.get("group", 1), **window
-        )
 
-    def read_paddedconv(self) -> str:
-        return self.read_conv(geometry.zero_padding(self._values, self._step.nodes[0]))
+def _prelu(step: Step) -> str:
+    if not step.is_tensor(1) and (slope := step.constant(1)).size == 1:
+        return step.add("leaky_relu", slope=float(slope.item()))
+    positive = step.helper("relu")
+    return step.add("add", positive, step.helper("mul", step.helper("sub", step.x, positive), step.tensor(1)))
 
-    def read_convtranspose(self) -> str:
-        if self._attrs.get("group", 1) > 1 or "output_shape" in self._attrs:
-            raise Unsupported("it has groups or an output_shape")
-        extra = tuple(self._attrs.get("output_padding", (0, 0)))
-        window = geometry.window(self._attrs, self._shape)
-        return self._add(
-            "conv_transpose", weights=self._given("weight", "bias"), output_padding=extra, **window
-        )
 
-    def read_gemm(self) -> str:
-        attrs, given = self._attrs, self._given("weight", "bias")
-        if attrs.get("transA"):
-            raise Unsupported("it transposes the batch")
-        weight = attrs.get("alpha", 1) * (given["weight"].T if attrs.get("transB") else given["weight"])
-        weights = {"weight": weight}
-        if "bias" in given:
-            weights["bias"] = attrs.get("beta", 1) * np.broadcast_to(given["bias"].ravel(), weight.shape[1])
-        return self._add("linear", weights=weights)
+def _selu(step: Step) -> str:
+    elu = step.add("elu", alpha=step.attrs.get("alpha", 1.6732632))
+    return _scaled(step, elu, step.attrs.get("gamma", 1.050701))
 
-    def read_matmul(self) -> str:
-        if (right := self._node.input[1]) in self._values.tensors:
-            return self._add("matmul", *self._operands())
-        if self._values.constant(right).ndim != 2:
-            raise Unsupported("its constant is not a matrix")
-        return self._add("linear", weights=self._given("weight"))
 
-    def read_batchnormalization(self) -> str:
-        weights = self._given("scale", "offset", "mean", "variance")
-        return self._add(
-            "batch_norm", weights=weights, epsilon=self._attrs.get("epsilon", _EPSILON), momentum=None
-        )
+def _celu(step: Step) -> str:
+    alpha = step.attrs.get("alpha", 1.0)
+    return _scaled(step, step.add("elu", _scaled(step, step.x, 1 / alpha), alpha=1.0), alpha)
 
-    def read_groupnormalization(self) -> str:
-        channels, given = self._shape[1], self._given("scale", "offset")
-        if len(given) < 2:
-            raise Unsupported("it has no scale or no bias")
-        # Before opset 21 there was a value for each group.
-        weights = {role: vector.repeat(channels // len(vector)) for role, vector in given.items()}
-        epsilon, groups = self._attrs.get("epsilon", _EPSILON), self._attrs.get("num_groups", channels)
-        return self._add("group_norm", weights=weights, epsilon=epsilon, groups=groups)
 
-    read_instancenormalization = read_groupnormalization
+def _softmax(op: str) -> Read:
+    def read(step: Step) -> str:
+        shape, axis = step.shape, step.axis(step.attrs.get("axis", -1 if step.opset >= 13 else 1))
+        if step.opset >= 13 or math.prod(shape[axis + 1 :]) == 1:
+            return step.add(op, axis=axis)
+        rows = step.reshape(step.x, (*shape[:axis], math.prod(shape[axis:])))  # it spanned all later axes
+        return step.reshape(step.add(op, rows, axis=step.axis(axis, rows)), shape)
 
-    def read_groupnorm(self) -> str:
-        _, norm, _, *affine = self._step.nodes
-        gain, shift = (self._values.constant(value) for value in norm.input[1:])
-        scale, offset = (self._by_channel(self._values.constant(node.input[1])) for node in affine)
-        spread = len(scale) // len(gain)
-        weights = {"scale": gain.repeat(spread) * scale, "offset": shift.repeat(spread) * scale + offset}
-        return self._add(
-            "group_norm", weights=weights, epsilon=attributes(norm).get("epsilon", _EPSILON), groups=len(gain)
-        )
+    return read
 
-    # Activations
 
-    def read_relu(self) -> str:
-        return self._add("relu")
+def _reduction(
+    op: str, before: Callable[[Step], str] | None = None, after: Callable[[Step, str], str] | None = None
+) -> Read:
+    def read(step: Step) -> str:
+        axes = step.sizes("axes", 1)
+        if not axes and step.attrs.get("noop_with_empty_axes"):
+            raise Unsupported("it reduces no axis")
+        axes = sorted(map(step.axis, axes or range(len(step.shape))))
+        reduced = step.add(op, before(step) if before else step.x, axes=tuple(axes))
+        return _without_axes(step, after(step, reduced) if after else reduced, axes)
 
-    def read_sigmoid(self) -> str:
-        return self._add("sigmoid")
+    return read
 
-    def read_hardswish(self) -> str:
-        return self._add("hard_swish")
 
-    def read_hardsigmoid(self) -> str:
-        return self._add(
-            "hard_sigmoid", slope=self._attrs.get("alpha", 0.2), offset=self._attrs.get("beta", 0.5)
-        )
+def _without_axes(step: Step, x: str, axes: list[int]) -> str:
+    if step.attrs.get("keepdims", 1):
+        return x
+    return step.reshape(x, tuple(side for axis, side in enumerate(step.shape) if axis not in axes) or (1,))
 
-    def read_clip(self) -> str:
-        limits = self._settings("min", "max")
-        match limits.get("min"), limits.get("max"):
-            case 0, None:
-                return self._add("relu")
-            case 0, 6:
-                return self._add("relu6")
-            case 0, 1:
-                return self._add("hard_sigmoid", slope=1.0, offset=0.0)
-        raise Unsupported("it must clip from 0 to 1, to 6 or to no limit")
 
-    def read_softmax(self) -> str:
-        rank = len(self._shape)
-        axis = self._attrs.get("axis", -1 if self._values.opset >= 13 else 1) % rank
-        if self._values.opset < 13 and math.prod(self._shape[axis + 1 :]) > 1:
-            raise Unsupported("it spans several axes; export with opset 13 or later")
-        return self._add("softmax", axis=axis)
+def _squared(step: Step) -> str:
+    return step.helper("power", exponent=2.0)
 
-    def read_identity(self) -> str:
-        return self._x
 
-    read_dropout = read_identity
+def _argmax(step: Step) -> Tensor:
+    if step.attrs.get("select_last_index"):
+        raise Unsupported("it picks the last of equal values")
+    axis = step.axis(step.attrs.get("axis", 0))
+    return Tensor(_without_axes(step, step.add("argmax", axis=axis), [axis]), np.dtype(np.int64))
 
-    def read_cast(self) -> str:
-        if self._attrs["to"] != TensorProto.FLOAT:
-            raise Unsupported("it leaves float32")
-        return self._x
 
-    # Arithmetic
+def _cast(step: Step) -> Tensor:
+    source, *like = step.inputs
+    assert isinstance(source, Tensor)
+    dtype = like[0].dtype if like else helper.tensor_dtype_to_np_dtype(step.attrs["to"])  # type: ignore[union-attr]
+    is_index = source.dtype.kind in "iu" and dtype.kind in "iu"  # a class, so it fits any integer
+    if dtype not in (FLOAT, source.dtype) and not is_index:
+        raise Unsupported("it leaves float32")
+    return Tensor(source.name, dtype)
 
-    def read_add(self) -> str:
-        if (term := self._other()) is None:
-            return self._add("add", *self._operands())
-        layer = self._values.nodes.get(self._x)
-        alone = (
-            self._source in self._step.sole_reader_of and [*self._values.tensors.values()].count(self._x) == 1
-        )
-        if layer and alone and layer.op in WEIGHTED_OPS and "bias" not in layer.params:
-            self._values.give(layer.name, {"bias": self._by_channel(term, -1 if layer.op == "linear" else 1)})
-            return layer.name
-        return self._affine(np.ones(()), term)
 
-    def read_mul(self) -> str:
-        if (factor := self._other()) is not None:
-            return self._affine(factor, np.zeros(()))
-        for x, name in (operands := self._operands(), operands[::-1]):
-            gate = self._values.nodes.get(name)  # before opset 14 there was no HardSwish
-            if (
-                gate
-                and (gate.op, gate.inputs) == ("hard_sigmoid", (x,))
-                and np.allclose([*gate.attrs.values()], [1 / 6, 0.5])
-            ):
-                return self._add("hard_swish", x)
-        return self._add("mul", *operands)
+def _dropout(step: Step) -> str:
+    if step.setting("training_mode", 2):
+        raise Unsupported("it drops values at inference")
+    return step.x
 
-    def read_sub(self) -> str:
-        if (term := self._other()) is None:
-            raise Unsupported("it subtracts one tensor from another")
-        sign = np.array(1 if self._source == self._node.input[0] else -1)
-        return self._affine(sign, -sign * term)
 
-    def read_div(self) -> str:
-        if (divisor := self._other()) is None:
-            raise Unsupported("it divides one tensor by another")
-        return self._affine(1 / divisor, np.zeros(()))
+def _where(step: Step) -> str:
+    """With a constant condition, as an attention mask has."""
+    condition, terms = step.constant(0), []
+    for index, chosen in ((1, condition), (2, ~condition)):
+        if step.is_tensor(index):
+            terms.append(
+                step.helper("mul", step.tensor(index), step.draft.constant(f"{step.name}.mask", chosen))
+            )
+        else:
+            terms.append(step.draft.constant(f"{step.name}.fill", np.where(chosen, step.constant(index), 0)))
+    return step.add("add", *terms)
 
-    def _other(self) -> np.ndarray | None:
-        """The constant one of two operands."""
-        return next(
-            (self._values.constant(v) for v in self._node.input if v not in self._values.tensors), None
-        )
 
-    def _affine(self, scale: np.ndarray, offset: np.ndarray) -> str:
-        if scale.size == offset.size == 1:
-            return self._add("scale", scale=float(scale.item()), bias=float(offset.item()))
-        weights = {"scale": self._by_channel(scale), "offset": self._by_channel(offset)}
-        weights |= {"mean": np.zeros(self._shape[1]), "variance": np.full(self._shape[1], 1 - _EPSILON)}
-        return self._add("batch_norm", weights=weights, epsilon=_EPSILON, momentum=None)
+def _normalize(step: Step) -> str:
+    axes = (step.axis(step.attrs.get("axis", -1)),)
+    if step.attrs.get("p", 2) == 1:
+        length = step.helper("reduce_sum", step.helper("abs"), axes=axes)
+    else:
+        length = step.helper("sqrt", step.helper("reduce_sum", _squared(step), axes=axes))
+    return step.add("div", step.x, step.helper("clip", length, low=1e-30, high=_LARGEST))
 
-    def _by_channel(self, constant: np.ndarray, axis: int = 1) -> np.ndarray:
-        sides = (1,) * (len(self._shape) - constant.ndim) + constant.shape
-        if len(sides) > len(self._shape) or sides[axis] != constant.size:
-            raise Unsupported("its constant is neither one number nor one for each channel")
-        return np.broadcast_to(constant.ravel(), self._shape[axis])
 
-    # Pooling and shapes
+def _attention(step: Step) -> str:
+    """Opset 23's scaled dot-product attention, with at most a float mask."""
+    keys = step.draft.shapes[step.tensor(1)]
+    if (
+        any(map(step.attrs.get, ("is_causal", "softcap")))
+        or any(map(step.has, (4, 5, 6)))
+        or step.shape[1] != keys[1]
+        or len(keys) != 4
+    ):
+        raise Unsupported("it is causal, capped, cached, or its heads are grouped or not apart")
+    if step.has(3) and step.inputs[3].dtype != FLOAT:  # type: ignore[union-attr]
+        raise Unsupported("its mask is not added")
+    scores = step.helper("matmul", step.x, step.helper("transpose", step.tensor(1), perm=(0, 1, 3, 2)))
+    scores = _scaled(step, scores, step.attrs.get("scale", keys[3] ** -0.5))
+    scores = step.helper("add", scores, step.tensor(3)) if step.has(3) else scores
+    return step.add("matmul", step.helper("softmax", scores, axis=3), step.tensor(2))
 
-    def read_maxpool(self) -> str:
-        return self._add("max_pool", **geometry.pool_window(self._attrs, self._shape))
 
-    def read_averagepool(self) -> str:
-        exclusive = not self._attrs.get("count_include_pad")
-        return self._add("avg_pool", exclusive=exclusive, **geometry.pool_window(self._attrs, self._shape))
+# They take float32 tensors alone.
+_ARITHMETIC: dict[str, Read] = {
+    "Relu": _unary("relu"),
+    "Sigmoid": _unary("sigmoid"),
+    "HardSwish": _unary("hard_swish"),
+    "HardSigmoid": _unary("hard_sigmoid", slope=("alpha", 0.2), offset=("beta", 0.5)),
+    "Gelu": lambda step: step.add("gelu", approximate=step.attrs.get("approximate") == "tanh"),
+    "LeakyRelu": _unary("leaky_relu", slope=("alpha", 0.01)),
+    "Elu": _unary("elu", alpha=("alpha", 1.0)),
+    "Softplus": _unary("softplus"),
+    "Tanh": _unary("tanh"),
+    "Erf": _unary("erf"),
+    "Exp": _unary("exp"),
+    "Log": _unary("log"),
+    "Sqrt": _unary("sqrt"),
+    "Abs": _unary("abs"),
+    "Neg": _unary("scale", scale=-1.0, bias=0.0),
+    "Reciprocal": _unary("power", exponent=-1.0),
+    "Pow": _power,
+    "Clip": _clip,
+    "PRelu": _prelu,
+    "Selu": _selu,
+    "Celu": _celu,
+    "Mish": lambda step: step.add("mul", step.x, step.helper("tanh", step.helper("softplus"))),
+    "Swish": lambda step: step.add(
+        "mul", step.x, step.helper("sigmoid", _scaled(step, step.x, step.attrs.get("alpha", 1.0)))
+    ),
+    "Softsign": lambda step: step.add("div", step.x, _scaled(step, step.helper("abs"), 1.0, 1.0)),
+    "Add": _binary("add"),
+    "Sum": _binary("add"),
+    "Sub": _binary("sub"),
+    "Mul": _binary("mul"),
+    "Div": _binary("div"),
+    "Max": _binary("maximum"),
+    "Min": _binary("minimum"),
+    "Mean": lambda step: _scaled(step, _binary("add")(step), 1 / len(step.inputs)),
+    "Where": _where,
+    "Softmax": _softmax("softmax"),
+    "LogSoftmax": _softmax("log_softmax"),
+    "ReduceMean": _reduction("reduce_mean"),
+    "ReduceSum": _reduction("reduce_sum"),
+    "ReduceMax": _reduction("reduce_max"),
+    "ReduceMin": _reduction(
+        "reduce_max", lambda step: _scaled(step, step.x, -1.0), lambda step, x: _scaled(step, x, -1.0)
+    ),
+    "ReduceL1": _reduction("reduce_sum", lambda step: step.helper("abs")),
+    "ReduceL2": _reduction("reduce_sum", _squared, lambda step, x: step.helper("sqrt", x)),
+    "ReduceSumSquare": _reduction("reduce_sum", _squared),
+    "LpNormalization": _normalize,
+    "ArgMax": _argmax,
+    "Attention": _attention,
+    "Dropout": _dropout,
+    "Resize": resize,
+    "Upsample": resize,
+    **LAYERS,
+}
+OPERATORS: dict[str, Read] = {**_ARITHMETIC, **MOVES, "Cast": _cast, "CastLike": _cast}
 
-    def read_globalaveragepool(self) -> str:
-        if len(self._shape) != 4:
-            raise Unsupported("its input is not an image")
-        return self._add("adaptive_avg_pool", bins=(1, 1))
 
-    def read_reducemean(self) -> str:
-        settings = self._settings("axes")
-        if {axis % 4 for axis in settings.get("axes", ())} != {2, 3}:
-            raise Unsupported("it must average over height and width")
-        pooled = self.read_globalaveragepool()
-        return pooled if settings.get("keepdims", 1) else self._add("reshape", pooled, shape=(0, -1))
-
-    def read_adaptivepool(self) -> str:
-        bins = self._attrs.get("bins") or geometry.averaging_bins(self._values, self._step)
-        return self._add("adaptive_avg_pool", bins=tuple(bins))
-
-    def read_resize(self) -> str:
-        return self._add("resize", **geometry.resize(self._values, self._node, self._x))
-
-    def read_resizebyaxis(self) -> str:
-        return self._add("resize", **geometry.resize_by_axis(self._values, self._step, self._x))
-
-    def read_concat(self) -> str:
-        if (axis := self._attrs["axis"] % len(self._shape)) == 0:
-            raise Unsupported("it changes the batch axis")
-        return self._add("concat", *self._operands(), axis=axis)
-
-    def read_transpose(self) -> str:
-        if (perm := tuple(self._attrs.get("perm", [-1])))[0] != 0:
-            raise Unsupported("it moves the batch axis")
-        return self._add("transpose", perm=perm)
-
-    def read_reshape(self) -> str:
-        return self._add("reshape", **geometry.reshape(self._values, self._node, self._x))
-
-    read_flatten = read_squeeze = read_unsqueeze = read_reshape
+def translate(step: Step) -> list[Tensor]:
+    """The node's first results. Raises Unsupported if it has to stay opaque."""
+    if step.node.domain not in ("", "ai.onnx") or step.kind not in OPERATORS:
+        raise Unsupported("it is not among the operators that a Graph has")
+    types = [value.dtype for value in step.inputs if isinstance(value, Tensor)]
+    if step.kind in _ARITHMETIC and any(dtype != FLOAT for dtype in types):
+        raise Unsupported("it computes in another type than float32")
+    results = OPERATORS[step.kind](step)
+    dtype = next((value.dtype for value in step.inputs if isinstance(value, Tensor)), FLOAT)
+    listed = results if isinstance(results, list) else [results]
+    return [
+        each if isinstance(each, Tensor) else Tensor(each, dtype if step.kind in MOVES else FLOAT)
+        for each in listed
+    ]

@@ -11,8 +11,9 @@ from google.protobuf.message import DecodeError
 
 from pdseg_quant import paddle_api
 from pdseg_quant.errors import UserError
-from pdseg_quant.graph.core import INPUT, Graph, Node, Weights
+from pdseg_quant.graph.core import INPUT, Node, Weights
 from pdseg_quant.importing import refusals
+from pdseg_quant.importing.model import Port, SourceModel
 from pdseg_quant.importing.old_ir import as_onnx
 from pdseg_quant.importing.onnx_file import read_onnx_model
 from pdseg_quant.models.variable_files import read_tensors
@@ -22,7 +23,7 @@ from pdseg_quant.programs.reading import OPAQUE, ProgramReader
 _KIND = "a Paddle inference model"
 
 
-def read_pdmodel(path: Path, size: tuple[int, int]) -> Graph:
+def read_pdmodel(path: Path, sizes: Sequence[tuple[int, int]]) -> SourceModel:
     """The protobuf format, up to Paddle 2 and of our own export."""
     try:
         blocks = schema.ProgramDesc.FromString(path.read_bytes()).blocks
@@ -36,10 +37,10 @@ def read_pdmodel(path: Path, size: tuple[int, int]) -> Graph:
         each for each in block.vars if each.persistable and each.type.type == schema.VarType.DENSE_TENSOR
     )
     weights = _weights(path, {each.name: each.type.dense_tensor.tensor.dims for each in stored})
-    return read_onnx_model(path, as_onnx(block, weights), size)
+    return read_onnx_model(path, as_onnx(block, weights), sizes, checked=False)
 
 
-def read_paddle_json(path: Path, _size: tuple[int, int]) -> Graph:
+def read_paddle_json(path: Path, _sizes: Sequence[tuple[int, int]]) -> SourceModel:
     """Paddle 3's format."""
     try:
         if "program" not in json.loads(path.read_bytes()):
@@ -64,7 +65,8 @@ def read_paddle_json(path: Path, _size: tuple[int, int]) -> Graph:
         raise refusals.unsupported(path, problems)
     weights = _weights(path, {value.name: value.shape for value in stored})
     graph = replace(graph, weights={key: weights[key] for key in graph.weights})
-    return graph.without(node.name for node in graph.nodes if _is_identity(node))
+    graph = graph.without(node.name for node in graph.nodes if _is_identity(node))
+    return SourceModel(graph, Port(images[0].name, "float32", ()), False, (), 0.0)
 
 
 def _is_identity(node: Node) -> bool:

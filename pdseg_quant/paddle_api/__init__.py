@@ -203,6 +203,16 @@ def is_float32(value: Value) -> bool:
     return value.initialized() and value.is_dense_tensor_type() and value.dtype == core.DataType.FLOAT32
 
 
+def pad_with_zeros(x: Value, pads: Sequence[int]) -> Value:
+    """Two numbers for each axis. The public function guesses at their meaning from how many there are."""
+    return _C_ops.pad(x, list(pads), 0.0)
+
+
+def declare_shape(value: Value, shape: Sequence[int]) -> Value:
+    value.set_type(pir.create_shaped_type(value.type(), list(shape)))
+    return value
+
+
 def sigmoid(x: Value) -> Value:
     """Under either IR."""
     if isinstance(x, pir.Value):

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from pdseg_quant.graph.core import INPUT, Graph
+from dataclasses import replace
+
+from pdseg_quant.graph.core import INPUT, Graph, _with_size_expressions
+from pdseg_quant.graph.sizes import BATCH
 from pdseg_quant.paddle_api import Operation, paddle
 from pdseg_quant.programs.operators import read_operator
 from pdseg_quant.programs.sizes import SIZE_OPS, Unsupported
@@ -25,6 +28,11 @@ class ProgramReader(Transcript):
                 self._read(op)
         channels = self.network.values[INPUT].shape[1] if self.network.values else 0
         self.network.graph = Graph(channels, tuple(self._nodes.values()), (), self._weights)
+        if self.likes:
+            known = next((i for i, node in enumerate(self._nodes.values()) if node.op == OPAQUE), None)
+            nodes = self.network.graph.nodes
+            sized = _with_size_expressions(replace(self.network.graph, nodes=nodes[:known]), self.likes).nodes
+            self.network.graph = replace(self.network.graph, nodes=sized + nodes[len(sized) :])
         return self.network
 
     def _read(self, op: Operation) -> None:
@@ -33,7 +41,15 @@ class ProgramReader(Transcript):
         except Unsupported as problem:
             reason = f"Paddle's op {op.name().removeprefix('pd_op.')} is not supported: {problem}"
             if op.num_results():
-                name = self.add(op, OPAQUE, self._tensors_read_by(op), attrs={"reason": reason})
+                name = self.add(
+                    op,
+                    OPAQUE,
+                    self._tensors_read_by(op),
+                    attrs={
+                        "reason": reason,
+                        "shape": tuple(BATCH if side < 0 else side for side in op.result(0).shape),
+                    },
+                )
                 for result in op.results():
                     self.alias(result, name)
 

@@ -30,6 +30,7 @@ class Transcript:
         self._scope_of = scope_of
         self._names: dict[Any, str] = {}  # by (op id, result index)
         self._nodes: dict[str, Node] = {}
+        self.likes: dict[str, str] = {}
         self._uses: Counter[str] = Counter()
         self._weights: dict[str, np.ndarray] = {}
 
@@ -64,6 +65,8 @@ class Transcript:
         stem = owner.rpartition(".")[0] or f"{owner}.{kind}" if owner else f"{place}.{kind}".lstrip(".")
         self._uses[stem] += 1
         name = stem if self._uses[stem] == 1 and stem != INPUT else f"{stem}_{self._uses[stem]}"
+        if like := fields.pop("like", None):
+            self.likes[name] = like
         self._nodes[name] = Node(name, kind, tuple(inputs), scope=scope, **fields)
         self._bind(name, op.result(0))
         if kind in WEIGHTED_OPS:

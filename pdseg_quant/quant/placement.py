@@ -8,6 +8,9 @@ import numpy as np
 
 from pdseg_quant.graph.core import INPUT, Graph, Node
 from pdseg_quant.graph.fusion import fused_chains
+from pdseg_quant.graph.operators import sign_of
+from pdseg_quant.graph.shapes import symbolic_shapes
+from pdseg_quant.graph.sizes import BATCH
 from pdseg_quant.quant.layers import FULL_BITS, between, float_pattern, float_reasons, layer_widths
 from pdseg_quant.quant.learning import with_learned_ranges
 from pdseg_quant.quant.narrowing import with_narrow_inputs
@@ -15,9 +18,6 @@ from pdseg_quant.quant.settings import QuantSettings
 
 # These have integer kernels with an output scale of their own.
 _REQUANTIZING = frozenset({"add", "mul", "concat", "avg_pool", "adaptive_avg_pool"})
-# These stay within their input's range, so they keep its grid.
-_INHERITING = frozenset({"max_pool", "resize", "reshape", "transpose", "dropout"})
-_NON_NEGATIVE = frozenset({"relu", "relu6", "sigmoid", "hard_sigmoid", "softmax"})
 
 
 def place_quantizers(graph: Graph, settings: QuantSettings) -> Graph:
@@ -68,24 +68,50 @@ def _integer_tensors(graph: Graph, settings: QuantSettings) -> set[str]:
     chains = fused_chains(graph)
     layers = {node.name for node in graph.nodes if "weight_bits" in node.attrs}
     # Outside the quantized layers, rounding an add or a pool would cost accuracy and save nothing.
-    inner = between(graph, layers)
+    inner, in_float, shapes = between(graph, layers), _kept_in_float(graph), symbolic_shapes(graph)
     tensors: set[str] = set()
     for node in reversed(graph.nodes):
         requantizes = node.op in _REQUANTIZING and node.name in inner and not float_pattern(node, settings)
-        if node.name in layers or requantizes:
+        if node.name in layers and node.op == "linear" and shapes[node.name][:-1] != (BATCH,):
+            # On tokens, a matrix product can write floats. What reads it next is mostly a float operator.
+            tensors.update(node.inputs)
+        elif node.name in layers or (requantizes and node.name not in in_float):
             tensors.update(node.inputs, [chains.get(node.name, [node])[-1].name])
-        elif node.op in _INHERITING and node.name in tensors:
+        elif _inherits(node) and node.name in tensors and node.name not in in_float:
             tensors.update(node.inputs)
     return tensors
+
+
+def _inherits(node: Node) -> bool:
+    return node.operator.within_range
+
+
+def _kept_in_float(graph: Graph) -> set[str]:
+    """The nodes that would lose much by rounding their inputs, though they have integer kernels.
+
+    A constant, such as an attention mask, has a range of its own. The residual stream of a transformer, which
+    layer norms read, has a few channels that are far larger than the others (Bondarenko et al., 2021).
+    """
+    names: set[str] = set()
+    for node in graph.nodes:
+        if node.op == "constant" or (node.inputs and names.issuperset(node.inputs)):
+            names.add(node.name)
+    names |= {node.name for node in graph.nodes if names.intersection(node.inputs)}
+    stream: set[str] = set()
+    for node in reversed(graph.nodes):
+        if node.op == "layer_norm" or (node.name in stream and (node.op == "add" or _inherits(node))):
+            stream.update(node.inputs)
+    for node in graph.nodes:
+        if stream.intersection(node.inputs) and node.op in ("add", "reshape", "transpose", "dropout"):
+            stream.add(node.name)
+    return names | {node.name for node in graph.nodes if node.op in _REQUANTIZING and node.name in stream}
 
 
 def _non_negative(graph: Graph) -> set[str]:
     names: set[str] = set()
     for node in graph.nodes:
-        keeps_sign = node.op in _REQUANTIZING | _INHERITING | {"matmul"} or (
-            node.op == "scale" and min(node.attrs["scale"], node.attrs["bias"]) >= 0
-        )
-        if node.op in _NON_NEGATIVE or (keeps_sign and names.issuperset(node.inputs)):
+        sign = sign_of(node.op, node.attrs)
+        if sign == "non_negative" or (sign == "kept" and names.issuperset(node.inputs)):
             names.add(node.name)
     return names
 
@@ -96,12 +122,12 @@ def _shared_ranges(graph: Graph, tensors: set[str], unsigned: set[str]) -> tuple
     capped = {node.name for node in graph.nodes if node.op == "relu6"}
     inherited = set()
     for node in graph.nodes:
-        if node.name not in tensors or not tensors.issuperset(node.inputs):
+        if node.name not in tensors or not node.inputs or not tensors.issuperset(node.inputs):
             continue
         # One grid for all of a concat makes it a copy. A ReLU or ReLU6 fuses only into a grid that clips as
         # it does, so such tensors share only with their own kind.
         kinds = {(name in unsigned, ranges[name] in capped) for name in node.inputs}
-        if node.op in _INHERITING or (node.op == "concat" and len(kinds) == 1):
+        if _inherits(node) or (node.op == "concat" and len(kinds) == 1):
             joined = {node.name, *(ranges[name] for name in node.inputs)}
             first = ranges[node.inputs[0]]
             ranges = {name: first if owner in joined else owner for name, owner in ranges.items()}
@@ -139,4 +165,4 @@ def _with_quantizers(
         if node.name in ranges and (legacy or node.op != "dropout"):
             quantize(node.name)
     outputs = graph.outputs if legacy else tuple(renamed.get(name, name) for name in graph.outputs)
-    return Graph(graph.channels, tuple(nodes), outputs, weights)
+    return replace(graph, nodes=tuple(nodes), outputs=outputs, weights=weights)

@@ -13,6 +13,7 @@ from pdseg_quant.config.model_files import is_model_file
 from pdseg_quant.engine.checkpoint import MANIFEST, Checkpoint, is_checkpoint, load_checkpoint, model_digest
 from pdseg_quant.errors import UserError
 from pdseg_quant.graph.core import Graph, Weights
+from pdseg_quant.graph.heads import with_two_classes
 from pdseg_quant.graph.shapes import infer_shapes
 from pdseg_quant.importing.files import read_model_file
 from pdseg_quant.models.legacy_weights import read_legacy_weights
@@ -23,6 +24,7 @@ log = logging.getLogger(__name__)
 
 INPUT_KEYS = ("MEAN", "STD", "AUG.TO_RGB", "DATASET.IMAGE_TYPE")
 PRETRAINED = "TRAIN.PRETRAINED_MODEL_DIR"
+_LEARNT_ROLES = ("weight", "bias", "scale", "offset")
 _OTHER_MODELS = ("DISTILL.TEACHER", "MUTUAL.PEER")
 
 
@@ -34,8 +36,22 @@ def open_source(cfg: Config, key: str) -> Checkpoint | None:
             f"{key} {source} does not exist. Name a checkpoint folder, such as best_model, or a model file."
         )
     if is_model_file(source):
-        return _from_model_file(source, cfg)
-    return load_checkpoint(source) if holds_checkpoints(source) else None
+        opened = _from_model_file(source, cfg)
+    elif holds_checkpoints(source):
+        opened = load_checkpoint(source)
+    else:
+        return None
+    if key in (PRETRAINED, "MUTUAL.PEER") and cfg.SOLVER.NUM_EPOCHS:
+        check_trainable(opened.graph, source)
+    return opened
+
+
+def check_trainable(graph: Graph, source: str) -> None:
+    if opaque := [f"'{node.name}' ({node.attrs['reason']})" for node in graph.opaque_nodes]:
+        raise UserError(
+            f"{source} cannot be trained, since these operators have no gradient: {_some(opaque, 3)}. It can "
+            "be quantized around them: run train_quant with QUANT.NUM_EPOCHS 0."
+        )
 
 
 def holds_checkpoints(folder: str) -> bool:
@@ -68,10 +84,11 @@ def check_fits(graph: Graph, cfg: Config, source: str, outputs: int | None) -> N
 
 
 def _from_model_file(source: str, cfg: Config) -> Checkpoint:
-    graph = read_model_file(Path(source), cfg.TRAIN_CROP_SIZE)
-    learnt = (
-        key for node in graph.nodes for role, key in node.params.items() if role not in ("mean", "variance")
-    )
+    graph, size = read_model_file(Path(source), cfg.TRAIN_CROP_SIZE, cfg.EVAL_CROP_SIZE), cfg.TRAIN_CROP_SIZE
+    scores = infer_shapes(graph, size)[graph.outputs[0]][1]
+    if (scores, task_for(cfg).num_outputs) == (1, 2) and cfg.TASK != "retrieval":
+        graph = with_two_classes(graph)
+    learnt = (key for node in graph.nodes for role, key in node.params.items() if role in _LEARNT_ROLES)
     return Checkpoint(cfg, graph, dict.fromkeys(learnt, Policy()), own_graph=True)
 
 

@@ -11,7 +11,7 @@ from support.op_graphs import SIZE, written
 
 from pdseg_quant.graph.core import INPUT
 from pdseg_quant.graph.freeze import freeze
-from pdseg_quant.programs.calibration import calibrate
+from pdseg_quant.methods.calibration import calibrate
 from pdseg_quant.programs.simulator import Simulator
 from pdseg_quant.quant.placement import place_quantizers
 from pdseg_quant.quant.settings import QuantSettings

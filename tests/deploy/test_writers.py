@@ -175,12 +175,12 @@ def test_a_network_that_takes_one_size_says_so():
     assert manifest_of(net.graph()).fixed_size
 
 
-@pytest.mark.parametrize("name", FORMATS)
+@pytest.mark.parametrize("name", ["paddle", "mnn"])
 def test_preflight_names_an_op_that_cannot_ship(name):
-    graph = residual(Net("float"))
-    nodes = tuple(replace(node, op="gelu") if node.op == "relu6" else node for node in graph.nodes)
-    with pytest.raises(UserError, match="'relu6_4' is a gelu"):
-        check_exportable(replace(graph, nodes=nodes), config(FREEZE__FORMATS=[name]))
+    graph, attrs = residual(Net("float")), {"shape": (1, 16, 6, 8), "reason": "LRN"}
+    nodes = tuple(replace(n, op="opaque", attrs=attrs) if n.op == "relu6" else n for n in graph.nodes)
+    with pytest.raises(UserError, match=r"'relu6_4' cannot be written .* \(LRN\)"):
+        check_exportable(replace(graph, nodes=nodes, size=SIZE), config(FREEZE__FORMATS=[name]))
 
 
 def test_preflight_names_the_extra_to_install(monkeypatch):

@@ -8,7 +8,7 @@ from support.graphs import Builder, interpret, predict
 
 from pdseg_quant.graph.core import INPUT, Graph
 from pdseg_quant.graph.freeze import dequantized, freeze
-from pdseg_quant.programs.calibration import calibrate
+from pdseg_quant.methods.calibration import calibrate
 from pdseg_quant.programs.simulator import Simulator
 from pdseg_quant.quant.placement import place_quantizers
 from pdseg_quant.quant.settings import QuantSettings

@@ -140,7 +140,8 @@ def test_our_own_float_files_come_back(network, tmp_path):
     written(graph, "onnx", tmp_path)
     imported = read_model_file(tmp_path / "model.onnx", SIZE)
     np.testing.assert_allclose(predict(imported, images), predict(graph, images), atol=1e-4)
-    assert imported.weights.keys() == graph.weights.keys()
+    assert {key for key in graph.weights if "group_norm" not in key} <= imported.weights.keys()
+    assert len(imported.weights) == len(graph.weights)
 
 
 def test_layers_are_named_as_in_the_models_code(tmp_path):
@@ -167,12 +168,13 @@ def test_weights_may_lie_in_a_file_beside_the_model_but_nowhere_else(tmp_path):
 
 
 def test_every_unsupported_op_is_named_at_once(tmp_path):
-    body = 'w = MaxPool <kernel_shape=[2,2], auto_pad="SAME_UPPER"> (x) t = Tanh (x) u = Tanh (t) '
-    body += "e = Erf (u) c = my.Op (e) y = Add (c, w)"
+    body = "w = my.Pool (x) t = Tanh (x) c = my.Op (t) y = Add (c, w)"
     with pytest.raises(UserError) as refusal:
         read_model_file(saved(model_of(body), tmp_path), SIZE)
-    kinds = [line.split(":")[0].strip() for line in str(refusal.value).splitlines()[1:]]
-    assert kinds == ["MaxPool", "Tanh", "Erf", "my.Op"]
+    assert [line.split(":")[0].strip() for line in str(refusal.value).splitlines()[1:]] == [
+        "my.Pool",
+        "my.Op",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -184,14 +186,7 @@ def test_every_unsupported_op_is_named_at_once(tmp_path):
             "already quantized",
         ),
         ("y = Relu (x)", "uint8[N,3,H,W]", "takes .*UINT8.* must take one input"),
-        ("y = Relu (x)", "float[N,224,224,3]", "channels, height, width"),
-        (ints("flat", 1, -1) + "y = Reshape (x, flat)", FREE, "Reshape: it changes the batch axis"),
-        (
-            floats("scales", 1, 1, 1.5, 1.5) + 'y = Resize <mode="linear"> (x, , scales)',
-            FREE,
-            "fractional scale",
-        ),
-        (TO_IMAGE + 'y = Resize <mode="cubic"> (x, , , size)', FREE, "samples as cubic"),
+        ("y = Relu (x)", "float[N,224,224]", "channels, height, width"),
         ("f = Flatten (x) y = MatMul (f, matrix)", FREE, "cannot take 32x24 images"),
         ("y = Relu (gain)", FREE, "not computed from the image"),
         ("y = Relu (nowhere)", FREE, "damaged"),

@@ -9,7 +9,7 @@ from support.graphs import Builder
 from pdseg_quant import UserError
 from pdseg_quant.config.loading import checked_value
 from pdseg_quant.graph.core import INPUT
-from pdseg_quant.programs.calibration import calibrate
+from pdseg_quant.methods.calibration import calibrate
 from pdseg_quant.quant.placement import place_quantizers
 from pdseg_quant.quant.settings import QuantSettings
 

@@ -9,7 +9,7 @@ from support.graphs import Builder, interpret, predict
 from pdseg_quant import load_config, paddle_api
 from pdseg_quant.graph.core import INPUT, Graph
 from pdseg_quant.graph.freeze import dequantized, freeze, with_rounded_biases
-from pdseg_quant.programs.calibration import calibrate
+from pdseg_quant.methods.calibration import calibrate
 from pdseg_quant.programs.forward import ForwardBuilder
 from pdseg_quant.programs.session import Session
 from pdseg_quant.programs.simulator import Simulator

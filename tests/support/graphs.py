@@ -1,6 +1,6 @@
 """Hand-made Graphs, and a NumPy interpreter that is the oracle for whatever runs them.
 
-The interpreter follows the table in `graph.core` in float64 and shares no arithmetic with the package.
+The interpreter follows `graph.operators` in float64 and shares no arithmetic with the package.
 """
 
 import math
@@ -8,6 +8,7 @@ import math
 import numpy as np
 
 from pdseg_quant.graph.core import INPUT, OUTPUT_CHANNEL_AXIS, Graph, Node
+from pdseg_quant.graph.shapes import symbolic_shapes
 
 
 def interpret(graph, batch):
@@ -43,7 +44,10 @@ class Builder:
         name = name or f"{op}_{len(self.nodes)}"
         keys = {role: f"{name}.{role}" for role in params or {}}
         self.weights |= {keys[role]: value for role, value in (params or {}).items()}
-        self.nodes[name] = Node(name, op, inputs, attrs, keys, like)
+        if like:  # the tensor whose height and width the result takes
+            sides = symbolic_shapes(self.graph(like))[like][2:]
+            attrs |= {"size": sides} if op == "resize" else {"shape": (*attrs["shape"], *sides)}
+        self.nodes[name] = Node(name, op, inputs, attrs, keys)
         self.tensors[name] = _compute(self.graph(), self.nodes[name], self.tensors)
         return name
 
@@ -113,9 +117,8 @@ class Builder:
 
 def _compute(graph, node, tensors):
     inputs = [tensors[name] for name in node.inputs]
-    x, attrs = inputs[0], node.attrs
+    x, attrs = next(iter(inputs), None), node.attrs_at(tensors[INPUT].shape)
     params = {role: graph.weights[key].astype(np.float64) for role, key in node.params.items()}
-    like = tensors[node.like].shape[2:] if node.like else ()
     match node.op:
         case "conv" | "conv_transpose" | "linear":
             return _layer(node, x, params)
@@ -156,11 +159,11 @@ def _compute(graph, node, tensors):
             return _each_window(x, rows, columns, np.mean)
         case "resize":
             factors = zip(x.shape[2:], attrs.get("factor", (1, 1)), strict=True)
-            size = like or attrs.get("size") or [int(side * factor) for side, factor in factors]
+            size = attrs.get("size") or [int(side * factor) for side, factor in factors]
             return _resample(_resample(x, 2, size[0], attrs), 3, size[1], attrs)
         case "reshape":
             sides = [x.shape[axis] if side == 0 else side for axis, side in enumerate(attrs["shape"])]
-            return x.reshape(*sides, *like)
+            return x.reshape(sides)
         case "transpose":
             return x.transpose(attrs["perm"])
         case "dropout":

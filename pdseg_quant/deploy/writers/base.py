@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any, ClassVar
 
 import numpy as np
 
 from pdseg_quant.deploy.manifest import Manifest
 from pdseg_quant.errors import UserError
 from pdseg_quant.graph.core import INPUT, Graph, Grid, Node, Weights
-from pdseg_quant.graph.shapes import infer_shapes
+from pdseg_quant.graph.shapes import infer_shapes, symbolic_shapes
 
 SCORES = "predicted_scores"
 LABELS = "predicted_labels"
@@ -17,23 +19,43 @@ PACKED_BITS = 4  # weights of at most so many bits are stored two to a byte, whe
 
 
 class Writer:
-    """A subclass has a method `write_OP(node, *inputs) -> name` for each op that it supports.
+    """A subclass has each operator in `plain`, in `refused`, or as a method `write_OP(node, *inputs)`.
 
     A node's result carries the node's name, which is how verification finds it in the file.
     """
+
+    title: ClassVar[str]
+    plain: ClassVar[Mapping[str, Any]] = {}  # those that `write_plain` writes as one op of the format
+    refused: ClassVar[frozenset[str]] = frozenset()
 
     def __init__(self, graph: Graph, manifest: Manifest) -> None:
         self.graph, self.manifest = graph, manifest
         self.nodes, self.readers = graph.by_name(), graph.readers()
         self.shapes = infer_shapes(graph, manifest.size)  # for ranks and channels; other sides may vary
+        self.symbolic = symbolic_shapes(graph)
         self.values: dict[str, str] = {}  # by node, the file's name for its real values
         self.integers: dict[str, str] = {}  # by quantizer, where the file also has its integers
 
+    @classmethod
+    def supports(cls, op: str) -> bool:
+        return op not in cls.refused and (op in cls.plain or hasattr(cls, f"write_{op}"))
+
     def write_node(self, node: Node) -> None:
-        write = getattr(self, f"write_{node.op}", None)
-        if write is None:
-            raise UserError(f"The layer '{node.name}' is a {node.op}, which cannot be exported. Replace it.")
-        self.values[node.name] = write(node, *(self.values[name] for name in node.inputs))
+        if not self.supports(node.op):
+            raise self.refusal(node, node.attrs.get("reason", node.op))
+        self.values[node.name] = self.write(node, *(self.values[name] for name in node.inputs))
+
+    def write(self, node: Node, *inputs: str) -> str:
+        return getattr(self, f"write_{node.op}", self.write_plain)(node, *inputs)
+
+    def write_plain(self, node: Node, *inputs: str) -> str:
+        raise NotImplementedError
+
+    def refusal(self, node: Node, operator: str) -> UserError:
+        return UserError(
+            f"The layer '{node.name}' cannot be written for {self.title}, which lacks its operator "
+            f"({operator}). Set FREEZE.FORMATS to [onnx] or [onnx, openvino], which take every operator."
+        )
 
     def grid_of(self, name: str) -> Grid | None:
         node = self.nodes.get(name)

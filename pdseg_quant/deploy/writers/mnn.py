@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from pdseg_quant.deploy.manifest import Manifest
-from pdseg_quant.deploy.writers import onnx_resampling
 from pdseg_quant.deploy.writers.base import PACKED_BITS
 from pdseg_quant.deploy.writers.onnx import OnnxWriter
 from pdseg_quant.deploy.writers.pointwise import without_linear_layers
@@ -20,6 +19,9 @@ _KEPT_IN_FLOAT = {"max_pool", "avg_pool", "adaptive_avg_pool", "resize", "reshap
 
 class MnnWriter(OnnxWriter):
     """MNN has no quantize op. A tensor is rounded if the table lists it, and the table lists only convs."""
+
+    title = "MNN"
+    refused = OnnxWriter.refused | {"opaque"}
 
     def __init__(self, graph: Graph, manifest: Manifest) -> None:
         super().__init__(without_linear_layers(graph, manifest.size), manifest)
@@ -50,7 +52,7 @@ class MnnWriter(OnnxWriter):
         return super().parameters(node, real)
 
     def write_resize(self, node: Node, x: str) -> str:
-        return onnx_resampling.resize(self.builder, self.sizes, node, x)
+        return self.write_cubic_resize(node, x)
 
     def write_quantize(self, node: Node, x: str) -> str:
         (source,) = node.inputs
@@ -68,7 +70,7 @@ class MnnWriter(OnnxWriter):
             return x
         if self.graph.quantized:  # fused into an int8 sum, a Relu would clip at the integer 0, not at zero
             return self.op("Max", x, np.float32(0), out=node.name)
-        return super().write_relu(node, x)
+        return self.write_plain(node, x)
 
     def write_relu6(self, node: Node, x: str) -> str:
         absorbed = self.is_implied(node) and self._writes_integers(node.inputs[0])
@@ -79,7 +81,7 @@ class MnnWriter(OnnxWriter):
         compares with the wrong sign while its int8 resize truncates, or crashes."""
         if not (self.graph.quantized and node.op in _KEPT_IN_FLOAT):
             return super().write_node(node)
-        result = getattr(self, f"write_{node.op}")(node, self._fence(self.values[node.inputs[0]]))
+        result = self.write(node, self._fence(self.values[node.inputs[0]]))
         if self.readers[node.name]:
             result = self._fence(self.builder.rename(result, f"{node.name}:unfenced"), node.name)
         self.values[node.name] = result

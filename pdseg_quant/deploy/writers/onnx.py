@@ -5,23 +5,14 @@ from __future__ import annotations
 import numpy as np
 from onnx import ModelProto, TensorProto, helper
 
-from pdseg_quant.deploy.manifest import Manifest
-from pdseg_quant.deploy.writers import onnx_resampling
-from pdseg_quant.deploy.writers.base import LABELS, PACKED_BITS, SCORES, Writer
-from pdseg_quant.deploy.writers.onnx_builder import OnnxBuilder, ints
-from pdseg_quant.deploy.writers.onnx_sizes import Sizes
-from pdseg_quant.graph.core import INPUT, OUTPUT_CHANNEL_AXIS, Graph, Grid, Node, Weights
+from pdseg_quant.deploy.writers.base import LABELS, PACKED_BITS, SCORES
+from pdseg_quant.deploy.writers.onnx_operators import OnnxOperators
+from pdseg_quant.graph.core import INPUT, OUTPUT_CHANNEL_AXIS, Grid, Node, Weights
 
 f32 = np.float32
 
 
-class OnnxWriter(Writer):
-    def __init__(self, graph: Graph, manifest: Manifest) -> None:
-        super().__init__(graph, manifest)
-        self.builder = OnnxBuilder()
-        self.op = self.builder.op
-        self.sizes = Sizes(self.builder, graph, self.shapes, channels_last=manifest.end_to_end)
-
+class OnnxWriter(OnnxOperators):
     def model(self) -> ModelProto:
         manifest, channels = self.manifest, self.graph.channels
         height, width = manifest.size[::-1] if manifest.fixed_size else ("height", "width")
@@ -36,7 +27,6 @@ class OnnxWriter(Writer):
         self.values[INPUT] = self._normalized() if manifest.end_to_end else INPUT
         for node in self.graph.nodes:
             self.builder.layer = node.name
-            self.sizes.follow(node)
             self.write_node(node)
         scores, shape = self.result(), self.shapes[self.graph.outputs[0]]
         sides = [f"output_axis{axis}" for axis in range(2, len(shape))]
@@ -117,8 +107,11 @@ class OnnxWriter(Writer):
     def write_conv_transpose(self, node: Node, x: str) -> str:
         arrays = self.arrays(node)
         attrs = {name: node.attrs[name] for name in ("strides", "pads", "dilations", "output_padding")}
-        attrs["kernel_shape"] = arrays["weight"].shape[2:]
+        attrs |= {"group": node.attrs.get("groups", 1), "kernel_shape": arrays["weight"].shape[2:]}
         return self.op("ConvTranspose", x, *self.parameters(node, arrays), out=node.name, **attrs)
+
+    def write_grouped_conv_transpose(self, node: Node, x: str) -> str:
+        return self.write_conv_transpose(node, x)
 
     def write_linear(self, node: Node, x: str) -> str:
         weight, *bias = self.parameters(node, self.arrays(node))
@@ -127,89 +120,3 @@ class OnnxWriter(Writer):
         if len(self.shapes[node.name]) == 2:
             return self.op("Gemm", x, weight, *bias, out=node.name)
         return self.op("Add", self.op("MatMul", x, weight), *bias, out=node.name)
-
-    def write_batch_norm(self, node: Node, x: str) -> str:
-        vectors = (self.graph.param(node, role) for role in ("scale", "offset", "mean", "variance"))
-        return self.op("BatchNormalization", x, *vectors, epsilon=float(node.attrs["epsilon"]), out=node.name)
-
-    def write_group_norm(self, node: Node, x: str) -> str:
-        groups, rank = node.attrs["groups"], len(self.shapes[node.name])
-        grouped = self.op("Reshape", x, ints(0, groups, -1))
-        unit = np.ones(groups, f32), np.zeros(groups, f32)
-        normal = self.op("InstanceNormalization", grouped, *unit, epsilon=float(node.attrs["epsilon"]))
-        normal = self.op(
-            "Reshape", normal, self.builder.join(self.sizes.planes(node.name), self.sizes[node.inputs[0]])
-        )
-        scale, offset = (
-            self.graph.param(node, r).reshape(-1, *[1] * (rank - 2)) for r in ("scale", "offset")
-        )
-        return self.op("Add", self.op("Mul", normal, scale), offset, out=node.name)
-
-    # Activations and arithmetic
-
-    def write_relu(self, node: Node, x: str) -> str:
-        return self.op("Relu", x, out=node.name)
-
-    def write_relu6(self, node: Node, x: str) -> str:
-        return self.op("Clip", x, f32(0), f32(6), out=node.name)
-
-    def write_hard_swish(self, node: Node, x: str) -> str:
-        return self.op("HardSwish", x, out=node.name)
-
-    def write_sigmoid(self, node: Node, x: str) -> str:
-        return self.op("Sigmoid", x, out=node.name)
-
-    def write_hard_sigmoid(self, node: Node, x: str) -> str:
-        slope, offset = float(node.attrs["slope"]), float(node.attrs["offset"])
-        return self.op("HardSigmoid", x, alpha=slope, beta=offset, out=node.name)
-
-    def write_softmax(self, node: Node, x: str) -> str:
-        return self.op("Softmax", x, axis=node.attrs["axis"], out=node.name)
-
-    def write_scale(self, node: Node, x: str) -> str:
-        return self.op(
-            "Add", self.op("Mul", x, f32(node.attrs["scale"])), f32(node.attrs["bias"]), out=node.name
-        )
-
-    def write_add(self, node: Node, x: str, y: str) -> str:
-        return self.op("Add", x, y, out=node.name)
-
-    def write_mul(self, node: Node, x: str, y: str) -> str:
-        return self.op("Mul", x, y, out=node.name)
-
-    def write_matmul(self, node: Node, x: str, y: str) -> str:
-        return self.op("MatMul", x, y, out=node.name)
-
-    # Shapes
-
-    def write_concat(self, node: Node, *parts: str) -> str:
-        return self.op("Concat", *parts, axis=node.attrs["axis"], out=node.name)
-
-    def write_max_pool(self, node: Node, x: str) -> str:
-        return self._pool("MaxPool", node, x)
-
-    def write_avg_pool(self, node: Node, x: str) -> str:
-        return self._pool("AveragePool", node, x, count_include_pad=int(not node.attrs["exclusive"]))
-
-    def _pool(self, kind: str, node: Node, x: str, **more: int) -> str:
-        attrs = node.attrs
-        window = {"kernel_shape": attrs["kernel"], "strides": attrs["strides"], "pads": attrs["pads"]}
-        return self.op(kind, x, ceil_mode=int(attrs["ceil_mode"]), out=node.name, **window, **more)
-
-    def write_adaptive_avg_pool(self, node: Node, x: str) -> str:
-        if node.attrs["bins"] == (1, 1):
-            return self.op("GlobalAveragePool", x, out=node.name)
-        return onnx_resampling.adaptive_average(self.builder, node, x, *self.sizes.apart(node.inputs[0]))
-
-    def write_resize(self, node: Node, x: str) -> str:
-        if self.is_image(node.like) and not self.quantizer_after(node.name):
-            return onnx_resampling.resize_by_axis(self.builder, self.sizes, node, x)
-        return onnx_resampling.resize(self.builder, self.sizes, node, x)
-
-    def write_reshape(self, node: Node, x: str) -> str:
-        shape = node.attrs["shape"]
-        target = self.builder.join(shape, self.sizes[node.like]) if node.like else ints(*shape)
-        return self.op("Reshape", x, target, out=node.name)
-
-    def write_transpose(self, node: Node, x: str) -> str:
-        return self.op("Transpose", x, perm=node.attrs["perm"], out=node.name)

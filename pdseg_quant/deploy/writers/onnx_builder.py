@@ -6,7 +6,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
+from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto, compose, helper, numpy_helper
+
+from pdseg_quant.graph.pieces import inputs_of
 
 _OPSET, _INT4_OPSET = 17, 21  # no newer than a file needs, so that older runtimes load it
 
@@ -19,6 +21,7 @@ class OnnxBuilder:
         self._nodes: list[NodeProto] = []
         self._constants: list[TensorProto] = []
         self._names: set[str] = set()
+        self._opsets = {"": _OPSET}
 
     def op(self, kind: str, *inputs: str | np.ndarray | np.generic, out: str = "", **attrs: Any) -> str:
         """Add a node and return its result's name. An input that is not a name becomes a constant."""
@@ -39,22 +42,42 @@ class OnnxBuilder:
         self._constants.append(numpy_helper.from_array(np.asarray(value), name))
         return name
 
-    def join(self, *parts: str | Sequence[int]) -> str:
-        """A shape made of computed and constant parts."""
-        return self.op("Concat", *(part if isinstance(part, str) else ints(*part) for part in parts), axis=0)
+    def needs_opset(self, version: int, domain: str = "") -> None:
+        self._opsets[domain] = max(version, self._opsets.get(domain, 0))
 
-    def model(self, image: ValueInfoProto, result: ValueInfoProto) -> ModelProto:
-        """Leaves out the nodes that the result does not need, which ONNX Runtime would still run."""
-        needed, nodes = {result.name}, []
+    def inline(self, piece: ModelProto, inputs: Sequence[str], out: str) -> str:
+        """Add another model's nodes, which then read `inputs` and give `out`."""
+        graph = compose.add_prefix_graph(piece.graph, f"{self._unique('piece')}:")
+        for own, name in zip(graph.input, inputs, strict=True):
+            self.op("Identity", name, out=own.name)
+        self._nodes += graph.node
+        self._constants += graph.initializer
+        for opset in piece.opset_import:
+            self.needs_opset(opset.version, opset.domain)
+        return self.op("Identity", graph.output[0].name, out=out)
+
+    def model(self, image: ValueInfoProto, *results: ValueInfoProto) -> ModelProto:
+        """Leaves out the nodes that the results do not need, which ONNX Runtime would still run."""
+        if any(constant.data_type == TensorProto.INT4 for constant in self._constants):
+            self.needs_opset(_INT4_OPSET)
+        needed, nodes = {result.name for result in results}, []
         for node in reversed(self._nodes):
-            if node.output[0] in needed:
-                needed.update(node.input)
+            if needed.intersection(node.output):
+                self._move_axes(node)
+                needed.update(inputs_of(node))
                 nodes.append(node)
         constants = [constant for constant in self._constants if constant.name in needed]
-        graph = helper.make_graph(nodes[::-1], "model", [image], [result], constants)
-        packed = any(constant.data_type == TensorProto.INT4 for constant in constants)
-        opsets = [helper.make_opsetid("", _INT4_OPSET if packed else _OPSET)]
-        return helper.make_model_gen_version(graph, opset_imports=opsets, producer_name="pdseg-quant")
+        graph = helper.make_graph(nodes[::-1], "model", [image], results, constants)
+        opsets = [helper.make_opsetid(*each) for each in self._opsets.items()]
+        version = helper.find_min_ir_version_for(opsets, ignore_unknown=True)
+        return helper.make_model(graph, opset_imports=opsets, ir_version=version, producer_name="pdseg-quant")
+
+    def _move_axes(self, node: NodeProto) -> None:
+        """From opset 18, a reduction's axes are an input."""
+        axes = next((each for each in node.attribute if each.name == "axes"), None)
+        if axes and node.op_type.startswith("Reduce") and self._opsets[""] >= 18:
+            node.input.append(self.constant("axes", ints(*axes.ints)))
+            node.attribute.remove(axes)
 
     def _unique(self, role: str) -> str:
         name = stem = f"{self.layer}:{role}"

@@ -6,50 +6,44 @@ import numpy as np
 from onnx import TensorProto
 
 from pdseg_quant.deploy.writers.onnx_builder import OnnxBuilder, ints
-from pdseg_quant.deploy.writers.onnx_sizes import Sizes
+from pdseg_quant.deploy.writers.sizes import SizeWriter
 from pdseg_quant.graph.core import Node
-
-_RESIZE_ATTRS = {  # by mode and align_corners
-    ("bilinear", True): {"mode": "linear", "coordinate_transformation_mode": "align_corners"},
-    ("bilinear", False): {"mode": "linear", "coordinate_transformation_mode": "half_pixel"},
-    ("nearest", True): {
-        "mode": "nearest",
-        "coordinate_transformation_mode": "align_corners",
-        "nearest_mode": "round_prefer_ceil",
-    },
-    ("nearest", False): {
-        "mode": "nearest",
-        "coordinate_transformation_mode": "asymmetric",
-        "nearest_mode": "floor",
-    },
-}
+from pdseg_quant.graph.resampling import sampling
+from pdseg_quant.graph.sizes import Shape
 
 
-def resize(builder: OnnxBuilder, sizes: Sizes, node: Node, x: str) -> str:
-    return _resize(builder, node, x, builder.join(sizes.planes(node.name), sizes[node.name]), out=node.name)
+def resize(builder: OnnxBuilder, sizes: SizeWriter, node: Node, x: str, shape: Shape) -> str:
+    if node.attrs.get("by_factor"):
+        return _resize(builder, node, x, np.array([1, 1, *node.attrs["factor"]], np.float32), out=node.name)
+    return _resize(builder, node, x, "", sizes.vector(*shape), out=node.name)
 
 
-def _resize(builder: OnnxBuilder, node: Node, x: str, shape: str, out: str = "") -> str:
-    attrs = _RESIZE_ATTRS[node.attrs["mode"], node.attrs["align_corners"]]
-    return builder.op("Resize", x, "", "", shape, out=out, **attrs)
+def _resize(builder: OnnxBuilder, node: Node, x: str, *target: str | np.ndarray, out: str = "") -> str:
+    mode, (coordinates, rounding) = node.attrs["mode"].removeprefix("bi"), sampling(node.attrs)
+    attrs = {"nearest_mode": rounding} if mode == "nearest" else {}
+    if mode == "cubic":
+        attrs["cubic_coeff_a"] = node.attrs["cubic_coefficient"]
+    return builder.op(
+        "Resize", x, "", *target, out=out, mode=mode, coordinate_transformation_mode=coordinates, **attrs
+    )
 
 
-def resize_by_axis(builder: OnnxBuilder, sizes: Sizes, node: Node, x: str) -> str:
+def resize_by_axis(
+    builder: OnnxBuilder, sizes: SizeWriter, node: Node, x: str, before: Shape, after: Shape
+) -> str:
     """The same result, faster for a few large planes such as the class scores.
 
     Runtimes vectorize a resize over channels. So each of two passes poses as one on a single line with many
     channels: first all the rows, then a row's pixels. The transposes only name that layout and move nothing.
     """
-    op, join = builder.op, builder.join
-    (height, width), (new_height, new_width) = sizes.apart(node.inputs[0]), sizes.apart(node.name)
-    planes = sizes.planes(node.name)
-    count = op("ReduceProd", planes)
-    rows = op("Reshape", x, join([1, -1, 1], width))
-    rows = _resize(builder, node, rows, join([1], op("Mul", count, height), [1], new_width))
-    columns = op("Transpose", op("Reshape", rows, join([-1], height, [1], new_width)), perm=(0, 3, 1, 2))
-    columns = _resize(builder, node, columns, join(count, new_width, new_height, [1]))
+    op, vector = builder.op, sizes.vector
+    (batch, channels, height, width), (*_, new_height, new_width) = before, after
+    rows = op("Reshape", x, vector(1, -1, 1, width))
+    rows = _resize(builder, node, rows, "", vector(1, batch * channels * height, 1, new_width))
+    columns = op("Transpose", op("Reshape", rows, vector(-1, height, 1, new_width)), perm=(0, 3, 1, 2))
+    columns = _resize(builder, node, columns, "", vector(batch * channels, new_width, new_height, 1))
     result = op("Transpose", columns, perm=(0, 2, 3, 1))
-    return op("Reshape", result, join(planes, new_height, new_width), out=node.name)
+    return op("Reshape", result, vector(*after), out=node.name)
 
 
 def adaptive_average(builder: OnnxBuilder, node: Node, x: str, height: str, width: str) -> str:

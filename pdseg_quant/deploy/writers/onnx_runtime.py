@@ -39,7 +39,7 @@ class OrtWriter(OnnxWriter):
         return self.op("Clip", integers, np.uint8(zero.item() + grid.low), np.uint8(zero.item() + grid.high))
 
     def write_relu(self, node: Node, x: str) -> str:
-        return x if self.is_implied(node) else super().write_relu(node, x)
+        return x if self.is_implied(node) else self.write_plain(node, x)
 
     def write_relu6(self, node: Node, x: str) -> str:
         return x if self.is_implied(node) else super().write_relu6(node, x)
@@ -69,8 +69,10 @@ class OrtWriter(OnnxWriter):
 
     def _folded(self, stem: Node, quantizer: Node, weight: np.ndarray) -> tuple[Node, str, np.ndarray]:
         """Make each 2x2 block of pixels one pixel, so that 7x7 taps on 3 channels become 4x4 taps on 12."""
-        odd = self.op("Mod", self.sizes[INPUT], ints(2, 2))
-        even = self.op("Pad", self.values[INPUT], self.builder.join([0] * 6, odd))
+        odd = [side % 2 for side in self.symbolic[INPUT][2:]]
+        even = self.values[INPUT]
+        if odd != [0, 0]:
+            even = self.op("Pad", even, self.sizes.vector(*[0] * 6, *odd))
         integers = self._rounded(quantizer, self.op("SpaceToDepth", even, blocksize=2))
         filters, channels, kernel, _ = weight.shape
         taps, ahead = kernel // 2 + 1, kernel // 2 % 2  # a zero tap ahead or behind lines the kernel up

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -10,16 +11,30 @@ from pdseg_quant.deploy.manifest import Manifest
 from pdseg_quant.deploy.writers.base import LABELS, Writer
 from pdseg_quant.deploy.writers.paddle_builder import ProgramBuilder, Slots, type_code
 from pdseg_quant.deploy.writers.pointwise import without_linear_layers
+from pdseg_quant.deploy.writers.sizes import SizeWriter
 from pdseg_quant.graph.core import INPUT, OUTPUT_CHANNEL_AXIS, Graph, Node
+from pdseg_quant.graph.resampling import is_plain
+from pdseg_quant.graph.sizes import SIDES, sides_in
 
 PROBABILITIES = "predicted_probabilities"
 WEIGHT_PEAK = 127
 
 
 class PaddleWriter(Writer):
+    title = "Paddle Inference"
+
     def __init__(self, graph: Graph, manifest: Manifest) -> None:
         super().__init__(without_linear_layers(graph, manifest.size), manifest)
         self.builder = ProgramBuilder()
+        self._numbers = itertools.count()
+        self.sizes = SizeWriter(
+            self._side_of_image,
+            lambda sizes: self.builder.parameter(f"size:{next(self._numbers)}", np.array(sizes, np.int32)),
+            lambda kind, a, b: self._size_op(
+                f"elementwise_{kind.replace('div', 'floordiv')}", {"X": a, "Y": b}, 1, axis=-1
+            ),
+            lambda parts: self._size_op("concat", {"X": parts}, len(parts), axis=0),
+        )
 
     def program(self) -> ProgramBuilder:
         self.values[INPUT] = self._input()
@@ -220,49 +235,35 @@ class PaddleWriter(Writer):
     def write_resize(self, node: Node, x: str) -> str:
         attrs, inputs = node.attrs, {"X": x}
         settings = {"interp_method": attrs["mode"], "align_corners": attrs["align_corners"], "align_mode": 0}
-        if "size" in attrs:
-            settings |= {"out_h": attrs["size"][0], "out_w": attrs["size"][1]}
+        size = self.symbolic[node.name][2:]
+        if not is_plain(attrs):
+            raise self.refusal(node, "resize with this sampling")
+        if sides_in(size):  # not the op's own `scale`, with which it samples by that factor
+            inputs["OutSize"] = self.sizes.vector(*size)
         else:
-            inputs["OutSize"] = self._sides(node, node.like, 2, 4) if node.like else self._scaled_sides(node)
+            settings |= {"out_h": size[0], "out_w": size[1]}
         # oneDNN takes over nearest_interp_v2, and always samples at pixel centres.
         kind = "nearest_interp" if attrs["mode"] == "nearest" else "bilinear_interp_v2"
         return self.op(node, kind, inputs, data_layout="NCHW", **settings)
 
-    def _scaled_sides(self, node: Node) -> str:
-        """Not the op's own `scale`, with which it samples by that factor rather than by the two sizes."""
-        real, scaled = (self.builder.variable(f"{node.name}:{step}", [2]) for step in ("sides", "scaled"))
-        self.cast(self._sides(node, node.inputs[0], 2, 4), "int32", real, "float32")
-        factor = self.builder.parameter(f"{node.name}:factor", np.array(node.attrs["factor"], np.float32))
-        self.builder.op("elementwise_mul", {"X": real, "Y": factor}, {"Out": scaled}, axis=-1)
-        size = self.builder.variable(f"{node.name}:size", [2], "int32")
-        self.cast(scaled, "float32", size, "int32")
-        return size
-
-    def measurable(self, name: str) -> str:
-        """Where to read a tensor's shape, so that nothing is computed for its shape alone."""
-        quantizer = self.quantizer_after(name)
-        return self.integers.get(quantizer.name if quantizer else name, self.values[name])
-
-    def _sides(self, node: Node, name: str, start: int, end: int) -> str:
-        shape = self.builder.variable(f"{node.name}:shape", [len(self.shapes[name])], "int32")
-        self.builder.op("shape", {"Input": self.measurable(name)}, {"Out": shape})
-        part = self.builder.variable(f"{shape}_part", [end - start], "int32")
-        self.builder.op(
-            "slice", {"Input": shape}, {"Out": part}, axes=[0], starts=[start], ends=[end], infer_flags=[1]
+    def _side_of_image(self, side: str) -> str:
+        axis = ((0, 1, 2) if self.manifest.end_to_end else (0, 2, 3))[SIDES.index(side)]
+        shape = self._size_op("shape", {"Input": INPUT}, 4)
+        return self._size_op(
+            "slice", {"Input": shape}, 1, axes=[0], starts=[axis], ends=[axis + 1], infer_flags=[1]
         )
-        return part
+
+    def _size_op(self, kind: str, inputs: Slots, length: int, **attrs: Any) -> str:
+        out = self.builder.variable(f"size:{next(self._numbers)}", [length], "int32")
+        self.builder.op(kind, inputs, {"Out": out}, **attrs)
+        return out
 
     def write_reshape(self, node: Node, x: str) -> str:
         shape = node.attrs["shape"]
-        if not node.like:
+        if not sides_in(shape):
             return self.op(node, "reshape2", {"X": x}, shape=shape)
-        parts = [
-            self.builder.parameter(f"{node.name}:leading", np.array(shape, np.int32)),
-            self._sides(node, node.like, 2, 4),
-        ]
-        target = self.builder.variable(f"{node.name}:target", [len(shape) + 2], "int32")
-        self.builder.op("concat", {"X": parts}, {"Out": target}, axis=0)
-        return self.op(node, "reshape2", {"X": x, "Shape": target}, shape=(*shape, 0, 0))
+        declared = tuple(0 if sides_in(side) else side for side in shape)
+        return self.op(node, "reshape2", {"X": x, "Shape": self.sizes.vector(*shape)}, shape=declared)
 
     def write_transpose(self, node: Node, x: str) -> str:
         return self.op(node, "transpose2", {"X": x}, axis=node.attrs["perm"])

@@ -9,6 +9,7 @@ from pdseg_quant.graph.core import Graph, Node
 from pdseg_quant.graph.shapes import infer_shapes
 
 _POINTWISE = {"strides": (1, 1), "pads": (0, 0, 0, 0), "dilations": (1, 1), "groups": 1}
+_ON_PLANES = {"linear", "batch_norm", "softmax", "concat", "quantize", "dropout"}
 
 
 def without_linear_layers(graph: Graph, size: Size) -> Graph:
@@ -30,13 +31,15 @@ def without_linear_layers(graph: Graph, size: Size) -> Graph:
     if output in flat:
         nodes.append(Node(f"{output}:flat", "reshape", (output,), {"shape": (0, -1)}))
         output = nodes[-1].name
-    return Graph(graph.channels, tuple(nodes), (output,), weights)
+    return replace(graph, nodes=tuple(nodes), outputs=(output,), weights=weights)
 
 
 def _takes_planes(node: Node, flat: set[str]) -> bool:
     if node.op == "reshape":
-        return not (node.like and node.name in flat)
-    return node.op not in ("matmul", "transpose") and flat.issuperset([node.name, *node.inputs])
+        return True
+    return (node.operator.formula is not None or node.op in _ON_PLANES) and flat.issuperset(
+        [node.name, *node.inputs]
+    )
 
 
 def _on_planes(node: Node) -> Node:

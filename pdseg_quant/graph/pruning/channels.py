@@ -11,12 +11,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pdseg_quant.graph.core import INPUT, OUTPUT_CHANNEL_AXIS, WEIGHTED_OPS, Graph, Node
-from pdseg_quant.graph.shapes import Shape
+from pdseg_quant.graph.sizes import Shape
 
 FIXED = 0  # the number of all channels that must stay
-
-_ELEMENTWISE = {"batch_norm", "relu", "relu6", "hard_swish", "sigmoid", "hard_sigmoid", "scale", "dropout"}
-_CHANNELWISE = _ELEMENTWISE | {"max_pool", "avg_pool", "adaptive_avg_pool", "resize"}
 
 
 @dataclass(frozen=True)
@@ -53,12 +50,13 @@ def keeping(graph: Graph, channels: Channels, kept: np.ndarray) -> Graph:
             weights[key] = weights[key].compress(kept[numbers], axis)
     nodes = []
     for node in graph.nodes:
-        before, after = (kept[channels.of_tensor[name]] for name in (node.inputs[0], node.name))
-        if node.attrs.get("groups", 1) > 1 and not before.all():
-            node = replace(node, attrs={**node.attrs, "groups": int(before.sum())})
-        elif node.op == "reshape" and node.attrs["shape"][1] > 0:
-            batch, _, *rest = node.attrs["shape"]
-            node = replace(node, attrs={"shape": (batch, int(after.sum()), *rest)})
+        after = kept[channels.of_tensor[node.name]]
+        if node.attrs.get("groups", 1) > 1 and not after.all():
+            groups = int(kept[channels.of_tensor[node.inputs[0]]].sum())
+            node = replace(node, attrs={**node.attrs, "groups": groups})
+        elif node.op == "reshape" and not after.all() and node.attrs["shape"][1] not in (0, -1):
+            batch, side, *rest = node.attrs["shape"]
+            node = replace(node, attrs={"shape": (batch, side * int(after.sum()) // len(after), *rest)})
         nodes.append(node)
     return replace(graph, nodes=tuple(nodes), weights=weights)
 
@@ -74,11 +72,12 @@ class _Tracer:
 
     def follow(self, node: Node) -> None:
         inputs = [self.of_tensor[name] for name in node.inputs]
-        numbers = self._result(node, inputs)
+        shape = self._shapes[node.name]
+        numbers = self._result(node, inputs) if inputs and len(shape) > 1 else None
         if numbers is None:
             for part in inputs:
                 self.fix(part)
-            self.of_tensor[node.name] = np.full(self._shapes[node.name][1], FIXED)
+            self.of_tensor[node.name] = np.full(shape[1:2] or 1, FIXED)
             for key in node.params.values():  # another node may share them
                 for axis, side in enumerate(self._graph.weights[key].shape[:2]):
                     self._label(key, axis, np.full(side, FIXED))
@@ -100,7 +99,7 @@ class _Tracer:
         """The channels of the node's result, or None if they cannot be followed through it."""
         x, source, shape = inputs[0], self._shapes[node.inputs[0]], self._shapes[node.name]
         match node.op:
-            case op if op in _CHANNELWISE:
+            case _ if node.operator.channelwise:
                 return x
             case "conv" if node.attrs["groups"] > 1:
                 return x.repeat(shape[1] // len(x)) if node.attrs["groups"] == len(x) else None
@@ -111,7 +110,7 @@ class _Tracer:
                 return np.array(fresh)
             case "concat" if node.attrs["axis"] == 1:
                 return np.concatenate(inputs)
-            case "add" | "mul" | "concat" if all(
+            case op if (op == "concat" or node.operator.formula) and all(
                 len(self._shapes[name]) == len(shape) for name in node.inputs
             ):
                 # An input with one channel is broadcast, and is the last of its layer, so it stays.
@@ -119,7 +118,9 @@ class _Tracer:
                 for other in others:
                     self._tie(first, other)
                 return first
-            case "reshape" if shape[0] == source[0] and (len(shape) == 2 or shape[1] == len(x)):
+            case "reshape" if (
+                len(source) > 1 and shape[0] == source[0] and (len(shape) == 2 or shape[1] == len(x))
+            ):
                 return x.repeat(shape[1] // len(x))
         return None
 

@@ -1,0 +1,102 @@
+"""Every read is checked: the source runs beside its Graph, and the first layer that differs is an error."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+import numpy as np
+
+from pdseg_quant.errors import UserError
+from pdseg_quant.graph.core import Graph, Node
+from pdseg_quant.graph.shapes import symbolic_shapes
+from pdseg_quant.graph.sizes import BATCH, sides_in
+from pdseg_quant.programs.simulator import Simulator
+
+# For NCHW images, the source's tensors that have these `Node.origin` names.
+Source = Callable[[np.ndarray, Sequence[str]], Sequence[np.ndarray]]
+
+TOLERANCE = 1e-3  # of a tensor's largest magnitude
+_INNER_TENSORS = 8  # compared beside the outputs, which a saturated sigmoid may leave with nothing to show
+_BOUNDED = (
+    "sigmoid",
+    "softmax",
+    "tanh",
+)  # runtimes approximate these to a share of 1, however small they are
+_AT_A_TIME = 32
+_FLIPS = 1e-3  # the share of values that may fall on the other side of an opaque node's threshold
+
+
+def check_read(
+    graph: Graph, source: Source, sizes: Iterable[tuple[int, int]], what: object, batch: int | None = None
+) -> float:
+    """The largest relative error, at each size (width, height) and two batch sizes.
+
+    `batch` is the only batch size that the source takes, if it has one. `what` names the source in an error.
+    """
+    simulator, shapes, worst = Simulator(graph), symbolic_shapes(graph), 0.0
+    # Among equal scores argmax may pick either, so what it reads is compared in its place.
+    indices = _behind(graph, {node.name for node in graph.nodes if node.op == "argmax"})
+    named = [n for n in graph.nodes if n.origin and n.name not in indices and sides_in(shapes[n.name])]
+    for width, height in dict.fromkeys(sizes):
+        for count in (batch or 1, 2 * (batch or 1)):
+            images = np.random.default_rng(count).standard_normal((count, graph.channels, height, width), "f")
+            in_parts = batch is not None and count > batch
+            nodes = [node for node in named if not in_parts or shapes[node.name][0] == BATCH]
+            runs = np.split(images, 2) if in_parts else [images]
+            spread = nodes[:: -max(1, len(nodes) // _INNER_TENSORS)] + nodes[-2:]
+            chosen = [node for node in nodes if node.name in graph.outputs or node in spread]
+            error = max((error for _, error in _errors(graph, simulator, source, runs, chosen)), default=0.0)
+            if error > TOLERANCE:
+                found = _errors(graph, simulator, source, runs, nodes)
+                node, error = next(((n, e) for n, e in found if e > TOLERANCE), (chosen[-1], error))
+                raise UserError(_mismatch(what, node, error, images.shape, in_parts))
+            worst = max(worst, error)
+    return worst
+
+
+def _behind(graph: Graph, names: set[str]) -> set[str]:
+    for node in graph.nodes:
+        if names.intersection(node.inputs):
+            names.add(node.name)
+    return names
+
+
+def _errors(
+    graph: Graph, simulator: Simulator, source: Source, runs: list[np.ndarray], nodes: list[Node]
+) -> Iterator[tuple[Node, float]]:
+    flips = _FLIPS if graph.opaque_nodes else 0.0
+    for start in range(0, len(nodes), _AT_A_TIME):
+        some = nodes[start : start + _AT_A_TIME]
+        found = simulator.tensors(np.concatenate(runs), [node.name for node in some])
+        parts = zip(*(source(images, [node.origin for node in some]) for images in runs), strict=True)
+        for node, expected in zip(some, parts, strict=True):
+            whole = np.concatenate(expected, dtype=np.float32)
+            yield node, _relative_error(found[node.name], whole, flips, 1.0 if node.op in _BOUNDED else 1e-12)
+
+
+def _relative_error(found: np.ndarray, expected: np.ndarray, flips: float, least_range: float) -> float:
+    finite = np.isfinite(expected)  # an attention mask holds -inf
+    if found.shape != expected.shape or not np.array_equal(np.isfinite(found), finite):
+        return np.inf
+    if not finite.any():
+        return 0.0
+    errors = np.abs(found[finite] - expected[finite])
+    error = np.quantile(errors, 1 - flips) if flips else errors.max()
+    return float(error / max(np.abs(expected[finite]).max(), least_range))
+
+
+def _mismatch(what: object, node: Node, error: float, shape: tuple[int, ...], in_parts: bool) -> str:
+    how = (
+        f"differs by {error:.2g} of its range"
+        if np.isfinite(error)
+        else "has another shape, or is not finite"
+    )
+    fix = (
+        "It seems to mix the images of a batch. Export it with a dynamic batch axis."
+        if in_parts
+        else "Write that layer in another way, or export the model for this size alone."
+    )
+    return (
+        f"{what} would be read as another model: on {shape[0]} images of {shape[3]}x{shape[2]}, the first "
+        f"layer at fault is '{node.name}' ({node.op}), which {how}. {fix}"
+    )

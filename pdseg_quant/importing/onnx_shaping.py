@@ -1,0 +1,418 @@
+"""ONNX's operators that move or resample data, as Graph nodes.
+
+A file that was exported for one batch size has that number in its constants. They are made to follow the
+batch here, and the check against the source then proves it. A file's one height and width stay constants,
+unless the caller needs other sizes.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from fractions import Fraction
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+from onnx import numpy_helper
+
+from pdseg_quant.graph import shape_rules
+from pdseg_quant.graph.resampling import COORDINATES, sampling_attrs
+from pdseg_quant.graph.shapes import batch_axis
+from pdseg_quant.graph.sizes import BATCH, Expr, Shape, UnknownSize, largest, sides_in
+from pdseg_quant.importing.onnx_step import Step, follows_size
+from pdseg_quant.importing.refusals import Unsupported
+
+_FAR = 2**30  # exporters write the end of an axis as the largest integer
+
+# Following the batch
+
+
+def operands(step: Step, keep_last: int = 0, joined: bool = False) -> list[str]:
+    """The inputs as nodes, lined up so that they broadcast at any batch size as they do at the file's.
+
+    `keep_last` axes do not broadcast. Inputs that are `joined` do not broadcast at all.
+    """
+    names = [step.tensor(index) for index in range(len(step.inputs)) if step.has(index)]
+    shapes = [step.draft.shapes[name] for name in names]
+    widest = max((shape for shape in shapes if batch_axis(shape) is not None), key=len, default=None)
+    if widest is None or not step.reading.one_batch:
+        return names
+    axis = (batch_axis(widest) or 0) - len(widest)
+    lined_up = []
+    for name, shape in zip(names, shapes, strict=True):
+        own = batch_axis(shape)
+        if own == 0 and len(shape) < len(widest) == -axis and step.reading.at_example(shape[0]) == 1:
+            name = step.reshape(name, (shape[0], *[1] * (len(widest) - len(shape)), *shape[1:]))
+        elif own is None and keep_last < -axis <= len(shape) and (joined or shape[axis] != 1):
+            name = _for_each_image(step, name, axis % len(shape))
+        lined_up.append(name)
+    return lined_up
+
+
+def _for_each_image(step: Step, constant: str, axis: int) -> str:
+    """A constant that holds the file's batch along `axis`, with one image's share repeated for each."""
+    shape, batch = step.draft.shapes[constant], step.reading.example["batch"]
+    before, share, after = shape[:axis], shape[axis] // batch, shape[axis + 1 :]
+    one = step.helper("slice", constant, axis=axis, start=0, stop=share, step=1)
+    each = step.helper(
+        "expand", step.reshape(one, (*before, 1, share, *after)), shape=(*before, BATCH, share, *after)
+    )
+    return step.reshape(each, (*before, BATCH * share, *after))
+
+
+def _with_free_batch(step: Step, target: list[Any], made: Shape) -> tuple[list[Any], int]:
+    """A constant reshape, with the batch on the axis where it lands. Also gives what is outside it there."""
+    reading, axis = step.reading, batch_axis(step.shape)
+    batch = reading.example["batch"]
+    ahead = math.prod(reading.at_example(step.shape[:axis])) * reading.outer.get(step.x, 1)
+    starts = list(accumulate(made[:-1], lambda a, b: a * b, initial=1))
+    fits = [
+        index
+        for index, (start, side) in enumerate(zip(starts, made, strict=True))
+        if ahead % start == 0 and start * side % (ahead * batch) == 0
+    ]
+    if not fits:
+        raise Unsupported("it splits the batch axis")
+    # An axis that is the batch alone, or else one that starts with it. The last holds a layer's features.
+    axis = min(
+        fits, key=lambda i: ((starts[i], made[i]) != (ahead, batch), i == len(made) - 1, starts[i] != ahead)
+    )
+    if target[axis] != -1:
+        target[axis] = target[axis] * BATCH / batch
+    return target, ahead // starts[axis]
+
+
+# Following the height and width
+
+
+def _sides_like(step: Step, sides: Sequence[int]) -> Shape | None:
+    """Those of the first image that has this height and width in the file."""
+    images = (
+        shape[2:] for shape in step.draft.shapes.values() if len(shape) == 4 and follows_size(shape[2:])
+    )
+    return next((each for each in images if step.reading.at_example(each) == tuple(sides)), None)
+
+
+def _with_free_sides(step: Step, target: list[Any], made: Shape) -> list[Any]:
+    """A constant reshape that joins axes, or splits pixels into the rows and columns of an earlier image."""
+    source, example = list(step.shape), step.reading.at_example
+    freed: list[Any] = []
+    while len(freed) < len(made):
+        taken, sides = [], [made[len(freed)]]
+        while (size := example(math.prod(taken))) != math.prod(sides) or (
+            source and example(source[0]) == 1 == size
+        ):
+            if source and size <= math.prod(sides):
+                taken.append(source.pop(0))
+            else:
+                sides.append(made[len(freed) + len(sides)])
+            if taken and example(math.prod(taken)) == 1 == math.prod(sides):
+                break
+        whole, own = math.prod(taken), target[len(freed) :][: len(sides)]
+        if follows_size(whole) and -1 not in own:
+            image = _sides_like(step, sides) if len(sides) == 2 else None
+            own = [whole] if len(sides) == 1 else [*image] if image and math.prod(image) == whole else own
+        freed += own
+    return freed
+
+
+# The operators
+
+
+def reshape(step: Step) -> str:
+    reading, shape = step.reading, step.shape
+    target = [shape[axis] if side == 0 else side for axis, side in enumerate(step.sizes("shape", 1))]
+    made = shape_rules.reshape([reading.at_example(shape)], {"shape": reading.at_example((*target,))}, {})
+    outer = 1
+    if reading.one_batch and batch_axis(shape) is not None and batch_axis((*target,)) is None:
+        target, outer = _with_free_batch(step, target, made)
+    if reading.one_size and follows_size(shape) and not follows_size((*target,)) and -1 not in target:
+        step.assumes_size()
+        target = _with_free_sides(step, target, made)
+    result = step.draft.reshape(step.name, step.x, shape_rules.reshape([shape], {"shape": target}, {}))
+    reading.outer[result] = outer
+    return result
+
+
+def flatten(step: Step) -> str:
+    shape, axis = step.shape, step.attrs.get("axis", 1)
+    return step.draft.reshape(step.name, step.x, (math.prod(shape[:axis]), math.prod(shape[axis:])))
+
+
+def squeeze(step: Step) -> str:
+    shape, example = step.shape, step.reading.at_example(step.shape)
+    axes = [axis % len(shape) for axis in step.sizes("axes", 1)] or [
+        i for i, s in enumerate(example) if s == 1
+    ]
+    kept = [side for axis, side in enumerate(shape) if axis not in axes]
+    if (batch := batch_axis(shape)) in axes:  # a file for one image may drop its batch axis, but we may not
+        kept = [shape[batch] * kept[0], *kept[1:]] if kept and batch == 0 else []
+    if not kept:
+        raise Unsupported("it drops the batch axis")
+    return step.draft.reshape(step.name, step.x, tuple(kept))
+
+
+def unsqueeze(step: Step) -> str:
+    axes, sides = step.sizes("axes", 1), list(step.shape)
+    for axis in sorted(axis % (len(sides) + len(axes)) for axis in axes):
+        sides.insert(axis, 1)
+    return step.draft.reshape(step.name, step.x, tuple(sides))
+
+
+def transpose(step: Step) -> str:
+    return step.add("transpose", perm=tuple(step.attrs.get("perm", range(len(step.shape))[::-1])))
+
+
+def concat(step: Step) -> str:
+    parts = operands(step, joined=True)
+    return step.add("concat", *parts, axis=max(step.axis(step.attrs["axis"], part) for part in parts))
+
+
+def slice_(step: Step) -> str:
+    starts, stops, x = step.sizes("starts", 1), step.sizes("ends", 2), step.x
+    axes, strides = step.sizes("axes", 3) or range(len(starts)), step.sizes("steps", 4) or [1] * len(starts)
+    for axis, start, stop, stride in zip(axes, starts, stops, strides, strict=True):
+        side = step.shape[axis]
+        if stride < 0:
+            x = _take(step, x, axis, lambda length, at=slice(start, stop, stride): np.arange(length)[at])  # type: ignore[misc]
+            continue
+        start, stop = (_position(step, bound, side) for bound in (start, stop))
+        if (start, stop, stride) != (0, side, 1):
+            x = step.add("slice", x, axis=step.axis(axis), start=start, stop=stop, step=stride)
+    return x
+
+
+def _position(step: Step, bound: Any, side: Any) -> Any:
+    """A slice's start or end, counted from 0."""
+    reading = step.reading
+    if reading.at_example(bound) < 0:
+        return (
+            0
+            if isinstance(bound, int) and bound < -_FAR
+            else side + bound
+            if sides_in(side)
+            else largest(side + bound, 0)
+        )
+    if isinstance(bound, Expr) or not bound:
+        return bound
+    is_fixed = reading.one_size if follows_size(side) else reading.one_batch or not sides_in(side)
+    if bound >= _FAR or (is_fixed and bound >= reading.at_example(side)):
+        return side
+    return bound
+
+
+def split(step: Step) -> list[str]:
+    axis, count = step.axis(step.attrs.get("axis", 0)), len(step.node.output)
+    side = step.shape[axis]
+    share = (side + count - 1) // count
+    sides = step.sizes("split", 1) or [*[share] * (count - 1), side - share * (count - 1)]
+    if step.reading.one_size and follows_size(side) and not follows_size((*sides,)):
+        step.assumes_size()
+        sides[-1] = side - sum(sides[:-1])
+    bounds = pairwise(accumulate(sides, initial=0))
+    return [step.add("slice", axis=axis, start=start, stop=stop, step=1) for start, stop in bounds]
+
+
+def gather(step: Step) -> str:
+    indices, shape = step.constant(1), step.shape
+    axis = step.attrs.get("axis", 0) % len(shape)
+    if indices.size == 1:
+        start = indices.item() if indices.item() >= 0 else shape[axis] + indices.item()
+        taken = step.add("slice", axis=step.axis(axis), start=start, stop=start + 1, step=1)
+    else:
+        taken = _take(step, step.x, axis, lambda length: indices.ravel() % length)
+    return step.reshape(taken, (*shape[:axis], *indices.shape, *shape[axis + 1 :]))
+
+
+def gather_nd(step: Step) -> str:
+    """PyTorch's default exporter writes adaptive pooling so."""
+    indices, shape = step.constant(1), step.shape
+    depth = indices.shape[-1]
+    if step.attrs.get("batch_dims"):
+        raise Unsupported("it has indices for each image")
+    sides = [shape[step.axis(axis)] for axis in range(depth)]
+    if sides_in((*sides,)):
+        raise UnknownSize("its indices hold for one size")
+    flat = np.ravel_multi_index((*indices.reshape(-1, depth).T,), sides, mode="wrap")
+    taken = _take(step, step.reshape(step.x, (math.prod(sides), *shape[depth:])), 0, lambda _: flat)
+    return step.reshape(taken, (*indices.shape[:-1], *shape[depth:]))
+
+
+def _take(step: Step, x: str, axis: int, indices: Callable[[int], np.ndarray]) -> str:
+    axis = step.axis(axis, x)
+    if isinstance(length := step.draft.shapes[x][axis], Expr):
+        raise UnknownSize("its indices hold for one size")
+    return step.add(
+        "gather", x, weights={"indices": indices(length).astype(np.int64)}, axis=axis, length=length
+    )
+
+
+def expand(step: Step) -> str:
+    return step.add("expand", shape=shape_rules.broadcast([step.shape, (*step.sizes("shape", 1),)], {}, {}))
+
+
+def constant_of_shape(step: Step) -> str:
+
+    value = numpy_helper.to_array(step.attrs["value"]) if "value" in step.attrs else np.zeros(1, np.float32)
+    return step.add(
+        "expand", step.draft.constant(f"{step.name}.constant", value), shape=(*step.sizes("", 0),)
+    )
+
+
+def tile(step: Step) -> str:
+    pairs = list(zip(step.sizes("repeats", 1), step.shape, strict=True))
+    for axis, (count, _) in enumerate(pairs):
+        if count != 1:
+            step.axis(axis)
+    apart = [pair for count, side in pairs for pair in [(1, count)] * (count != 1) + [(side, side)]]
+    copies = step.add(
+        "expand", step.reshape(step.x, tuple(a for a, _ in apart)), shape=tuple(b for _, b in apart)
+    )
+    return step.reshape(copies, tuple(count * side for count, side in pairs))
+
+
+def pad(step: Step) -> str:
+    given, rank, x = step.sizes("pads", 1), len(step.shape), step.x
+    axes = [axis % rank for axis in step.sizes("axes", 3) or range(rank)]
+    ends = [dict(zip(axes, half, strict=True)) for half in (given[: len(axes)], given[len(axes) :])]
+    before, after = ([end.get(axis, 0) for axis in range(rank)] for end in ends)
+    for axis in (axis for axis in axes if (before[axis], after[axis]) != (0, 0)):
+        cuts = [-side if isinstance(side, int) and side < 0 else 0 for side in (before[axis], after[axis])]
+        stop = step.shape[step.axis(axis)] - cuts[1]
+        if any(cuts):
+            x = step.helper("slice", x, axis=axis, start=cuts[0], stop=stop, step=1)
+            before[axis], after[axis] = before[axis] + cuts[0], after[axis] + cuts[1]
+    mode, attrs = step.attrs.get("mode", "constant"), {"before": (*before,), "after": (*after,)}
+    value = float(np.ravel(step.setting("value", 2, 0))[0]) if mode == "constant" else 0
+    padded = step.add("pad", x, mode="zeros" if mode == "constant" else mode, **attrs)
+    if not value:
+        return padded
+    # Any other value, such as the -inf before a max-pool, is added to the border.
+    sides = tuple(
+        1 if (b, a) == (0, 0) else side
+        for side, b, a in zip(step.draft.shapes[x], before, after, strict=True)
+    )
+    if sides_in((sides, attrs)):
+        raise UnknownSize("it pads with a value other than zero")
+    border = np.pad(np.zeros(sides), [*zip(before, after, strict=True)], constant_values=value)
+    return step.helper("add", padded, step.draft.constant(f"{step.name}.border", border))
+
+
+def depth_to_space(step: Step) -> str:
+    (batch, channels, height, width), block = step.shape, step.attrs["blocksize"]
+    depth = channels // block**2
+    if step.attrs.get("mode", "DCR") == "DCR":
+        sides, perm = (block, block, depth), (0, 3, 4, 1, 5, 2)
+    else:
+        sides, perm = (depth, block, block), (0, 1, 4, 2, 5, 3)
+    moved = step.add("transpose", step.reshape(step.x, (batch, *sides, height, width)), perm=perm)
+    return step.reshape(moved, (batch, depth, height * block, width * block))
+
+
+def space_to_depth(step: Step) -> str:
+    (batch, channels, height, width), block = step.shape, step.attrs["blocksize"]
+    rows, columns = height // block, width // block
+    perm = (0, 3, 5, 1, 2, 4) if step.attrs.get("mode", "DCR") == "DCR" else (0, 1, 3, 5, 2, 4)
+    moved = step.add(
+        "transpose", step.reshape(step.x, (batch, channels, rows, block, columns, block)), perm=perm
+    )
+    return step.reshape(moved, (batch, channels * block**2, rows, columns))
+
+
+def resize(step: Step) -> str:
+    attrs, shape, is_old = step.attrs, step.shape, step.opset < 11
+    if len(shape) != 4:
+        raise Unsupported("it does not resize images")
+    mode = {"linear": "bilinear", "cubic": "bicubic"}.get(
+        attrs.get("mode", "nearest"), attrs.get("mode", "nearest")
+    )
+    coordinates = attrs.get("coordinate_transformation_mode", "asymmetric" if is_old else "half_pixel")
+    if coordinates not in COORDINATES:
+        raise Unsupported(f"it samples as {coordinates}")
+    if (
+        any(map(attrs.get, ("antialias", "exclude_outside")))
+        or attrs.get("keep_aspect_ratio_policy", "stretch") != "stretch"
+    ):
+        raise Unsupported("it antialiases, excludes the outside or keeps the aspect ratio")
+    sizes = [] if is_old else step.sizes("", 3)
+    given = sizes or step.sizes("scales", 1 if is_old else 2)
+    by_axis = dict(zip((axis % 4 for axis in attrs.get("axes", range(4)[-len(given) :])), given, strict=True))
+    example, unchanged = step.reading.at_example, shape if sizes else (1, 1, 1, 1)
+    wanted = tuple(by_axis.get(axis, side) for axis, side in enumerate(unchanged))
+    changed = {axis for axis in range(4) if example(wanted[axis]) != example(unchanged[axis])}
+    if changed - {2, 3} and changed - {1, 2}:
+        raise Unsupported("it resizes more than height and width")
+    first = 1 if 1 in changed else 2  # with the channels last
+    x = step.helper("transpose", perm=(0, 3, 1, 2)) if first == 1 else step.x
+    step.axis(2, x), step.axis(3, x)
+    target = (_size if sizes else _factor)(step, step.draft.shapes[x][2:], wanted[first : first + 2])
+    if coordinates == "align_corners":
+        target.pop("by_factor", None)
+    sides = example(shape_rules.resize([step.draft.shapes[x]], target, {})[2:])
+    if coordinates == "pytorch_half_pixel" and all(
+        a > 1 or b == 1 for a, b in zip(sides, example(step.draft.shapes[x][2:]), strict=True)
+    ):
+        coordinates = "half_pixel"  # they differ only on the way down to a side of 1
+    if (
+        is_old
+        and mode == "nearest"
+        and not all(b >= a for a, b in zip(example(shape[2:]), sides, strict=True))
+    ):
+        raise Unsupported("it shrinks by the rule of opset 10")
+    target |= sampling_attrs(
+        mode, coordinates, attrs.get("nearest_mode", "floor" if is_old else "round_prefer_floor")
+    )
+    if mode == "bicubic":
+        result = step.add("cubic_resize", x, cubic_coefficient=attrs.get("cubic_coeff_a", -0.75), **target)
+    else:
+        result = step.add("resize", x, **target)
+    return step.helper("transpose", result, perm=(0, 2, 3, 1)) if first == 1 else result
+
+
+def _size(step: Step, source: Shape, size: Shape) -> dict[str, Any]:
+    if step.reading.one_size and not follows_size(size):
+        step.assumes_size()
+        ratios = [
+            Fraction(after, before)
+            for before, after in zip(step.reading.at_example(source), size, strict=True)
+        ]
+        scaled = tuple(math.floor(side * ratio) for side, ratio in zip(source, ratios, strict=True))
+        size = _sides_like(step, size) or scaled
+    return {"size": size}
+
+
+def _factor(step: Step, source: Shape, factors: Sequence[Any]) -> dict[str, Any]:
+    if sides_in((*factors,)):  # a size divided by the input's
+        return {
+            "size": tuple(math.floor(side * factor) for side, factor in zip(source, factors, strict=True))
+        }
+    attrs = {"factor": tuple(map(float, factors))}
+    made = shape_rules.resize([(1, 1, *source)], attrs, {})[2:]
+    is_ratio = all(
+        side * Fraction(by) == after if isinstance(side, int) else by % 1 == 0
+        for side, by, after in zip(source, attrs["factor"], made, strict=True)
+    )
+    return attrs if is_ratio else attrs | {"by_factor": True}
+
+
+# These take tensors of any type, since they compute nothing.
+MOVES: dict[str, Callable[[Step], str | list[str]]] = {
+    "Identity": lambda step: step.x,
+    "Reshape": reshape,
+    "Flatten": flatten,
+    "Squeeze": squeeze,
+    "Unsqueeze": unsqueeze,
+    "Transpose": transpose,
+    "Concat": concat,
+    "Slice": slice_,
+    "Split": split,
+    "Gather": gather,
+    "GatherND": gather_nd,
+    "Expand": expand,
+    "ConstantOfShape": constant_of_shape,
+    "Tile": tile,
+    "Pad": pad,
+    "DepthToSpace": depth_to_space,
+    "SpaceToDepth": space_to_depth,
+}
