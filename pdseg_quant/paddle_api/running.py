@@ -17,10 +17,11 @@ from paddle import _C_ops, pir
 from paddle.base import core
 from paddle.base import executor as executors
 
-from pdseg_quant.paddle_api import Program, Scope, Value, building, paddle, static_mode
+from pdseg_quant.paddle_api import Program, Scope, Value, building, is_float32, paddle, static_mode
 
 _CPU, _TRACER = core.CPUPlace(), paddle.base.dygraph.Tracer()
 _NUMPY_TYPES = {core.DataType.FLOAT32: "<f4", core.DataType.INT32: "<i4", core.DataType.INT64: "<i8"}
+_handed_over: dict[int, np.ndarray] = {}  # by thread
 
 
 class PythonOp:
@@ -109,9 +110,14 @@ class Compiled:
     ) -> None:
         copies = pir.IrMapping()
         self._program, self._scope, self._place = program.clone(copies), scope, place
+        values = [copies.look_up(value) for value in fetch]
+        # Paddle 3.3 copies what it fetches three times and keeps two copies, too many for large scores.
+        self._hands_over = rewrite is not None and len(values) == 1 and _is_final_image(values[0])
         with building(self._program):
-            for index, value in enumerate(fetch):
-                _C_ops.fetch(copies.look_up(value), f"fetch{index}", index).persistable = True
+            if self._hands_over:
+                _handing_over()(values, like=values)
+            for index, value in enumerate([] if self._hands_over else values):
+                _C_ops.fetch(value, f"fetch{index}", index).persistable = True
         self._inputs = {
             op.attrs()["name"]: op.result(0)
             for op in self._program.global_block().ops
@@ -132,9 +138,26 @@ class Compiled:
         # A Python op can make tensors only in dynamic mode. Like other ops, it overflows in silence.
         with paddle.base.framework._dygraph_guard(_TRACER), np.errstate(all="ignore"), _interrupts_deferred():
             try:
-                return self._executor.run(list(self._inputs))
+                fetched = self._executor.run(list(self._inputs))
             except Exception as error:
                 raise PythonOp.failures.pop(threading.get_ident(), error) from None
+        return [_handed_over.pop(threading.get_ident())] if self._hands_over else fetched
+
+
+def _is_final_image(value: Value) -> bool:
+    return is_float32(value) and value.ndim == 4 and value.use_empty() and not value.persistable
+
+
+@cache
+def _handing_over() -> PythonOp:
+    def keep(array: Any) -> list[np.ndarray]:
+        # The tensor behind `array` is the Executor's own, which it is about to empty.
+        array.base.owner = core.DenseTensor()
+        array.base.owner._share_data_with(array.base.tensor.get_tensor())
+        _handed_over[threading.get_ident()] = array
+        return [new_array([1])]
+
+    return PythonOp("hand_over", keep, 1, 1)
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from pdseg_quant.data.parallel import usable_cores
 from pdseg_quant.graph.core import Weights
 from pdseg_quant.paddle_api import Program, Value, old_ir, paddle, running
 from pdseg_quant.programs.cpu.lowering import lower
-from pdseg_quant.programs.cpu.memory import reuse_memory
+from pdseg_quant.programs.cpu.memory import return_memory, reuse_memory
 from pdseg_quant.programs.devices import place_of
 
 _PROGRAMS_KEPT = 10
@@ -52,6 +52,8 @@ class Session:
             if not self._writes[name]:
                 del self._writes[name]
                 self.scope.erase([name])
+        if self._lower:
+            return_memory()
 
     def read(self, keys: Iterable[str]) -> Weights:
         arrays = {key: paddle_api.read_variable(self.scope, key) for key in keys}

@@ -57,7 +57,7 @@ class Simulator:
 
     def _network(self, size: tuple[int, int], given: tuple[str, ...]) -> Network:
         key = size, given
-        self._networks[key] = self._networks.pop(key, None) or self._build(size, given)
+        self._networks[key] = self._networks.pop(key) if key in self._networks else self._build(size, given)
         if len(self._networks) > _SIZES_KEPT:
             oldest = self._networks.pop(next(iter(self._networks)))
             self._session.release(oldest.program, oldest.variables.keys() - self.graph.weights.keys())

@@ -18,7 +18,7 @@ from pdseg_quant.data.preprocessing import Size
 
 Window = tuple[slice, ...]  # rows and columns
 _Span = tuple[int, int]  # start and stop along one axis
-_BAND_BYTES = 160 << 20
+_BAND_BYTES = 128 << 20
 
 
 def blended(

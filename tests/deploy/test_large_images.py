@@ -22,7 +22,6 @@ from pdseg_quant.tasks import tiling
 from pdseg_quant.workflows.visualize import visualize
 
 SHRINKING = {"AUG.AUG_METHOD": "rangescaling", "AUG.INF_RESIZE_VALUE": 32}
-RUNTIMES = FORMATS[:3]
 TILES = {"TEST.TILE_SIZE": (32, 24)}
 
 
@@ -197,10 +196,10 @@ def test_memory_that_runs_out_inside_any_runtime_is_one_error(tmp_path):
     model.label((32, 24))
     (tmp_path / "config.yaml").write_text(model.cfg().dump())
     done = subprocess.run(
-        [sys.executable, "-c", OUT_OF_MEMORY, tmp_path, *RUNTIMES], capture_output=True, text=True
+        [sys.executable, "-c", OUT_OF_MEMORY, tmp_path, *FORMATS], capture_output=True, text=True
     )
     errors = [
         line for line in done.stdout.splitlines() if line.startswith(f"Memory ran out on {model.photo}")
     ]
-    assert (done.returncode, len(errors)) == (0, len(RUNTIMES) + 2), done.stdout + done.stderr
+    assert (done.returncode, len(errors)) == (0, len(FORMATS) + 2), done.stdout + done.stderr
     assert all("set TEST.TILE_SIZE" in error for error in errors)

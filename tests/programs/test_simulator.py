@@ -1,9 +1,10 @@
 """What the Simulator keeps from one image size to the next."""
 
 import numpy as np
-from support.graphs import predict
+from support.graphs import Builder, predict
 from support.op_graphs import Net, residual
 
+from pdseg_quant.graph.core import INPUT
 from pdseg_quant.paddle_api import running
 from pdseg_quant.programs.session import Session
 from pdseg_quant.programs.simulator import Simulator
@@ -40,3 +41,13 @@ def test_a_resize_matrix_stays_while_another_program_reads_it():
         busy(image(side))
     for simulator in (idle, busy):
         np.testing.assert_allclose(simulator(image(20)), predict(graph, image(20)), atol=1e-4)
+
+
+def test_a_large_result_outlives_later_runs_and_the_simulator():
+    net = Builder()
+    net.conv(INPUT, 160, kernel=1)
+    simulator, images = Simulator(net.graph()), [image(256), -image(256)]  # 42 MB each, which malloc unmaps
+    results = [simulator(each) for each in images]
+    del simulator
+    for result, each in zip(results, images, strict=True):
+        np.testing.assert_allclose(result[:, :, -2:], predict(net.graph(), each[:, :, -2:]), atol=1e-4)

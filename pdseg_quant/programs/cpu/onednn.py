@@ -147,6 +147,15 @@ def primitive(kind: str, *arguments: Any) -> Primitive:
     return Primitive(kind, arguments)
 
 
+def forget_primitives() -> None:
+    """Free them all, here and in the library's own cache. Each holds machine code for one shape."""
+    primitive.cache_clear()
+    capacity = c_int()
+    _call("get_primitive_cache_capacity", byref(capacity))
+    for each in (0, capacity.value):
+        _call("set_primitive_cache_capacity", each)
+
+
 def copy(source: np.ndarray, target: np.ndarray) -> np.ndarray:
     primitive("reorder", layout(source), layout(target))({Arg.SRC: source, Arg.DST: target})
     return target
