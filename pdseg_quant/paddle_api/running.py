@@ -5,12 +5,14 @@ from __future__ import annotations
 import itertools
 import os
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cache
 from types import SimpleNamespace
 from typing import Any, ClassVar
+from unittest import mock
 
 import numpy as np
 from paddle import _C_ops, pir
@@ -97,6 +99,11 @@ def _as_array(tensor: Any) -> np.ndarray:
     return np.asarray(SimpleNamespace(__array_interface__=interface, tensor=tensor))
 
 
+def without_call_stacks() -> AbstractContextManager[object]:
+    """Paddle 3.3 records the Python stack for each op that it builds, and never frees it."""
+    return mock.patch.object(sys, "tracebacklimit", 0, create=True)
+
+
 class Compiled:
     """A copy of a Program, ready to run. `Executor.run` prints a Program each time to find its copy."""
 
@@ -113,7 +120,7 @@ class Compiled:
         values = [copies.look_up(value) for value in fetch]
         # Paddle 3.3 copies what it fetches three times and keeps two copies, too many for large scores.
         self._hands_over = rewrite is not None and len(values) == 1 and _is_final_image(values[0])
-        with building(self._program):
+        with building(self._program), without_call_stacks():
             if self._hands_over:
                 _handing_over()(values, like=values)
             for index, value in enumerate([] if self._hands_over else values):
@@ -124,7 +131,8 @@ class Compiled:
             if op.name() == "pd_op.data" and not op.result(0).persistable
         }
         if rewrite:
-            rewrite(self._program)
+            with without_call_stacks():
+                rewrite(self._program)
         with static_mode():
             self._plan = core.Plan([core.Job("default")], {"default": self._program})
             self._executor = executors._StandaloneExecutor(place, self._plan, scope)

@@ -1,5 +1,8 @@
 """What the Simulator keeps from one image size to the next."""
 
+import gc
+import traceback
+
 import numpy as np
 from support.graphs import Builder, predict
 from support.op_graphs import Net, residual
@@ -19,15 +22,16 @@ def test_new_sizes_leave_nothing_behind(monkeypatch):
     session.write(graph.weights)
     simulator = Simulator(graph, sharing=session)
 
-    def variables_after(sides):
+    def held_after(sides):
         for side in sides:
             simulator(image(side))
-        return len(session.scope.local_var_names())
+        frames = sum(type(each) is traceback.FrameSummary for each in gc.get_objects())
+        return len(session.scope.local_var_names()), frames
 
-    before = variables_after(range(20, 32))
+    before = held_after(range(20, 32))
     make = running.PythonOp
     monkeypatch.setattr(running, "PythonOp", lambda *parts: made.append(parts) or make(*parts))
-    assert variables_after(range(32, 44)) == before
+    assert held_after(range(32, 44)) == before
     assert not made
 
 
