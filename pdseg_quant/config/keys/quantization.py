@@ -23,19 +23,24 @@ KEYS: dict[str, Key] = {
         ),
         MOVING_RATE=Key(0.9, FRACTION, "How slowly a moving average follows the batches."),
         RANGE_LR=Key(0.002, number(0), "The base learning rate of PACT's and LSQ's ranges."),
+        POST_TRAINING=Key(
+            ["equalize", "fit"],
+            list_of(one_of("equalize", "fit")),
+            "The steps that a trained model gets besides calibration. `[]` only calibrates.",
+        ),
         CALIBRATION=Key(
             "auto",
             one_of("auto", "average", "minmax", "percentile", "mse"),
-            "How ranges are first set. `auto` is `mse` if learned or below 8 bits, else `average`.",
+            "How ranges are first set. `auto` is `mse`, or in plain calibration of 8 bits `average`.",
         ),
         CALIBRATION_PERCENTILE=Key(99.99, number(50, 100), "percentile: how much of a tensor is in range."),
-        CALIBRATION_BATCHES=Key(8, COUNT, "Batches that set the ranges before step 1."),
+        CALIBRATION_BATCHES=Key(8, COUNT, "Batches to calibrate and fit on; for POST_TRAINING, megapixels."),
         FREEZE_RANGES_AT=Key(None, optional(FRACTION), "The share of the run after which ranges are fixed."),
         FREEZE_NORMS_AT=Key(None, optional(FRACTION), "The same for the statistics of batch norms."),
         NOT_QUANT_PATTERN=Key([], list_of(TEXT), "Layers to leave in float; as --not_quant_pattern."),
         LR=Key(None, optional(number(0)), "Replaces the file's SOLVER.LR in `train_quant`."),
         NUM_EPOCHS=Key(
-            None, optional(whole(0)), "Replaces SOLVER.NUM_EPOCHS in `train_quant`; 0 only calibrates."
+            None, optional(whole(0)), "Replaces SOLVER.NUM_EPOCHS in `train_quant`; 0 is post-training."
         ),
     ),
 }
