@@ -36,9 +36,15 @@ def find_activation(draft: Draft, node: Node) -> Node | None:
         with np.errstate(all="ignore"):
             found = _as_function_of(draft, node, x, _MOST_NODES)
         for index, (op, attrs) in enumerate(_ACTIVATIONS if found is not None else ()):
-            if np.allclose(found, _values(index), rtol=2e-5, atol=2e-5):
+            if _alike(found, _values(index), 0.0 if (node.op, node.inputs) == ("clip", (x,)) else 2e-5):
                 return replace(node, op=op, inputs=(x,), attrs=attrs)
     return None
+
+
+def _alike(found: np.ndarray, expected: np.ndarray, tolerance: float) -> bool:
+    """A small floor, as before a division, is no rounding error. So zero has to stay zero."""
+    keeps_zero = not found[(_POINTS == 0) & (expected == 0)].any()
+    return keeps_zero and np.allclose(found, expected, tolerance, tolerance)
 
 
 @cache

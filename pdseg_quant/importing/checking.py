@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 
 import numpy as np
 
 from pdseg_quant.errors import UserError
 from pdseg_quant.graph.core import Graph, Node
-from pdseg_quant.graph.shapes import symbolic_shapes
-from pdseg_quant.graph.sizes import BATCH, sides_in
+from pdseg_quant.graph.shapes import batch_axis, infer_shapes, symbolic_shapes
+from pdseg_quant.graph.sizes import BATCH
 from pdseg_quant.programs.simulator import Simulator
 
 # For NCHW images, the source's tensors that have these `Node.origin` names.
@@ -22,6 +23,7 @@ _BOUNDED = (
     "softmax",
     "tanh",
 )  # runtimes approximate these to a share of 1, however small they are
+_DYNAMIC_BATCH = "Export it with a dynamic batch axis."
 _AT_A_TIME = 32
 _FLIPS = 1e-3  # the share of values that may fall on the other side of an opaque node's threshold
 
@@ -33,25 +35,38 @@ def check_read(
 
     `batch` is the only batch size that the source takes, if it has one. `what` names the source in an error.
     """
-    simulator, shapes, worst = Simulator(graph), symbolic_shapes(graph), 0.0
+    shapes, worst = symbolic_shapes(graph), 0.0
+    axes = {name: axis for name, shape in shapes.items() if (axis := batch_axis(shape)) is not None}
     # Among equal scores argmax may pick either, so what it reads is compared in its place.
     indices = _behind(graph, {node.name for node in graph.nodes if node.op == "argmax"})
-    named = [n for n in graph.nodes if n.origin and n.name not in indices and sides_in(shapes[n.name])]
+    named = [n for n in graph.nodes if n.origin and n.name not in indices and n.name in axes]
+    compare = partial(_errors, Simulator(graph), source, axes, _FLIPS if graph.opaque_nodes else 0.0)
     for width, height in dict.fromkeys(sizes):
+        _check_takes_any_batch(graph, (width, height), what)
         for count in (batch or 1, 2 * (batch or 1)):
             images = np.random.default_rng(count).standard_normal((count, graph.channels, height, width), "f")
             in_parts = batch is not None and count > batch
-            nodes = [node for node in named if not in_parts or shapes[node.name][0] == BATCH]
+            # The source's two runs can be joined only where the batch is an axis of its own.
+            nodes = [n for n in named if not in_parts or BATCH in shapes[n.name] or n.name in graph.outputs]
             runs = np.split(images, 2) if in_parts else [images]
             spread = nodes[:: -max(1, len(nodes) // _INNER_TENSORS)] + nodes[-2:]
             chosen = [node for node in nodes if node.name in graph.outputs or node in spread]
-            error = max((error for _, error in _errors(graph, simulator, source, runs, chosen)), default=0.0)
+            error = max((error for _, error in compare(runs, chosen)), default=0.0)
             if error > TOLERANCE:
-                found = _errors(graph, simulator, source, runs, nodes)
+                found = compare(runs, nodes)
                 node, error = next(((n, e) for n, e in found if e > TOLERANCE), (chosen[-1], error))
                 raise UserError(_mismatch(what, node, error, images.shape, in_parts))
             worst = max(worst, error)
     return worst
+
+
+def _check_takes_any_batch(graph: Graph, size: tuple[int, int], what: object) -> None:
+    infer_shapes(graph, size)
+    try:
+        infer_shapes(graph, size, batch=3)
+    except UserError as error:
+        place = str(error).partition(": ")[2].partition(". Choose")[0]
+        raise UserError(f"{what} cannot be read for more than one image: {place}. {_DYNAMIC_BATCH}") from None
 
 
 def _behind(graph: Graph, names: set[str]) -> set[str]:
@@ -62,21 +77,30 @@ def _behind(graph: Graph, names: set[str]) -> set[str]:
 
 
 def _errors(
-    graph: Graph, simulator: Simulator, source: Source, runs: list[np.ndarray], nodes: list[Node]
+    simulator: Simulator,
+    source: Source,
+    axes: Mapping[str, int],
+    flips: float,
+    runs: list[np.ndarray],
+    nodes: list[Node],
 ) -> Iterator[tuple[Node, float]]:
-    flips = _FLIPS if graph.opaque_nodes else 0.0
     for start in range(0, len(nodes), _AT_A_TIME):
         some = nodes[start : start + _AT_A_TIME]
         found = simulator.tensors(np.concatenate(runs), [node.name for node in some])
         parts = zip(*(source(images, [node.origin for node in some]) for images in runs), strict=True)
         for node, expected in zip(some, parts, strict=True):
-            whole = np.concatenate(expected, dtype=np.float32)
+            whole = np.concatenate(
+                [*map(np.atleast_1d, expected)], axes[node.name] if runs[1:] else 0, dtype=np.float32
+            )
             yield node, _relative_error(found[node.name], whole, flips, 1.0 if node.op in _BOUNDED else 1e-12)
 
 
 def _relative_error(found: np.ndarray, expected: np.ndarray, flips: float, least_range: float) -> float:
     finite = np.isfinite(expected)  # an attention mask holds -inf
-    if found.shape != expected.shape or not np.array_equal(np.isfinite(found), finite):
+    if np.squeeze(found).shape != np.squeeze(expected).shape:
+        return np.inf
+    found = found.reshape(expected.shape)  # a file for one image may have dropped its batch axis
+    if not np.array_equal(np.isfinite(found), finite):
         return np.inf
     if not finite.any():
         return 0.0
@@ -92,7 +116,7 @@ def _mismatch(what: object, node: Node, error: float, shape: tuple[int, ...], in
         else "has another shape, or is not finite"
     )
     fix = (
-        "It seems to mix the images of a batch. Export it with a dynamic batch axis."
+        f"It seems to mix the images of a batch. {_DYNAMIC_BATCH}"
         if in_parts
         else "Write that layer in another way, or export the model for this size alone."
     )

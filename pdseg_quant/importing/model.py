@@ -5,7 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from pdseg_quant.errors import UserError
 from pdseg_quant.graph.core import Graph
+
+
+class SizeNeeded(UserError):
+    """The file takes images of any size, and none was given."""
 
 
 class Port(NamedTuple):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -23,7 +24,7 @@ from pdseg_quant.graph.simplify import simplify
 from pdseg_quant.graph.sizes import BATCH, HEIGHT, WIDTH, UnknownSize
 from pdseg_quant.importing import refusals
 from pdseg_quant.importing.checking import Source, check_read
-from pdseg_quant.importing.model import Port, SourceModel
+from pdseg_quant.importing.model import Port, SizeNeeded, SourceModel
 from pdseg_quant.importing.onnx_reader import Misfit, OnnxReader
 from pdseg_quant.importing.onnx_step import Reading, Tensor
 
@@ -68,7 +69,7 @@ class _File:
             self.own_size = width or asked[0], height or asked[1]
         self.sizes = list(dict.fromkeys(sizes)) or [self.own_size or (0, 0)]
         if not all(self.sizes[0]):
-            raise UserError(f"{path} takes images of any size. Say at which it is to run, with --size W H.")
+            raise SizeNeeded(f"{path} takes images of any size. Say at which it is to run, with --size W H.")
         self._session: tuple[list[str], object] | None = None
 
     def read(self) -> tuple[Graph, tuple[Port, ...]]:
@@ -82,14 +83,18 @@ class _File:
                     f"{self._path} can be read for one size of image only: {problem}. Set "
                     f"TRAIN_CROP_SIZE and EVAL_CROP_SIZE both to {size}."
                 ) from problem
-        try:
+        with suppress(UnknownSize):
             return self._read(size, size)
+        # What it computes from the batch size is worked out for one image. The check then tries two.
+        self.batch = self.batch or 1
+        try:
+            return self._read(size, size, sizes_as_numbers=True)
         except UnknownSize as problem:
-            raise refusals.unsupported(
-                self._path, [f"{problem}; export it with a static batch axis"]
-            ) from problem
+            raise refusals.unsupported(self._path, [str(problem)]) from problem
 
-    def _read(self, sides: tuple[object, object], size: Size) -> tuple[Graph, tuple[Port, ...]]:
+    def _read(
+        self, sides: tuple[object, object], size: Size, sizes_as_numbers: bool = False
+    ) -> tuple[Graph, tuple[Port, ...]]:
         path, graph = self._path, self._model.graph
         draft = Draft((BATCH, self._channels, *sides[::-1]))
         reading = Reading(
@@ -109,7 +114,7 @@ class _File:
             else INPUT
         )
         reading.values[self.image.name] = Tensor(image)
-        reader = OnnxReader(reading)
+        reader = OnnxReader(reading, sizes_as_numbers)
         try:
             reader.read(graph)
         except Misfit as misfit:

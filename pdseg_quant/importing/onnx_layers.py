@@ -143,8 +143,7 @@ def global_max(step: Step) -> str:
 def gemm(step: Step) -> str:
     attrs = step.attrs
     x = step.helper("transpose", perm=(1, 0)) if attrs.get("transA") else step.x
-    if batch_axis(step.draft.shapes[x]) == 1:
-        raise Unsupported("it sums over the batch axis")
+    step.axis(1, x)
     weights = step.weights("weight", "bias")
     weights["weight"] = attrs.get("alpha", 1) * (
         weights["weight"].T if attrs.get("transB") else weights["weight"]
@@ -224,7 +223,7 @@ def batch_norm(step: Step) -> str:
 
 def group_norm(step: Step) -> str:
     channels, given = step.shape[1], step.weights("scale", "offset")
-    if batch_axis(step.shape) != 0 or isinstance(channels, Expr):
+    if batch_axis(step.shape) or isinstance(channels, Expr):
         raise Unsupported("its channels are not axis 1")
     given = {"scale": np.ones(1), "offset": np.zeros(1)} | given
     # Before opset 21 there was a value for each group.
@@ -237,6 +236,8 @@ def layer_norm(step: Step) -> str:
     axis = step.attrs.get("axis", -1) % len(step.shape)
     sides = [step.shape[step.axis(each)] for each in range(axis, len(step.shape))]
     given = {"scale": np.ones(()), "offset": np.zeros(())} | step.weights("scale", "offset")
+    if not axis:
+        raise Unsupported("it spans every axis")
     if follows_size((*sides,)):
         raise UnknownSize("it normalizes over the image's sides")
     if any(array.ndim > len(sides) for array in given.values()):

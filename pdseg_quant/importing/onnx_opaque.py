@@ -10,6 +10,7 @@ import numpy as np
 from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper, version_converter
 
 from pdseg_quant.graph.pieces import PIECE_OPSET, inputs_of, plain_session
+from pdseg_quant.graph.shapes import batch_axis
 from pdseg_quant.graph.sizes import BATCH, Shape, UnknownSize, evaluate, sides_in
 from pdseg_quant.importing.onnx_constants import Sizes, Unknown, as_sizes
 from pdseg_quant.importing.onnx_step import Reading, Step, Tensor, follows_size
@@ -142,4 +143,6 @@ def _result_shape(
         shape.append(side)
     if not shape or 0 in shape:
         raise Unsupported(f"{reason}, and the size of its result depends on the pixels")
+    if batch_axis((*shape,)) is None and "batch" in sides_in((*shapes,)):
+        raise Unsupported(f"{reason}, and it drops the batch axis")
     return tuple(shape)

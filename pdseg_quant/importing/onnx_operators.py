@@ -59,7 +59,11 @@ def _prelu(step: Step) -> str:
     if not step.is_tensor(1) and (slope := step.constant(1)).size == 1:
         return step.add("leaky_relu", slope=float(slope.item()))
     positive = step.helper("relu")
-    return step.add("add", positive, step.helper("mul", step.helper("sub", step.x, positive), step.tensor(1)))
+    return step.add(
+        "add",
+        positive,
+        step.helper("mul", *operands(step, step.helper("sub", step.x, positive), step.tensor(1))),
+    )
 
 
 def _selu(step: Step) -> str:
@@ -140,7 +144,21 @@ def _where(step: Step) -> str:
             )
         else:
             terms.append(step.draft.constant(f"{step.name}.fill", np.where(chosen, step.constant(index), 0)))
-    return step.add("add", *terms)
+    return step.add("add", *operands(step, *terms))
+
+
+def _guards_softmax(step: Step) -> bool:
+    """PyTorch puts zeros where a softmax is NaN, in case a mask hides a whole row. In images none does."""
+    if step.kind != "Where":
+        return False
+    test, _, source = map(step.reading.producers.get, step.node.input)
+    if test is None or source is None:
+        return False
+    return (
+        (test.op_type, source.op_type) == ("IsNaN", "Softmax")
+        and test.input == source.output
+        and step.is_tensor(2)
+    )
 
 
 def _normalize(step: Step) -> str:
@@ -156,17 +174,17 @@ def _attention(step: Step) -> str:
     """Opset 23's scaled dot-product attention, with at most a float mask."""
     keys = step.draft.shapes[step.tensor(1)]
     if (
-        any(map(step.attrs.get, ("is_causal", "softcap")))
+        any(value for name, value in step.attrs.items() if name != "scale")
         or any(map(step.has, (4, 5, 6)))
         or step.shape[1] != keys[1]
         or len(keys) != 4
     ):
-        raise Unsupported("it is causal, capped, cached, or its heads are grouped or not apart")
+        raise Unsupported("it is causal, windowed, capped or cached, or its heads are grouped or not apart")
     if step.has(3) and step.inputs[3].dtype != FLOAT:  # type: ignore[union-attr]
         raise Unsupported("its mask is not added")
     scores = step.helper("matmul", step.x, step.helper("transpose", step.tensor(1), perm=(0, 1, 3, 2)))
     scores = _scaled(step, scores, step.attrs.get("scale", keys[3] ** -0.5))
-    scores = step.helper("add", scores, step.tensor(3)) if step.has(3) else scores
+    scores = step.helper("add", *operands(step, scores, step.tensor(3))) if step.has(3) else scores
     return step.add("matmul", step.helper("softmax", scores, axis=3), step.tensor(2))
 
 
@@ -233,6 +251,8 @@ def translate(step: Step) -> list[Tensor]:
     """The node's first results. Raises Unsupported if it has to stay opaque."""
     if step.node.domain not in ("", "ai.onnx") or step.kind not in OPERATORS:
         raise Unsupported("it is not among the operators that a Graph has")
+    if _guards_softmax(step):
+        return [Tensor(step.tensor(2))]
     types = [value.dtype for value in step.inputs if isinstance(value, Tensor)]
     if step.kind in _ARITHMETIC and any(dtype != FLOAT for dtype in types):
         raise Unsupported("it computes in another type than float32")

@@ -33,7 +33,8 @@ class Misfit(Exception):
 class OnnxReader:
     """Goes on past a node that it cannot read, so that one error names them all."""
 
-    def __init__(self, reading: Reading) -> None:
+    def __init__(self, reading: Reading, sizes_as_numbers: bool = False) -> None:
+        self._sizes_as_numbers = sizes_as_numbers
         self.problems: dict[str, str] = {}  # each with the place where it first shows
         self._reading, self._values = reading, reading.values
         self._unread: set[str] = set()  # the results of such nodes, and all that follow from them
@@ -80,6 +81,7 @@ class OnnxReader:
                 if isinstance(inputs[0], Tensor)
                 else inputs[0].array.shape
             )
+            shape = reading.at_example(shape) if self._sizes_as_numbers else shape
             part = slice(*map(attributes(node).get, ("start", "end")))
             values[node.output[0]] = as_sizes(shape[part] if kind == "Shape" else math.prod(shape))
         elif kind == "If" and not isinstance(inputs[0], Tensor):
@@ -167,8 +169,10 @@ def _module_of(node: NodeProto) -> str:
 
 
 def _repeats_for_a_size(node: NodeProto, inputs: Sequence[object]) -> bool:
-    """Whether a float constant, such as a class token, is repeated as often as the image's size says."""
-    if node.op_type not in ("Expand", "Tile", "ConstantOfShape") or not isinstance(inputs[-1], Sizes):
+    """Whether a float constant, such as a class token, is repeated or resized to follow the image's size."""
+    if node.op_type not in ("Expand", "Tile", "ConstantOfShape", "Resize") or not isinstance(
+        inputs[-1], Sizes
+    ):
         return False
     if node.op_type == "ConstantOfShape":
         return (

@@ -28,12 +28,12 @@ _FAR = 2**30  # exporters write the end of an axis as the largest integer
 # Following the batch
 
 
-def operands(step: Step, keep_last: int = 0, joined: bool = False) -> list[str]:
+def operands(step: Step, *given: str, keep_last: int = 0, joined: bool = False) -> list[str]:
     """The inputs as nodes, lined up so that they broadcast at any batch size as they do at the file's.
 
     `keep_last` axes do not broadcast. Inputs that are `joined` do not broadcast at all.
     """
-    names = [step.tensor(index) for index in range(len(step.inputs)) if step.has(index)]
+    names = [*given] or [step.tensor(index) for index in range(len(step.inputs)) if step.has(index)]
     shapes = [step.draft.shapes[name] for name in names]
     widest = max((shape for shape in shapes if batch_axis(shape) is not None), key=len, default=None)
     if widest is None or not step.reading.one_batch:
@@ -217,6 +217,12 @@ def split(step: Step) -> list[str]:
 def gather(step: Step) -> str:
     indices, shape = step.constant(1), step.shape
     axis = step.attrs.get("axis", 0) % len(shape)
+    if axis == batch_axis(shape) == 0 and step.reading.example["batch"] == 1 and indices.shape[:1] == (1,):
+        # PyTorch's default exporter writes a view of one image's values so: they are flattened, then gathered.
+        each = step.reshape(step.x, (BATCH, step.reading.at_example(shape[0]), *shape[1:]))
+        if not np.array_equal(indices.ravel(), np.arange(step.draft.shapes[each][1])):
+            each = _take(step, each, 1, lambda length: indices.ravel() % length)
+        return step.reshape(each, (BATCH, *indices.shape[1:], *shape[1:]))
     if indices.size == 1:
         start = indices.item() if indices.item() >= 0 else shape[axis] + indices.item()
         taken = step.add("slice", axis=step.axis(axis), start=start, stop=start + 1, step=1)
@@ -249,7 +255,14 @@ def _take(step: Step, x: str, axis: int, indices: Callable[[int], np.ndarray]) -
 
 
 def expand(step: Step) -> str:
-    return step.add("expand", shape=shape_rules.broadcast([step.shape, (*step.sizes("shape", 1),)], {}, {}))
+    shape, target, example = step.shape, step.sizes("shape", 1), step.reading.at_example
+    for axis in range(-min(len(shape), len(target)), 0):
+        if example(shape[axis]) == example(target[axis]) > 1:
+            target[axis] = shape[axis]  # it stays as it is, at any size
+        elif step.reading.one_size and axis >= -2 and isinstance(target[axis], int) and target[axis] > 1:
+            step.assumes_size()
+            target[axis] = (_sides_like(step, example((*target[-2:],))) or target)[axis]
+    return step.add("expand", shape=shape_rules.broadcast([shape, (*target,)], {}, {}))
 
 
 def constant_of_shape(step: Step) -> str:

@@ -26,6 +26,7 @@ F = paddle.nn.functional
 
 SAMPLE_SEEDS = "sample_seeds"
 _PRIME = 2**31 - 1
+_MOST_EPSILON = 1e-3  # that Paddle 3.3's layer norm takes
 _PAIR = 2  # a second batch size, to see which axis grows
 # The operators that are one call on their inputs and attrs. Each other has a method of ForwardBuilder.
 _CALLS: dict[str, Callable[..., Value]] = {
@@ -56,7 +57,6 @@ _CALLS: dict[str, Callable[..., Value]] = {
     "maximum": paddle.maximum,
     "minimum": paddle.minimum,
     "softmax": F.softmax,
-    "log_softmax": F.log_softmax,
     "concat": lambda *parts, axis: paddle.concat(parts, axis),
     "transpose": lambda x, perm: x.transpose(perm),
     "adaptive_avg_pool": lambda x, bins: F.adaptive_avg_pool2d(x, bins),
@@ -180,7 +180,14 @@ class ForwardBuilder:
 
     def _emit_layer_norm(self, node: Node, x: Value) -> Value:
         params = [each.flatten() if each.ndim > 1 else each for each in self._params(node, "scale", "offset")]
-        return F.layer_norm(x, self._shapes[node.name][node.attrs["axis"] :], *params, node.attrs["epsilon"])
+        if (epsilon := node.attrs["epsilon"]) > _MOST_EPSILON:  # the same norm, on smaller values
+            x, epsilon = x * math.sqrt(_MOST_EPSILON / epsilon), _MOST_EPSILON
+        return F.layer_norm(x, self._shapes[node.name][node.attrs["axis"] :], *params, epsilon)
+
+    def _emit_log_softmax(self, node: Node, x: Value) -> Value:
+        """Paddle's own stops at -64."""
+        shifted = x - x.max(node.attrs["axis"], keepdim=True)
+        return shifted - shifted.exp().sum(node.attrs["axis"], keepdim=True).log()
 
     # Pools and resizes
 
