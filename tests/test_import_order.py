@@ -5,7 +5,7 @@ import ast
 from support.projects import ROOT
 
 # A module may import only from its own package and from those before it.
-ORDER = "errors folders outputs launcher progress config data metrics graph paddle_api "
+ORDER = "errors signals folders outputs launcher progress config data metrics graph paddle_api "
 ORDER += "models tasks quant programs importing methods engine deploy report workflows cli"
 
 
@@ -22,5 +22,5 @@ def test_imports_point_one_way():
     package = ROOT / "pdseg_quant"
     for path in package.rglob("*.py"):
         own = path.relative_to(package).parts[0].removesuffix(".py")
-        if not own.startswith("__") and not path.read_text().startswith('"""Moved to'):
+        if not own.startswith("__"):
             assert not [name for name in imported_packages(path) if rank[name] > rank[own]], path

@@ -1,19 +1,27 @@
-"""Setting ranges from data: post-training quantization, and the start of QAT."""
+"""Setting ranges from data."""
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
 
-from pdseg_quant.graph.core import INPUT, Graph, Node, Weights, channel_peaks
-from pdseg_quant.methods.statistics import Observed, least_error_peaks
-from pdseg_quant.programs.forward import ForwardBuilder
-from pdseg_quant.programs.session import Session
+from pdseg_quant.graph.core import (
+    OUTPUT_CHANNEL_AXIS,
+    Graph,
+    Grid,
+    Node,
+    Weights,
+    channel_peaks,
+    weight_limit,
+)
+from pdseg_quant.methods.rounding import least_error_scales
+from pdseg_quant.methods.statistics import Distribution, collect, range_sources
 from pdseg_quant.quant.layers import FULL_BITS
 from pdseg_quant.quant.quantizers import MIN_RANGE
+
+_SHARES = np.geomspace(1, 1 / 200, 256)  # the ranges that `mse` tries, as shares of the largest magnitude
 
 
 def calibrate(
@@ -30,36 +38,52 @@ def calibrate(
     With `batch_statistics` the norms work as in training, and those with no statistics yet take these
     batches'. Otherwise evaluation would, for hundreds of steps, compute tensors far from the ranges.
     """
-    unlearnt = [node for node in graph.nodes if batch_statistics and _is_unlearnt_norm(graph, node)]
+    unlearnt = [node for node in graph.nodes if batch_statistics and is_unlearnt_norm(graph, node)]
     momenta = {
         node.params[role]: node.attrs["momentum"] for node in unlearnt for role in ("mean", "variance")
     }
-    session, network, count = Session(device), None, 0
-    session.write(graph.weights | {key: np.zeros_like(graph.weights[key]) for key in momenta})
-    quantizers = {
-        node.params["range"]: node
-        for node in graph.nodes
-        if node.op == "quantize" and not node.attrs.get("fixed")
+    from_zero = replace(graph, weights=graph.weights | {key: 0 * graph.weights[key] for key in momenta})
+    quantizers = {node.params["range"]: node for node in graph.nodes if node.op == "quantize"}
+    methods = {key: _method_for(node, method) for key, node in quantizers.items()}
+    observed = {
+        key: Distribution(names, histogram=methods[key] in ("percentile", "mse"))
+        for key, names in range_sources(graph).items()
     }
-    observed = {key: Observed(node, _method_for(node, method)) for key, node in quantizers.items()}
-    sources = {key: names for key, names in _sources(graph).items() if key in quantizers}
-    fetched = sorted({name for names in sources.values() for name in names} - {INPUT})
-    for images in batches:
-        if network is None:
-            size = images.shape[3], images.shape[2]
-            network = ForwardBuilder(graph, size, session, batch_statistics=batch_statistics).build()
-        arrays = session.run(network.program, {INPUT: images}, [network.values[name] for name in fetched])
-        tensors = {INPUT: images, **dict(zip(fetched, arrays, strict=True))}
-        for key, names in sources.items():
-            observed[key].add([tensors[name] for name in names])
-        del arrays, tensors  # before the next batch's are made
-        count += 1
+    session = collect(from_zero, batches, observed.values(), device, batch_statistics=batch_statistics)
+    count = len(next(iter(observed.values())).lows)
     # A moving average that began at zero has only this share of its weight so far.
     weights = {key: array / (1 - momenta[key] ** count) for key, array in session.read(momenta).items()}
-    for key, node in quantizers.items():
-        weights[key] = np.array([observed[key].range(percentile)], np.float32).clip(min=MIN_RANGE)
-        weights[node.params["seen"]] = np.array([observed[key].seen], np.float32)
+    for key, values in observed.items():
+        peak = choose_range(quantizers[key], values, methods[key], percentile)
+        weights[key] = np.array([peak], np.float32).clip(min=MIN_RANGE)
+        weights[quantizers[key].params["seen"]] = _recency(quantizers[key], count).sum(None, np.float32)[None]
     return replace(graph, weights=graph.weights | weights | _starts_of_learning(graph, method))
+
+
+def choose_range(quantizer: Node, observed: Distribution, method: str, percentile: float) -> float:
+    """Where the quantizer's grid is to end. Every activation range is chosen here."""
+    peaks = np.maximum(observed.highs, np.negative(observed.lows))
+    if method == "average" or not np.isfinite(peaks).all():
+        return float(np.average(peaks, weights=_recency(quantizer, len(peaks))))
+    if method == "minmax" or peaks.max() < MIN_RANGE:
+        return float(peaks.max())
+    values, counts = observed.histogram()
+    if method == "percentile":
+        return float(np.percentile(abs(values), percentile, weights=counts, method="inverted_cdf"))
+
+    def error(peak: float) -> float:
+        grid = Grid.covering(peak, quantizer.attrs["bits"], quantizer.attrs["signed"])
+        return float(
+            (np.rint(values / grid.scale).clip(grid.low, grid.high) * grid.scale - values) ** 2 @ counts
+        )
+
+    return float(min(peaks.max() * _SHARES, key=error))
+
+
+def is_unlearnt_norm(graph: Graph, node: Node) -> bool:
+    if node.op != "batch_norm" or node.attrs["momentum"] in (None, 1):
+        return False
+    return not graph.param(node, "mean").any() and bool((graph.param(node, "variance") == 1).all())
 
 
 def _method_for(quantizer: Node, method: str) -> str:
@@ -68,21 +92,14 @@ def _method_for(quantizer: Node, method: str) -> str:
     return "mse" if "stretch" in quantizer.params or quantizer.attrs["bits"] < FULL_BITS else "average"
 
 
-def _sources(graph: Graph) -> dict[str, list[str]]:
-    """For each activation range, the float tensors that it has to hold."""
-    origins: dict[str, str] = {}
-    sources = defaultdict(list)
-    for node in graph.nodes:
-        if node.op in ("quantize", "dropout"):
-            origins[node.name] = origins.get(node.inputs[0], node.inputs[0])
-        if node.op == "quantize" and not node.attrs["inherited"]:
-            sources[node.params["range"]].append(origins[node.name])
-    return sources
+def _recency(quantizer: Node, batches: int) -> np.ndarray:
+    """Each batch's weight in the quantizer's moving average."""
+    return np.power(quantizer.attrs["moving_rate"], np.arange(batches)[::-1])
 
 
 def _starts_of_learning(graph: Graph, method: str) -> Weights:
     """No range is stretched yet, and those of weights need no data."""
-    peaks_of = least_error_peaks if method in ("auto", "mse") else channel_peaks
+    peaks_of = _least_error_peaks if method in ("auto", "mse") else channel_peaks
     weights = {}
     for node in graph.nodes:
         if "stretch" in node.params:
@@ -92,7 +109,7 @@ def _starts_of_learning(graph: Graph, method: str) -> Weights:
     return weights
 
 
-def _is_unlearnt_norm(graph: Graph, node: Node) -> bool:
-    if node.op != "batch_norm" or node.attrs["momentum"] in (None, 1):
-        return False
-    return not graph.param(node, "mean").any() and bool((graph.param(node, "variance") == 1).all())
+def _least_error_peaks(layer: Node, weight: np.ndarray) -> np.ndarray:
+    channels, limit = np.moveaxis(weight, OUTPUT_CHANNEL_AXIS[layer.op], 0), weight_limit(layer)
+    channels = channels.reshape(len(channels), -1)
+    return limit * least_error_scales(channels, float(limit), np.ones(channels.shape[1], np.float32))

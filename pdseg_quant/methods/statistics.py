@@ -1,67 +1,146 @@
-"""Choosing a range from the values that it has to hold."""
+"""Running a Graph on images, and keeping statistics of its tensors in constant memory."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Protocol
 
 import numpy as np
 
-from pdseg_quant.graph.core import OUTPUT_CHANNEL_AXIS, Grid, Node, channel_peaks, weight_limit
+from pdseg_quant.errors import UserError
+from pdseg_quant.graph.core import INPUT, Graph
+from pdseg_quant.programs.forward import ForwardBuilder
+from pdseg_quant.programs.session import Session
+from pdseg_quant.quant.rewrite import insert_quantizers
 
 # A value's bin is the top bits of its float32: sign, exponent and 6 more. Such bins are within 1.6% of
 # their values at any magnitude, so one pass is enough and their number is fixed.
 _DROPPED_BITS = 17
 _BINS = 2 ** (32 - _DROPPED_BITS)
-_CHUNK = 2**20
-_ACTIVATION_SHARES = np.geomspace(1, 1 / 200, 256)  # the ranges to try, as shares of the peak
-_WEIGHT_SHARES = np.geomspace(1, 1 / 6, 25, dtype=np.float32)
+_CHUNK = 2**18
 
 
-class Observed:
-    """What the tensors that share one range held, batch by batch."""
+def size_of_batch(images: np.ndarray) -> tuple[int, int]:
+    return images.shape[3], images.shape[2]
 
-    def __init__(self, quantizer: Node, method: str) -> None:
-        self._attrs, self._method = quantizer.attrs, method
-        self._counts = np.zeros(_BINS if method in ("percentile", "mse") else 0, np.int64)
-        self._largest = self._weighted_peaks = 0.0
-        self.seen = 0.0  # the batches' total weight in a moving average
 
-    def add(self, tensors: Sequence[np.ndarray]) -> None:
-        peak = float(np.max([[tensor.max(), -tensor.min()] for tensor in tensors]))
-        rate = self._attrs["moving_rate"]
-        self._largest = max(self._largest, peak)
-        self._weighted_peaks, self.seen = self._weighted_peaks * rate + peak, self.seen * rate + 1
+class Probe:
+    """A Graph, or a part of one, ready to give any of its tensors. It runs in float unless `quantized`."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        size: tuple[int, int],
+        device: str,
+        *,
+        quantized: bool = False,
+        batch_statistics: bool = False,
+    ) -> None:
+        self.session = Session(device)
+        self.session.write(graph.weights)
+        self._network = ForwardBuilder(graph, size, self.session, batch_statistics=batch_statistics).build()
+        if quantized:
+            insert_quantizers(self._network, observe=False)
+
+    def __call__(self, feed: Mapping[str, np.ndarray], names: Iterable[str]) -> dict[str, np.ndarray]:
+        fetched = sorted(set(names) - feed.keys())
+        values = [self._network.values[name] for name in fetched]
+        return {
+            **feed,
+            **dict(zip(fetched, self.session.run(self._network.program, feed, values), strict=True)),
+        }
+
+
+class Statistic(Protocol):
+    names: Sequence[str]  # of the tensors that it watches
+
+    def add(self, *tensors: np.ndarray) -> None: ...
+
+
+def collect(
+    graph: Graph,
+    batches: Iterable[np.ndarray],
+    statistics: Iterable[Statistic],
+    device: str,
+    *,
+    batch_statistics: bool = False,
+) -> Session:
+    """Show each statistic its tensors of the float network, over NCHW batches of one size.
+
+    The session that comes back holds the norms' statistics, as `batch_statistics` has moved them.
+    """
+    statistics, probe = list(statistics), None
+    names = {name for statistic in statistics for name in statistic.names}
+    for images in batches:
+        probe = probe or Probe(graph, size_of_batch(images), device, batch_statistics=batch_statistics)
+        tensors = probe({INPUT: images}, names)
+        for statistic in statistics:
+            statistic.add(*(tensors[name] for name in statistic.names))
+        del tensors  # before the next batch's are made
+    if probe is None:
+        raise UserError("There are no images to calibrate on.")
+    return probe.session
+
+
+class Extremes:
+    """The lowest and the highest value of each channel of a tensor."""
+
+    def __init__(self, name: str, axis: int) -> None:
+        self.names: Sequence[str] = (name,)
+        self._axis = axis
+        self.low, self.high = np.array(np.inf), np.array(-np.inf)
+
+    def add(self, *tensors: np.ndarray) -> None:
+        (tensor,) = tensors
+        others = tuple(axis for axis in range(-tensor.ndim, 0) if axis != self._axis)
+        self.low, self.high = (
+            np.minimum(self.low, tensor.min(others)),
+            np.maximum(self.high, tensor.max(others)),
+        )
+        require_finite(self.names[0], self.high - self.low)
+
+
+class Distribution:
+    """The values of the tensors that share one range: both ends in each batch, and optionally a histogram."""
+
+    def __init__(self, names: Sequence[str], histogram: bool) -> None:
+        self.names = names
+        self.lows: list[float] = []
+        self.highs: list[float] = []
+        self._counts = np.zeros(_BINS if histogram else 0, np.int64)
+
+    def add(self, *tensors: np.ndarray) -> None:
+        self.lows.append(float(np.min([tensor.min() for tensor in tensors])))
+        self.highs.append(float(np.max([tensor.max() for tensor in tensors])))
         for tensor in tensors if self._counts.size else ():
             bits = np.asarray(tensor, np.float32).ravel().view(np.uint32)
             for start in range(0, len(bits), _CHUNK):
                 self._counts += np.bincount(bits[start : start + _CHUNK] >> _DROPPED_BITS, minlength=_BINS)
 
-    def range(self, percentile: float) -> float:
-        if self._method == "average" or not np.isfinite(self._weighted_peaks):
-            return self._weighted_peaks / self.seen
-        if self._method == "minmax" or not self._largest:
-            return self._largest
+    def histogram(self) -> tuple[np.ndarray, np.ndarray]:
+        """Values and their counts. Zeros are left out: they fit any range, and may be nearly all there is."""
         bins = np.flatnonzero(self._counts)
+        bins = bins[bins % (_BINS // 2) > 0]
         middles = ((2 * bins + 1) << _DROPPED_BITS - 1).astype(np.uint32).view(np.float32)
-        values, counts = middles.astype(float).clip(-self._largest, self._largest), self._counts[bins]
-        if self._method == "percentile":
-            counts = counts * (bins % (_BINS // 2) > 0)  # zeros fit any range, and may be nearly all there is
-            return float(np.percentile(abs(values), percentile, weights=counts, method="inverted_cdf"))
-        grid = Grid.covering(1.0, self._attrs["bits"], self._attrs["signed"])
-        peaks = self._largest * _ACTIVATION_SHARES
-        scales = peaks[:, None] / grid.high
-        errors = (np.rint(values / scales).clip(grid.low, grid.high) * scales - values) ** 2 @ counts
-        return float(peaks[errors.argmin()])
+        return middles.astype(float).clip(min(self.lows), max(self.highs)), self._counts[bins]
 
 
-def least_error_peaks(layer: Node, weight: np.ndarray) -> np.ndarray:
-    """For each output channel, the range in which rounding changes its weights least."""
-    limit, peaks = weight_limit(layer), channel_peaks(layer, weight)
-    channels = np.moveaxis(weight, OUTPUT_CHANNEL_AXIS[layer.op], 0).reshape(len(peaks), -1)
-    steps = channels / np.where(peaks > 0, peaks, 1)[:, None] * limit
-    errors = []
-    for share in _WEIGHT_SHARES:
-        error = np.rint(steps / share).clip(-limit, limit) * share - steps
-        errors.append(np.einsum("ij,ij->i", error, error))
-    best: np.ndarray = peaks * _WEIGHT_SHARES[np.argmin(errors, axis=0)]
-    return best
+def range_sources(graph: Graph) -> dict[str, list[str]]:
+    """For the key of each activation range that is not fixed, the float tensors that it has to hold."""
+    origins: dict[str, str] = {}
+    sources = defaultdict(list)
+    for node in graph.nodes:
+        if node.op in ("quantize", "dropout"):
+            origins[node.name] = origins.get(node.inputs[0], node.inputs[0])
+        if node.op == "quantize" and not node.attrs["inherited"] and not node.attrs.get("fixed"):
+            sources[node.params["range"]].append(origins[node.name])
+    return dict(sources)
+
+
+def require_finite(name: str, values: np.ndarray) -> None:
+    if not np.isfinite(values).all():
+        raise UserError(
+            f"The float network gives values that are not finite at '{name}', so it cannot be quantized. "
+            "Check its weights, and MEAN and STD."
+        )

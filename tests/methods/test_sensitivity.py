@@ -1,49 +1,76 @@
-"""The one-pass estimate, against rounding each layer alone in NumPy."""
+"""Both ways of measuring, against rounding each layer alone in NumPy."""
 
 from dataclasses import replace
 
 import numpy as np
+import pytest
+from onnx import TensorProto, helper
 from support.graphs import Builder, predict
 
-from pdseg_quant.graph.core import INPUT
+from pdseg_quant.graph.core import INPUT, Node
 from pdseg_quant.graph.freeze import dequantized, freeze
+from pdseg_quant.graph.shapes import symbolic_shapes
 from pdseg_quant.methods.calibration import calibrate
 from pdseg_quant.methods.sensitivity import layer_sensitivity
 from pdseg_quant.quant.placement import place_quantizers
 from pdseg_quant.quant.settings import QuantSettings
 
 
-def rounding_only(frozen, exact, name):
+def rounding_only(frozen, exact, name, end):
+    """`exact` with one layer, its input and the result `end` of its kernel as `frozen` has them."""
     layer = frozen.by_name()[name]
-    source = exact.by_name()[name].inputs
-    quantizer = replace(frozen.by_name()[layer.inputs[0]], inputs=source)
-    nodes = [each for node in exact.nodes for each in ([quantizer, layer] if node.name == name else [node])]
-    keys = [*layer.params.values(), *quantizer.params.values()]
-    return replace(
-        exact, nodes=tuple(nodes), weights=exact.weights | {key: frozen.weights[key] for key in keys}
+    before = replace(frozen.by_name()[layer.inputs[0]], name="before", inputs=exact.by_name()[name].inputs)
+    after, nodes = frozen.by_name()[f"{end}.q"], []
+    for node in exact.nodes:
+        nodes += (
+            [before, replace(layer, inputs=("before",))]
+            if node.name == name
+            else [node.reading({end: after.name})]
+        )
+        nodes += [after] if node.name == end else []
+    keys = [key for node in (layer, before, after) for key in node.params.values()]
+    outputs = (after.name,) if end in exact.outputs else exact.outputs
+    weights = exact.weights | {key: frozen.weights[key] for key in keys}
+    return replace(exact, nodes=tuple(nodes), outputs=outputs, weights=weights)
+
+
+def with_opaque_hard_swish(graph):
+    x, y = (helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in "xy")
+    piece = helper.make_graph([helper.make_node("HardSwish", ["x"], ["y"])], "piece", [x], [y])
+    model = helper.make_model(piece, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
+    attrs = {"shape": symbolic_shapes(graph)["swish"], "reason": "for the test"}
+    nodes = tuple(
+        Node("swish", "opaque", node.inputs, attrs, {"onnx": "piece"}) if node.name == "swish" else node
+        for node in graph.nodes
     )
+    weights = graph.weights | {"piece": np.frombuffer(model.SerializeToString(), np.uint8)}
+    return replace(graph, nodes=nodes, weights=weights)
 
 
-def test_the_estimate_is_near_the_error_that_each_layer_really_causes():
+@pytest.mark.parametrize("opaque", [False, True])
+def test_the_estimate_is_near_the_error_that_each_layer_really_causes(opaque):
     net = Builder()
     stem = net.op("relu", net.batch_norm(net.conv(INPUT, 8, name="stem")))
     # The coarsest layer, but little of what it says reaches the output.
-    faint = net.op("scale", net.op("hard_swish", net.conv(stem, 8, name="faint")), scale=0.02, bias=0.0)
+    faint = net.op(
+        "scale", net.op("hard_swish", net.conv(stem, 8, name="faint"), name="swish"), scale=0.02, bias=0.0
+    )
     inner = net.op("relu", net.conv(net.op("add", stem, faint), 8, name="inner"))
-    scores = net.linear(net.op("reshape", inner, shape=(0, -1)), 16, name="head")
+    scores = net.conv(inner, 16, name="head")
     net.op("softmax", scores, axis=1)
     images = net.rng.normal(size=(4, 16, 3, 12, 16)).astype(np.float32)
     settings = QuantSettings(layer_bits=("faint=W3A3", "inner=W4A4", "stem=W6A6"))
     trained = calibrate(place_quantizers(net.graph(), settings), images)
 
-    estimates = layer_sensitivity(trained, images)
+    estimates = layer_sensitivity(with_opaque_hard_swish(trained) if opaque else trained, images)
 
-    logits = trained.computing([scores])
+    logits = trained.computing([f"{scores}.q"])
     frozen, exact, batch = freeze(logits), freeze(dequantized(logits)), np.concatenate(images)
     wanted = predict(exact, batch)
     errors = {
-        name: ((predict(rounding_only(frozen, exact, name), batch) - wanted) ** 2).sum() / (wanted**2).sum()
-        for name in ("stem", "faint", "inner", "head")
+        name: ((predict(rounding_only(frozen, exact, name, end), batch) - wanted) ** 2).sum()
+        / (wanted**2).sum()
+        for name, end in {"stem": stem, "faint": "faint", "inner": inner, "head": "head"}.items()
     }
     assert list(estimates)[:2] == sorted(errors, key=errors.get, reverse=True)[:2] == ["inner", "stem"]
     for name, error in errors.items():

@@ -1,0 +1,92 @@
+"""Equalization: rescale channels so that those which share a range fill it alike.
+
+This is cross-layer equalization (Nagel et al., 2019) with factors from data, and where a norm makes the
+channels it is SmoothQuant (Xiao et al., 2023). Only channels that are far out of line are moved.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from pdseg_quant.graph.core import WEIGHTED_OPS, Graph, Node
+from pdseg_quant.methods.patches import as_matrices
+from pdseg_quant.methods.rescaling import FIXED, Rescaling
+from pdseg_quant.methods.statistics import Extremes, collect, range_sources
+
+# At 1 every channel would fill the range, and the weights would bear all the difference between channels.
+_STRENGTH = 0.5
+# A small channel may be much larger on other images, so it is enlarged only to this share of the range.
+_FILL = 0.25
+_SPREAD = 0.25  # a channel that a ReLU seldom lets through counts as this share of its spread before the ReLU
+_LARGEST_FACTOR = 1e6
+_RELU6_CAP = 6
+
+
+def equalize(graph: Graph, batches: Iterable[np.ndarray], device: str = "cpu") -> Graph:
+    """A Graph with quantizers, rescaled. In float it computes the same.
+
+    The one exception is a ReLU6, whose channels are only enlarged, and only as far as these images leave
+    room below 6. Beyond that the quantizer after it would clip too.
+    """
+    rescaling, nodes = Rescaling(graph), graph.by_name()
+    channels = rescaling.channels
+    groups = [[name for name in names if name in channels] for names in range_sources(graph).values()]
+    capped = {name for name in channels if nodes[name].op == "relu6"}
+    peaks = _peaks(graph, rescaling, capped.union(*groups), batches, device)
+
+    sizes = np.zeros(rescaling.count)  # of each channel, as a share of the range that it should have to fit
+    for names in filter(None, groups):
+        own = np.concatenate([peaks[name] for name in names])
+        if own.any():
+            usual = 2 * np.quantile(own[own > 0], 0.75, method="lower")
+            top = own.max() if capped.intersection(names) else min(own.max(), usual)
+            np.maximum.at(sizes, np.concatenate([channels[name].numbers for name in names]), own / top)
+    sizes[FIXED] = 1
+
+    shares = np.zeros(rescaling.count)
+    for reader in rescaling.readers:
+        numbers = channels[reader.inputs[0]].numbers
+        np.maximum.at(shares, numbers, _shares(graph, reader, sizes[numbers]))
+    factors = sizes / np.maximum(shares, 1 / _LARGEST_FACTOR) ** (1 - _STRENGTH)
+    factors = np.where(factors > 1, factors, np.minimum(factors / _FILL, 1))
+    factors = np.where(sizes > 0, factors.clip(1 / _LARGEST_FACTOR, _LARGEST_FACTOR), 1)
+    factors[FIXED] = 1
+    for name in capped:
+        np.maximum.at(factors, channels[name].numbers, peaks[name] / _RELU6_CAP)
+    for name in capped:
+        np.minimum.at(factors, channels[name].numbers, 1)
+    return rescaling.dividing(factors)
+
+
+def _peaks(
+    graph: Graph, rescaling: Rescaling, names: set[str], batches: Iterable[np.ndarray], device: str
+) -> dict[str, np.ndarray]:
+    """For each channel of these tensors, the largest magnitude to expect."""
+    nodes = graph.by_name()
+    rectified = {name for name in names if nodes[name].op in ("relu", "relu6")}
+    extremes = {
+        name: Extremes(nodes[name].inputs[0] if name in rectified else name, rescaling.channels[name].axis)
+        for name in names
+    }
+    if extremes:
+        collect(graph, batches, extremes.values(), device)
+    peaks = {}
+    for name, seen in extremes.items():
+        peak = np.maximum(seen.high, _SPREAD * (seen.high - seen.low) if name in rectified else -seen.low)
+        peaks[name] = peak.clip(max=_RELU6_CAP if nodes[name].op == "relu6" else None)
+    return peaks
+
+
+def _shares(graph: Graph, reader: Node, sizes: np.ndarray) -> np.ndarray:
+    """How much each input channel of these sizes adds to the reader's results, where 1 is typical or more."""
+    if reader.op not in WEIGHTED_OPS:
+        return np.ones_like(sizes)
+    matrices = as_matrices(reader, graph.param(reader, "weight"))
+    groups, outputs, _ = matrices.shape
+    energies = np.square(matrices, dtype=float).reshape(groups, outputs, len(sizes) // groups, -1).sum(axis=3)
+    energies *= sizes.reshape(groups, 1, -1) ** 2
+    totals = energies.sum(axis=2, keepdims=True)
+    shares = np.sqrt((energies / np.where(totals > 0, totals, 1)).mean(axis=1)).ravel()
+    return shares / shares.max() if shares.any() else np.ones_like(sizes)

@@ -1,0 +1,170 @@
+"""Fit each quantized layer in turn, from the quantized network's input to the float network's result."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import replace
+
+import numpy as np
+
+from pdseg_quant.graph.core import INPUT, Graph, Node, Weights, weight_limit
+from pdseg_quant.graph.fusion import fused_chains
+from pdseg_quant.graph.shapes import Shape, infer_shapes, part
+from pdseg_quant.methods.patches import Patches, as_matrices, from_matrices
+from pdseg_quant.methods.rounding import fit_layer
+from pdseg_quant.methods.spool import Spool
+from pdseg_quant.methods.statistics import Probe, require_finite, size_of_batch
+from pdseg_quant.progress import track
+
+# The positions at which a layer is sampled: so many for each input, within these bounds and this memory.
+_SAMPLES_PER_INPUT, _FEWEST_SAMPLES, _MOST_SAMPLES, _MOST_VALUES = 64, 2**13, 2**15, 2**25
+
+
+def fit_layers(graph: Graph, images: Spool, device: str = "cpu") -> Graph:
+    """A calibrated Graph with weights that round well, and biases that give each layer its float mean.
+
+    Norms stay unfolded, so training can go on from the result. A layer that shares a param with another
+    node, or does not depend on the image, is left to round to nearest.
+    """
+    uses = Counter(key for node in graph.nodes for key in node.params.values())
+    varying = _depending_on_image(graph)
+    names = {
+        node.name
+        for node in graph.nodes
+        if "weight_bits" in node.attrs
+        and node.name in varying
+        and all(uses[key] == 1 for key in node.params.values())
+    }
+    graph, biases = _with_biases(graph, names, uses)
+    shapes, rng = infer_shapes(graph, size_of_batch(images[0])), np.random.default_rng(0)
+    weights = dict(graph.weights)
+    with closing(_Frontier(graph, varying, images, device)) as frontier:
+        for layer in track([node for node in graph.nodes if node.name in names], "Fitting", unit="layers"):
+            frontier.advance(layer, weights)
+            weight, pairs = graph.param(layer, "weight"), frontier.pairs(layer.inputs[0])
+            fitted, shift = _fitted(layer, weight, *_samples(layer, weight, pairs, len(images), shapes, rng))
+            key, sign = biases[layer.name]
+            weights |= fitted | {key: (weights[key] + sign * shift).astype(np.float32)}
+    return replace(graph, weights=weights)
+
+
+class _Frontier:
+    """For all images, in float and quantized: the tensors computed so far that later nodes will read.
+
+    So the whole fit costs one pass of each network.
+    """
+
+    def __init__(self, exact: Graph, varying: set[str], images: Spool, device: str) -> None:
+        """Only `varying` tensors are held. The others are constant, and each part computes those it needs."""
+        self._exact, self._varying, self._images, self._device = exact, varying, images, device
+        self._size = size_of_batch(images[0])
+        self._held = {INPUT: (images, images)}
+
+    def advance(self, layer: Node, fitted: Weights) -> None:
+        """Compute what comes before `layer`. The quantized network has the weights `fitted`."""
+        nodes = self._exact.nodes
+        done = [node.name for node in nodes].index(layer.name)
+        needed = {name for node in nodes[done:] for name in node.inputs} & self._varying
+        needed -= {node.name for node in nodes[done:]}
+        if new := sorted(needed - self._held.keys()):
+            piece = part(self._exact, self._held, new)
+            self._held |= {name: (Spool(), Spool()) for name in new}
+            self._run(piece, 0)
+            self._run(replace(piece, weights={key: fitted[key] for key in piece.weights}), 1)
+        self._release(self._held.keys() - needed)
+
+    def pairs(self, name: str) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Each batch of a tensor, in float and quantized."""
+        return zip(*self._held[name], strict=True)
+
+    def close(self) -> None:
+        self._release(set(self._held))
+
+    def _run(self, piece: Graph, side: int) -> None:
+        probe = Probe(piece, self._size, self._device, quantized=bool(side))
+        fed = {name for node in piece.nodes for name in node.inputs} & (
+            self._held.keys() - set(piece.outputs)
+        )
+        for index in range(len(self._images)):
+            tensors = probe({name: self._held[name][side][index] for name in fed}, piece.outputs)
+            for name in piece.outputs:
+                self._held[name][side].append(tensors[name])
+
+    def _release(self, names: set[str]) -> None:
+        for name in names:
+            for spool in self._held.pop(name):
+                if spool is not self._images:
+                    spool.close()
+
+
+def _samples(
+    layer: Node,
+    weight: np.ndarray,
+    pairs: Iterator[tuple[np.ndarray, np.ndarray]],
+    batches: int,
+    shapes: dict[str, Shape],
+    rng: np.random.Generator,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Patches of the quantized input, and what the float weights' result on them lacks of the float one."""
+    matrices = as_matrices(layer, weight)
+    require_finite(layer.name, matrices)
+    groups, outputs, width = matrices.shape
+    wanted = min(max(_SAMPLES_PER_INPUT * width, _FEWEST_SAMPLES), _MOST_SAMPLES)
+    each = math.ceil(min(wanted, _MOST_VALUES / groups / (width + outputs)) / batches)
+    inputs, drift = (np.empty((groups, rows, each * batches), np.float32) for rows in (width, outputs))
+    count = 0
+    for exact, rounded in pairs:
+        require_finite(layer.inputs[0], exact)
+        patches = Patches(layer, weight.shape[2:], exact.shape, shapes[layer.name], each, rng)
+        read = patches.of(rounded)
+        place = slice(count, count := count + read.shape[2])
+        inputs[..., place], drift[..., place] = read, matrices @ patches.of(exact - rounded)
+    return inputs[..., :count], drift[..., :count]
+
+
+def _fitted(
+    layer: Node, weight: np.ndarray, inputs: np.ndarray, drift: np.ndarray
+) -> tuple[Weights, np.ndarray]:
+    """The layer's new params, and what each channel then lacks of its float mean."""
+    matrices, limit = as_matrices(layer, weight), float(weight_limit(layer))
+    mean = inputs.mean(axis=2, keepdims=True)
+    inputs -= mean
+    fit = fit_layer(matrices, inputs, drift, limit)
+    shift = drift.mean(axis=2, keepdims=True) + (matrices - fit.integers * fit.scales) @ mean
+    weights = {layer.params["weight"]: from_matrices(layer, fit.weight, weight)}
+    if "stretch" in layer.params:
+        peaks = (limit * fit.scales).ravel().astype(np.float32)
+        weights |= {layer.params["range"]: peaks, layer.params["stretch"]: np.ones_like(peaks)}
+    return weights, shift.ravel()
+
+
+def _depending_on_image(graph: Graph) -> set[str]:
+    names = {INPUT}
+    for node in graph.nodes:
+        if names.intersection(node.inputs):
+            names.add(node.name)
+    return names
+
+
+def _with_biases(
+    graph: Graph, layers: set[str], uses: Counter[str]
+) -> tuple[Graph, dict[str, tuple[str, int]]]:
+    """For bias correction (Nagel et al., 2019): the weight that shifts each layer's result, and its sign.
+
+    That is its bias, or the mean of the norm after it. A layer with neither gets a bias.
+    """
+    chains, nodes, weights, biases = fused_chains(graph), [], dict(graph.weights), {}
+    for node in graph.nodes:
+        if node.name in layers:
+            after = chains[node.name][:2][-1]
+            if "bias" not in node.params and after.op == "batch_norm" and uses[after.params["mean"]] == 1:
+                biases[node.name] = after.params["mean"], -1
+            else:
+                node = replace(node, params={"bias": f"{node.name}.bias_correction", **node.params})
+                weights.setdefault(node.params["bias"], np.zeros_like(graph.peak(node)))
+                biases[node.name] = node.params["bias"], 1
+        nodes.append(node)
+    return replace(graph, nodes=tuple(nodes), weights=weights), biases
