@@ -135,7 +135,12 @@ class Compiled:
                 rewrite(self._program)
         with static_mode():
             self._plan = core.Plan([core.Job("default")], {"default": self._program})
-            self._executor = executors._StandaloneExecutor(place, self._plan, scope)
+            self._locals = scope.new_scope()  # an Executor never frees the scope that it makes in here
+            self._executor = executors._StandaloneExecutor(place, self._plan, self._locals)
+
+    def close(self) -> None:
+        del self._executor
+        self._locals.drop_kids()
 
     def run(self, feed: Mapping[str, np.ndarray]) -> list[np.ndarray]:
         for name, value in self._inputs.items():

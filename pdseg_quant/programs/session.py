@@ -46,7 +46,8 @@ class Session:
 
     def release(self, program: Program, constants: Iterable[str]) -> None:
         """Free what `program` holds. A constant goes once every Program that wrote it has been released."""
-        self._recent = {key: compiled for key, compiled in self._recent.items() if key[0] is not program}
+        for key in [key for key in self._recent if key[0] is program]:
+            self._recent.pop(key).close()
         for name in constants:
             self._writes[name] -= 1
             if not self._writes[name]:
@@ -76,5 +77,5 @@ class Session:
             paddle_api.free_tensors_in_batches(self._lower is not None)
         self._recent[key] = compiled or running.Compiled(program, fetch, self.scope, self.place, self._lower)
         if len(self._recent) > _PROGRAMS_KEPT:
-            del self._recent[next(iter(self._recent))]
+            self._recent.pop(next(iter(self._recent))).close()
         return self._recent[key]

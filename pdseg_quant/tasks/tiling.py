@@ -7,7 +7,9 @@ large the image is taken in vertical strips, and the tiles that straddle two str
 
 from __future__ import annotations
 
+import ctypes
 import math
+import platform
 from bisect import bisect, bisect_left
 from collections.abc import Callable, Iterator
 from itertools import pairwise, product
@@ -19,6 +21,7 @@ from pdseg_quant.data.preprocessing import Size
 Window = tuple[slice, ...]  # rows and columns
 _Span = tuple[int, int]  # start and stop along one axis
 _BAND_BYTES = 128 << 20
+_LARGE_TILE_BYTES = 32 << 20
 
 
 def blended(
@@ -48,6 +51,8 @@ def blended(
                     window, total = (slice(*cell[0]), slice(*cell[1])), sums.pop(cell)
                     total /= np.outer(down.total_trust[window[0]], across.total_trust[window[1]])
                     yield window, total
+            if 4 * classes * down.side * across.side > _LARGE_TILE_BYTES:
+                _trim_heap()
 
 
 class _Axis:
@@ -85,3 +90,9 @@ class _Axis:
 
 def _within(cell: _Span, start: int) -> slice:
     return slice(cell[0] - start, cell[1] - start)
+
+
+def _trim_heap() -> None:
+    """Return freed memory to the system. glibc keeps it, and cells of many sizes fit ill into the gaps."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
