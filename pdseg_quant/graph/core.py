@@ -3,11 +3,11 @@
 Every node makes one float32 tensor, named after the node. `graph.operators` defines the operators. An attr
 that follows the image's size is an expression of `graph.sizes`.
 
-`quantize` rounds half to even onto its `Grid` and returns real values. An inherited one repeats the grid
-of the tensor it derives from, as after a max-pool or a resize. A conv, conv_transpose or linear node is
-quantized when it has the attr `weight_bits`. Below 8 bits, a quantizer may read another one. For training,
-a quantizer also has the attrs moving_rate, adapts_first and perhaps learned_by (pact, lsq) and fixed, and
-the param `seen`.
+`quantize` rounds half to even onto its grid (see `graph.grids`) and returns real values. An inherited one
+repeats the grid of the tensor it derives from, as after a max-pool or a resize. A conv, conv_transpose or
+linear node is quantized when it has the attr `weight_bits`. Below 8 bits, a quantizer may read another one.
+For training, a quantizer also has the attrs moving_rate, adapts_first and perhaps learned_by (pact, lsq) and
+fixed, and the param `seen`.
 
 A learned range is a calibrated `range` times a trained `stretch` (see `Graph.peak`). A quantized layer that
 has these two params, with a value for each output channel, clips its weights there. Otherwise each
@@ -28,6 +28,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from pdseg_quant.graph import sizes
+from pdseg_quant.graph.grids import Grid as Grid
 from pdseg_quant.graph.operators import OPERATORS, Operator
 from pdseg_quant.graph.sizes import Shape
 
@@ -35,7 +36,7 @@ INPUT = "image"
 OUTPUT_CHANNEL_AXIS = {"conv": 0, "conv_transpose": 1, "linear": 1}
 WEIGHTED_OPS = frozenset(OUTPUT_CHANNEL_AXIS)
 MIN_LEARNED_RANGE = 1e-12
-_RANGE_ROLES = ("range", "seen", "stretch")
+_RANGE_ROLES = ("range", "zero_point", "seen", "stretch")
 
 Weights = dict[str, np.ndarray]
 
@@ -76,20 +77,6 @@ class Node:
 
 
 @dataclass(frozen=True)
-class Grid:
-    """The values `scale * i` for the integers i in [low, high]."""
-
-    scale: float
-    low: int
-    high: int
-
-    @classmethod
-    def covering(cls, peak: float, bits: int, signed: bool) -> Grid:
-        high = 2 ** (bits - 1) - 1 if signed else 2**bits - 1
-        return cls(float(np.float32(peak) / np.float32(high)), -high - 1 if signed else 0, high)
-
-
-@dataclass(frozen=True)
 class Graph:
     channels: int  # of the input, which is named INPUT
     nodes: tuple[Node, ...]  # in an order that can be run
@@ -125,7 +112,7 @@ class Graph:
         return self.weights[node.params[role]]
 
     def peak(self, node: Node) -> np.ndarray:
-        """Where the grid of a quantizer ends, or in training that of each output channel of a layer."""
+        """The range of a quantizer, or in training that of each output channel of a layer."""
         if "stretch" in node.params:
             learned = self.param(node, "range") * np.abs(self.param(node, "stretch"))
             return learned.clip(min=MIN_LEARNED_RANGE)
@@ -134,7 +121,8 @@ class Graph:
         return channel_peaks(node, self.param(node, "weight"))
 
     def grid(self, quantize: Node) -> Grid:
-        return Grid.covering(self.peak(quantize).item(), quantize.attrs["bits"], quantize.attrs["signed"])
+        zero_point = self.param(quantize, "zero_point").item() if "zero_point" in quantize.params else None
+        return Grid.of(quantize.attrs, self.peak(quantize).item(), zero_point)
 
     def computing(self, outputs: Iterable[str]) -> Graph:
         """The part of this graph that `outputs` need."""

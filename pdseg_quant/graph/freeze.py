@@ -27,7 +27,7 @@ def freeze(graph: Graph, all_outputs: bool = False) -> Graph:
             weights |= {node.params[role]: array for role, array in arrays.items()}
         elif node.op == "quantize":
             weights[node.params["range"]] = graph.peak(node)
-            node = replace(_without_attrs(node, "learned_by"), params={"range": node.params["range"]})
+            node = _without_params(_without_attrs(node, "learned_by"), "seen", "stretch")
         nodes.append(node)
     frozen = replace(graph, nodes=tuple(nodes), weights=weights).without(absorbed)
     return frozen.computing(frozen.outputs)

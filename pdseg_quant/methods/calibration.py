@@ -10,16 +10,15 @@ import numpy as np
 from pdseg_quant.graph.core import (
     OUTPUT_CHANNEL_AXIS,
     Graph,
-    Grid,
     Node,
     Weights,
     channel_peaks,
     weight_limit,
 )
+from pdseg_quant.graph.grids import MIN_RANGE, Grid, range_for
 from pdseg_quant.methods.rounding import least_error_scales
 from pdseg_quant.methods.statistics import Distribution, collect, range_sources
 from pdseg_quant.quant.layers import FULL_BITS
-from pdseg_quant.quant.quantizers import MIN_RANGE
 
 _SHARES = np.geomspace(1, 1 / 200, 256)  # the ranges that `mse` tries, as shares of the largest magnitude
 
@@ -54,30 +53,48 @@ def calibrate(
     # A moving average that began at zero has only this share of its weight so far.
     weights = {key: array / (1 - momenta[key] ** count) for key, array in session.read(momenta).items()}
     for key, values in observed.items():
-        peak = choose_range(quantizers[key], values, methods[key], percentile)
-        weights[key] = np.array([peak], np.float32).clip(min=MIN_RANGE)
+        ends = choose_range(quantizers[key], values, methods[key], percentile)
+        extent, zero_point = range_for(quantizers[key].attrs, _is_asymmetric(quantizers[key]), *ends)
+        weights[key] = np.array([extent], np.float32)
+        if zero_point is not None:
+            weights[quantizers[key].params["zero_point"]] = np.array([zero_point], np.float32)
         weights[quantizers[key].params["seen"]] = _recency(quantizers[key], count).sum(None, np.float32)[None]
     return replace(graph, weights=graph.weights | weights | _starts_of_learning(graph, method))
 
 
-def choose_range(quantizer: Node, observed: Distribution, method: str, percentile: float) -> float:
-    """Where the quantizer's grid is to end. Every activation range is chosen here."""
-    peaks = np.maximum(observed.highs, np.negative(observed.lows))
-    if method == "average" or not np.isfinite(peaks).all():
-        return float(np.average(peaks, weights=_recency(quantizer, len(peaks))))
-    if method == "minmax" or peaks.max() < MIN_RANGE:
-        return float(peaks.max())
+def choose_range(
+    quantizer: Node, observed: Distribution, method: str, percentile: float
+) -> tuple[float, float]:
+    """The lowest and highest value that the quantizer is to hold. Every activation range is chosen here."""
+    attrs, asymmetric = quantizer.attrs, _is_asymmetric(quantizer)
+    floor = -attrs.get("knee", np.inf)
+    lows, highs = np.clip(observed.lows, floor, 0), np.maximum(observed.highs, 0)
+    if not asymmetric:
+        lows, highs = np.minimum(lows, -highs), np.maximum(highs, -lows)
+    if method == "average" or not np.isfinite(highs - lows).all():
+        low, high = np.average([lows, highs], axis=1, weights=_recency(quantizer, len(highs)))
+        return float(low), float(high)
+    ends = np.array([lows.min(), highs.max()])
+    if method == "minmax" or np.ptp(ends) < MIN_RANGE:
+        return float(ends[0]), float(ends[1])
     values, counts = observed.histogram()
+    values = values.clip(min=floor)
     if method == "percentile":
-        return float(np.percentile(abs(values), percentile, weights=counts, method="inverted_cdf"))
+        sides = (-values, values) if asymmetric else (abs(values),) * 2
+        below, above = (np.percentile(x, percentile, weights=counts, method="inverted_cdf") for x in sides)
+        return -float(below), float(above)
 
-    def error(peak: float) -> float:
-        grid = Grid.covering(peak, quantizer.attrs["bits"], quantizer.attrs["signed"])
-        return float(
-            (np.rint(values / grid.scale).clip(grid.low, grid.high) * grid.scale - values) ** 2 @ counts
-        )
+    def error(tried: np.ndarray) -> float:
+        grid = Grid.of(attrs, *range_for(attrs, asymmetric, *tried))
+        return float((grid.rounded(values) - values) ** 2 @ counts)
 
-    return float(min(peaks.max() * _SHARES, key=error))
+    for moved in ((0, 1), (1, 0)) if asymmetric else ((1, 1),):  # one end at a time, or both together
+        ends = min(ends * _SHARES[:, None] ** np.array(moved), key=error)
+    return float(ends[0]), float(ends[1])
+
+
+def _is_asymmetric(quantizer: Node) -> bool:
+    return "zero_point" in quantizer.params
 
 
 def is_unlearnt_norm(graph: Graph, node: Node) -> bool:

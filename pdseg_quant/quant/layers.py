@@ -7,13 +7,11 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from pdseg_quant.config.layer_bits import FLOAT_BITS, LayerBits
+from pdseg_quant.config.targets import FULL_BITS as FULL_BITS
+from pdseg_quant.config.targets import SATURATION_SAFE_BITS as SATURATION_SAFE_BITS
 from pdseg_quant.errors import UserError
 from pdseg_quant.graph.core import WEIGHTED_OPS, Graph, Node
 from pdseg_quant.quant.settings import QuantSettings
-
-FULL_BITS = 8
-# x86 without VNNI adds two uint8 * int8 products in 16 bits: 2 * 255 * 63 fits and 2 * 255 * 127 does not.
-SATURATION_SAFE_BITS = 7
 
 
 class Widths(NamedTuple):
@@ -34,8 +32,8 @@ def float_reasons(graph: Graph, settings: QuantSettings) -> dict[str, str]:
             reasons[layer.name] = "is float in QUANT.LAYER_BITS"
         elif _kind(graph, layer) not in settings.layer_kinds:
             reasons[layer.name] = "is not in quantize_op_types"
-        elif settings.scheme == "legacy" and layer.op == "conv_transpose":
-            reasons[layer.name] = "the legacy scheme leaves transposed convolutions in float"
+        elif layer.op not in settings.target.layers:
+            reasons[layer.name] = f"the {settings.target.name} scheme leaves transposed convolutions in float"
     if len(reasons) == len(layers):
         raise UserError("No layer is left to quantize. Narrow --not_quant_pattern or QUANT.LAYER_BITS.")
     return reasons
@@ -55,10 +53,10 @@ def layer_widths(graph: Graph, settings: QuantSettings) -> dict[str, Widths]:
         # A whole name means that layer alone, or `conv1` could not be told from `conv10`.
         for name in [pattern] if pattern in widths else _matching(layers, pattern, "QUANT.LAYER_BITS"):
             widths[name] = Widths(weight or widths[name].weight, activation or widths[name].activation)
-    if settings.scheme != "legacy" and not settings.full_weight_range:
+    if not settings.full_weight_range:
         for layer in layers:
             if widths[layer.name].weight == FULL_BITS and _kind(graph, layer) != "depthwise":
-                widths[layer.name] = widths[layer.name]._replace(weight=SATURATION_SAFE_BITS)
+                widths[layer.name] = widths[layer.name]._replace(weight=settings.target.dense_weight_bits)
     return widths
 
 

@@ -6,8 +6,9 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 
+from pdseg_quant.config.targets import FULL_BITS
 from pdseg_quant.graph.core import Graph, Node
-from pdseg_quant.quant.layers import FULL_BITS
+from pdseg_quant.quant.ranges import range_keys
 
 
 def with_narrow_inputs(graph: Graph, input_bits: Mapping[str, int]) -> Graph:
@@ -31,7 +32,7 @@ def with_narrow_inputs(graph: Graph, input_bits: Mapping[str, int]) -> Graph:
             continue
         for bits in sorted(widths - {FULL_BITS}):
             name = narrow[bits][node.name] = f"{node.name}{bits}"
-            params = {"range": f"{name}.range", "seen": f"{name}.range_seen"}
+            params = range_keys(name, asymmetric="zero_point" in node.params)
             weights |= {key: graph.param(node, role).copy() for role, key in params.items()}
             attrs = {**node.attrs, "bits": bits, "inherited": False}
             nodes.append(Node(name, "quantize", (node.name,), attrs, params))

@@ -20,7 +20,8 @@ class Network:
     values: dict[str, Value] = field(default_factory=dict)  # by tensor name
     variables: dict[str, Value] = field(default_factory=dict)  # by key in graph.weights
     layer_ops: dict[str, Operation] = field(default_factory=dict)  # the conv or matmul of a weighted node
-    peaks: dict[str, list[Value]] = field(default_factory=lambda: defaultdict(list))  # by range key
+    # By range key: for each tensor that shares the range, how far this batch reaches.
+    ends: dict[str, list[list[Value]]] = field(default_factory=lambda: defaultdict(list))
 
     @property
     def outputs(self) -> list[Value]:

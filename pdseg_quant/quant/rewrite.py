@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import reduce
 
+import numpy as np
+
 from pdseg_quant import paddle_api
 from pdseg_quant.graph.core import OUTPUT_CHANNEL_AXIS, Node
 from pdseg_quant.paddle_api import Operation, Value, paddle
@@ -37,18 +39,27 @@ def update_ranges(network: Network, max_over_ranks: Callable[[Value], Value] = l
     if not owners:
         return
     with paddle_api.building(network.program):
-        groups = [network.peaks[key] for key in owners]
-        peaks = paddle.stack([reduce(paddle.maximum, each) for each in groups])
-        state = [
-            [network.variable(node.params[role]) for node in owners.values()] for role in ("range", "seen")
-        ]
-        rate = next(iter(owners.values())).attrs["moving_rate"]
-        moved = quantizers.moving_average(
-            paddle.concat(state[0]), paddle.concat(state[1]), max_over_ranks(peaks), rate
-        )
-        for variables, values in zip(state, moved, strict=True):
-            for variable, value in zip(variables, paddle.split(values, len(owners)), strict=True):
-                paddle.assign(value, variable)
+        ends = {
+            key: [reduce(paddle.maximum, end) for end in zip(*network.ends[key], strict=True)]
+            for key in owners
+        }
+        # Those without a zero point, which have one end, and then those with one.
+        groups = [[key for key in owners if len(ends[key]) == count] for count in (1, 2)]
+        columns = [column for keys in groups for column in zip(*map(ends.__getitem__, keys), strict=True)]
+        shared = max_over_ranks(paddle.stack([end for column in columns for end in column]))
+        vectors = iter(paddle.split(shared, [len(column) for column in columns]))
+        for keys in filter(None, groups):
+            _move_ranges(network, [owners[key] for key in keys], [next(vectors) for _ in ends[keys[0]]])
+
+
+def _move_ranges(network: Network, nodes: list[Node], ends: list[Value]) -> None:
+    """All at once, as vectors."""
+    variables = {role: [network.variable(node.params[role]) for node in nodes] for role in nodes[0].params}
+    state = {role: paddle.concat(each) for role, each in variables.items()}
+    steps = paddle.assign(np.array([quantizers.steps_of(node) for node in nodes], np.float32))
+    for role, vector in quantizers.moved_range(state, ends, steps, nodes[0].attrs["moving_rate"]).items():
+        for variable, value in zip(variables[role], paddle.split(vector, len(nodes)), strict=True):
+            paddle.assign(value, variable)
 
 
 def _follows_peaks(node: Node) -> bool:
@@ -62,12 +73,16 @@ def _insert_activation(network: Network, node: Node, only_for: list[Operation] |
         return
     readers = x.all_used_ops() if only_for is None else only_for
     with paddle_api.inserting_after(x):
-        peak = (
-            _observed_range(network, node, x) if observe and _follows_peaks(node) else _range(network, node)
-        )
+        state = {role: network.variable(node.params[role]) for role in node.params.keys() & {"zero_point"}}
+        state["range"] = _range(network, node)
+        if observe and _follows_peaks(node):
+            state = _observed(network, node, x, state)
+        peak, zero_point = state["range"], state.get("zero_point")
+        if "knee" in node.attrs:
+            peak, zero_point = quantizers.aligned_to_knee(peak, node)
         learns = observe and "stretch" in node.params
         rounding = quantizers.learn_activation if learns else quantizers.quantize_activation
-        network.values[node.name] = rounding(x, peak, node)
+        network.values[node.name] = rounding(x, peak, node, zero_point)
     redirect(readers, x, network.values[node.name])
     if learns:
         let_gradient_reach(network.values[node.name])
@@ -81,15 +96,16 @@ def _range(network: Network, node: Node) -> Value:
     return quantizers.stretched(calibrated, stretch)
 
 
-def _observed_range(network: Network, node: Node, x: Value) -> Value:
-    peak, observed = _range(network, node), quantizers.batch_peak(x, node)
-    network.peaks[node.params["range"]].append(observed)
+def _observed(network: Network, node: Node, x: Value, state: dict[str, Value]) -> dict[str, Value]:
+    """Record how far this batch reaches, and return the state to round it with."""
+    ends = quantizers.batch_ends(x, node)
+    network.ends[node.params["range"]].append(ends)
     # A step rounds with the range from before it, which all ranks and all members of a concat share.
     # Without calibration there is none, and the legacy scheme follows PaddleSlim in moving it first.
-    if node.attrs["adapts_first"] or not network.graph.param(node, "seen").item():
-        seen = network.variable(node.params["seen"])
-        peak, _ = quantizers.moving_average(peak, seen, observed, node.attrs["moving_rate"])
-    return peak
+    if not node.attrs["adapts_first"] and network.graph.param(node, "seen").item():
+        return state
+    state = state | {"seen": network.variable(node.params["seen"])}
+    return quantizers.moved_range(state, ends, quantizers.steps_of(node), node.attrs["moving_rate"])
 
 
 def _insert_weight(network: Network, layer: Node) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 
 from pdseg_quant.config import Config
 from pdseg_quant.config.loading import checked_value
+from pdseg_quant.config.targets import Target, target_named
 from pdseg_quant.errors import UserError
 from pdseg_quant.graph.core import WEIGHTED_OPS
 
@@ -51,11 +52,16 @@ class QuantSettings:
     moving_rate: float = 0.9
     not_quant_pattern: tuple[str, ...] = ()
     layer_kinds: frozenset[str] = WEIGHTED_OPS | {"depthwise"}
+    target_name: str = "x86"
+
+    @property
+    def target(self) -> Target:
+        return target_named(self.target_name, self.scheme)
 
     @classmethod
     def from_config(cls, quant: Config) -> QuantSettings:
         names = (*_CONFIG_FIELDS, "weight_quantizer", "activation_quantizer")
-        return cls(**{name: quant[name.upper()] for name in names})
+        return cls(**{name: quant[name.upper()] for name in names}, target_name=quant.TARGET)
 
     @classmethod
     def from_paddleslim(cls, config: Mapping[str, Any]) -> QuantSettings:

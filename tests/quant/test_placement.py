@@ -58,6 +58,7 @@ def as_text(graph):
         attrs, note = node.attrs, node.attrs.get("float_reason", "")
         if node.op == "quantize":
             note = f"{'' if attrs['signed'] else 'u'}int{attrs['bits']} {node.params['range']}"
+            note += " zero point" * ("zero_point" in node.params) + " knee" * ("knee" in attrs)
             note += " inherited" * attrs["inherited"] + f" {attrs.get('learned_by', '')}".rstrip()
         elif "weight_bits" in attrs:
             note = f"{attrs['weight_bits']}-bit weights" + " lsq" * ("stretch" in node.params)
@@ -80,6 +81,12 @@ CASES = {
     ),
     "squeeze_excite": (squeeze_excite, QuantSettings()),
     "decoder": (decoder, QuantSettings()),
+    **{
+        f"{network.__name__}_{target}": (network, QuantSettings(target_name=target))
+        for network in (residual, squeeze_excite, decoder)
+        for target in ("litert", "tensorrt")
+    },
+    "squeeze_excite_arm": (squeeze_excite, QuantSettings(target_name="arm")),
     "decoder_float_classifier": (
         decoder,
         QuantSettings(not_quant_pattern=("last_conv",), full_weight_range=True),

@@ -5,17 +5,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from support.graphs import Builder, interpret, predict
+from support.training import training_step
 
-from pdseg_quant import load_config, paddle_api
+from pdseg_quant import load_config
 from pdseg_quant.graph.core import INPUT, Graph
 from pdseg_quant.graph.freeze import dequantized, freeze, with_rounded_biases
 from pdseg_quant.methods.calibration import calibrate
-from pdseg_quant.programs.forward import ForwardBuilder
-from pdseg_quant.programs.session import Session
 from pdseg_quant.programs.simulator import Simulator
 from pdseg_quant.quant.learning import learned_ranges, with_fixed_ranges
 from pdseg_quant.quant.placement import place_quantizers
-from pdseg_quant.quant.rewrite import insert_quantizers, update_ranges
 from pdseg_quant.quant.settings import QuantSettings
 
 SIZES = {"TRAIN_CROP_SIZE": (16, 12), "EVAL_CROP_SIZE": (16, 12), "DATASET.NUM_CLASSES": 4}
@@ -48,20 +46,6 @@ def as_if_trained(graph, images, settings):
         if key.endswith("stretch")
     }
     return replace(graph, weights=graph.weights | stretches)
-
-
-def training_step(graph, images, learned=()):
-    """The outputs, the gradients of `learned`, and the ranges afterwards."""
-    session = Session()
-    session.write(graph.weights)
-    network = ForwardBuilder(graph, images.shape[:1:-1], session, trainable=learned).build()
-    insert_quantizers(network, observe=True)
-    with paddle_api.building(network.program):
-        loss = (network.outputs[0] ** 2).sum()
-        gradients = paddle_api.gradients(loss, [network.variables[key] for key in learned]) if learned else []
-    update_ranges(network)
-    results = session.run(network.program, {INPUT: images}, [*network.outputs, *gradients])
-    return results[: len(graph.outputs)], results[len(graph.outputs) :], session.read(graph.range_keys)
 
 
 @pytest.mark.parametrize(

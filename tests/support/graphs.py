@@ -166,6 +166,16 @@ def _compute(graph, node, tensors):
             return x.reshape(sides)
         case "transpose":
             return x.transpose(attrs["perm"])
+        case "slice":
+            return x.take(
+                range(x.shape[attrs["axis"]])[attrs["start"] : attrs["stop"] : attrs["step"]], attrs["axis"]
+            )
+        case "leaky_relu":
+            return np.where(x < 0, attrs["slope"] * x, x)
+        case "layer_norm":
+            axes = tuple(range(attrs["axis"], x.ndim))
+            deviation = np.sqrt(x.var(axes, keepdims=True) + attrs["epsilon"])
+            return (x - x.mean(axes, keepdims=True)) / deviation * params["scale"] + params["offset"]
         case "dropout":
             return x
         case "quantize":
@@ -175,9 +185,16 @@ def _compute(graph, node, tensors):
 
 
 def _grid(graph, node):
-    levels = 2 ** node.attrs["bits"]
-    low, high = (-levels // 2, levels // 2 - 1) if node.attrs["signed"] else (0, levels - 1)
-    return float(np.float32(graph.param(node, "range").item()) / np.float32(high)), low, high
+    levels, extent = 2 ** node.attrs["bits"], np.float32(graph.param(node, "range").item())
+    symmetric = node.attrs["signed"] and "zero_point" not in node.params
+    steps = np.float32(levels // 2 - 1 if symmetric else levels - 1)
+    below = levels // 2 if symmetric else 0
+    if "zero_point" in node.params:
+        below = round(graph.param(node, "zero_point").item())
+    if knee := node.attrs.get("knee"):  # the finest scale that divides the knee and still covers the range
+        parts = max(part for part in range(1, 128) if knee / part * steps >= extent * (1 - 1e-5))
+        extent, below = np.float32(knee * steps) / np.float32(parts), below if symmetric else parts
+    return float(extent / steps), -below, levels - 1 - below
 
 
 def _channels(vector, x):

@@ -7,16 +7,18 @@ from collections.abc import Iterator
 from pdseg_quant.config.keys.key import Key, Values, under
 from pdseg_quant.config.layer_bits import LAYER_BITS
 from pdseg_quant.config.rules import COUNT, FLAG, FRACTION, TEXT, list_of, number, one_of, optional, whole
+from pdseg_quant.config.targets import TARGETS
 
 KEYS: dict[str, Key] = {
     **under(
         "QUANT",
+        TARGET=Key("x86", one_of(*TARGETS), "The kind of device. It also sets the default FREEZE.FORMATS."),
         ENGINE=Key("native", one_of("native", "paddleslim"), "Who rewrites the Programs."),
         SCHEME=Key("integer", one_of("integer", "legacy"), "`legacy` quantizes only conv inputs."),
         WEIGHT_BITS=Key(8, whole(2, 8), "Bits of a weight. The first and last layers keep 8."),
         ACTIVATION_BITS=Key(8, whole(2, 8), "Bits of a layer's input. The first and last layers keep 8."),
         LAYER_BITS=Key([], list_of(LAYER_BITS), "Bits of the layers that match; later entries win."),
-        FULL_WEIGHT_RANGE=Key(False, FLAG, "Dense weights in ±127, not ±63. Wrong on x86 without VNNI."),
+        FULL_WEIGHT_RANGE=Key(False, FLAG, "x86: dense weights in ±127, not ±63. Wrong without VNNI."),
         WEIGHT_QUANTIZER=Key("auto", one_of("auto", "abs_max", "lsq"), "`auto` is `lsq` below 7 bits."),
         ACTIVATION_QUANTIZER=Key(
             "auto", one_of("auto", "moving_average", "pact", "lsq"), "`auto` is `lsq` below 8 bits."
@@ -71,6 +73,11 @@ def problems(values: Values) -> Iterator[str]:
     percentile = "QUANT.CALIBRATION_PERCENTILE"
     if values[percentile] != KEYS[percentile].default and values["QUANT.CALIBRATION"] != "percentile":
         yield f"{percentile} has no effect without QUANT.CALIBRATION percentile. Set that, or remove it."
+    if values["QUANT.SCHEME"] == "legacy" and values["QUANT.TARGET"] != KEYS["QUANT.TARGET"].default:
+        yield (
+            f"QUANT.TARGET {values['QUANT.TARGET']} places quantizers in its own way, and so do QUANT.SCHEME "
+            "legacy and QUANT.ENGINE paddleslim. Keep one of them."
+        )
     if values["QUANT.ENGINE"] != "paddleslim":
         return
     refused = [name for name, accepted in _LEGACY_RECIPE.items() if values[name] not in accepted]

@@ -117,6 +117,8 @@ class MnnWriter(OnnxWriter):
 
 
 def _activation_entry(name: str, grid: Grid) -> dict[str, Any]:
-    zero = -128 if grid.high > 127 else 0  # MNN's integers are all signed
+    zero = (
+        0 if grid.low >= -128 and grid.high < 128 else grid.zero_point - 128
+    )  # MNN's integers are all signed
     limits = {"zeroPoint": zero, "clampMin": zero + grid.low, "clampMax": zero + grid.high}
     return {"name": name, "bits": 8, "scales": [grid.scale], **limits}

@@ -70,7 +70,7 @@ class OnnxWriter(OnnxOperators):
 
         With int8, ONNX Runtime is much slower on x86, and OpenVINO joins signed and unsigned tensors wrongly.
         """
-        return f32(grid.scale), np.uint8(128 if grid.low else 0)
+        return f32(grid.scale), np.uint8(grid.zero_point)
 
     def parameters(self, node: Node, arrays: Weights) -> list[str]:
         """The layer's weight and, if it has one, its bias."""

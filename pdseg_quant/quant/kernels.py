@@ -1,0 +1,89 @@
+"""Which nodes run as integer kernels on a Target, and so which tensors are rounded."""
+
+from __future__ import annotations
+
+from pdseg_quant.graph.core import INPUT, Graph, Node
+from pdseg_quant.graph.fusion import fused_chains
+from pdseg_quant.graph.shapes import symbolic_shapes
+from pdseg_quant.graph.sizes import BATCH
+from pdseg_quant.quant.layers import between, float_pattern
+from pdseg_quant.quant.settings import QuantSettings
+
+# After the last layer these stay in float on any Target: in 256 steps, most probabilities would be 0.
+_PROBABILITIES = ("softmax", "sigmoid")
+
+
+def integer_tensors(graph: Graph, settings: QuantSettings) -> set[str]:
+    """The tensors that an integer kernel reads or writes. Quantized layers have the attr `weight_bits`."""
+    target, chains, shapes = settings.target, fused_chains(graph), symbolic_shapes(graph)
+    layers = {node.name for node in graph.nodes if "weight_bits" in node.attrs}
+    absorbed = {link.name for chain in chains.values() for link in chain[1:]}
+    inner, in_float = between(graph, layers), _kept_in_float(graph)
+    # On a CPU, rounding an add or a pool outside the quantized layers costs accuracy and saves nothing.
+    eligible = {
+        node.name
+        for node in graph.nodes
+        if node.name in inner or (target.full_integer and node.op not in _PROBABILITIES)
+        if node.name not in in_float and node.name not in absorbed and not float_pattern(node, settings)
+    }
+    tensors = _skip_connections(graph, chains, layers, eligible) if target.fuses_residuals else set()
+    for node in reversed(graph.nodes):
+        result = chains.get(node.name, [node])[-1].name
+        if node.name in layers:
+            # What reads a matrix product of tokens is mostly a float operator.
+            on_tokens = node.op == "linear" and shapes[node.name][:-1] != (BATCH,)
+            tensors.update(node.inputs)
+            if target.rounds_results and not (on_tokens and target.float_products):
+                tensors.add(result)
+        elif node.op in target.integer_ops and node.name in eligible:
+            if target.rounds_results or result in tensors:
+                tensors.update(node.inputs, [result])
+        elif node.operator.within_range and node.name in tensors and node.name not in in_float:
+            tensors.update(node.inputs)
+    if target.full_integer:  # what only moves integers then also writes them, up to the output
+        for node in graph.nodes:
+            if node.operator.within_range and node.name in eligible and tensors.issuperset(node.inputs):
+                tensors.add(node.name)
+    return tensors
+
+
+def _skip_connections(
+    graph: Graph, chains: dict[str, list[Node]], layers: set[str], eligible: set[str]
+) -> set[str]:
+    """For each add that a layer's kernel can absorb, its other input. Of two layers, the deeper does."""
+    readers, depths = graph.readers(), {INPUT: 0}
+    for node in graph.nodes:
+        depths[node.name] = max(map(depths.__getitem__, node.inputs), default=0) + (node.name in layers)
+    ends = {chains[name][-1].name for name in layers if chains[name][-1].op not in ("relu", "relu6")}
+    nodes, skips = graph.by_name(), set()
+    for node in graph.nodes:
+        if node.op == "dropout" and node.inputs[0] in ends and len(readers[node.inputs[0]]) == 1:
+            ends.add(node.name)
+    for add in (nodes[name] for name in eligible if nodes[name].op == "add"):
+        if branches := [name for name in add.inputs if name in ends and len(readers[name]) == 1]:
+            skips |= set(add.inputs) - {max(branches, key=depths.__getitem__)}
+    return skips
+
+
+def _kept_in_float(graph: Graph) -> set[str]:
+    """The nodes that would lose much by rounding their inputs, though they have integer kernels.
+
+    A constant, such as an attention mask, has a range of its own. The residual stream of a transformer, which
+    layer norms read, has a few channels that are far larger than the others (Bondarenko et al., 2021).
+    """
+    names: set[str] = set()
+    for node in graph.nodes:
+        if node.op == "constant" or (node.inputs and names.issuperset(node.inputs)):
+            names.add(node.name)
+    names |= {node.name for node in graph.nodes if names.intersection(node.inputs)}
+    stream: set[str] = set()
+    for node in reversed(graph.nodes):
+        passes_on = node.op == "add" or node.operator.within_range
+        if node.op == "layer_norm" or (node.name in stream and passes_on):
+            stream.update(node.inputs)
+    for node in graph.nodes:
+        if stream.intersection(node.inputs) and node.op in ("add", "reshape", "transpose", "dropout"):
+            stream.add(node.name)
+    return names | {
+        node.name for node in graph.nodes if node.name in stream and not node.operator.within_range
+    }
