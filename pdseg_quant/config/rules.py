@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import ast
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -85,6 +87,19 @@ def _text(value: Any) -> str:
     return "" if value is None else str(_passing(value, not isinstance(value, list | tuple | dict | bool)))
 
 
+def _names(value: Any) -> list[str]:
+    """In a list typed as one word, numbers keep their spelling: 1.10 is not 1.1."""
+    if isinstance(value, str):
+        with suppress(SyntaxError, ValueError, AttributeError, RecursionError):
+            items = ast.parse(value, mode="eval").body.elts  # type: ignore[attr-defined]
+            texts = (getattr(item, "value", None) for item in items)
+            value = [
+                text if isinstance(text, str) else ast.get_source_segment(value, item)
+                for text, item in zip(texts, items, strict=True)
+            ]
+    return list_of(TEXT).normalize(value)
+
+
 def _flag(value: Any) -> bool:
     return one_of("true", "1", "false", "0").normalize(str(value)) in ("true", "1")
 
@@ -92,8 +107,10 @@ def _flag(value: Any) -> bool:
 MAX_SIDE = 16384
 FLAG = Rule("True or False", _flag)
 TEXT = Rule("text", _text, takes_text=True)
+NAMES = Rule("a list of names", _names, takes_text=True)
 SIZE = Rule(f"(width, height), each from 1 to {MAX_SIDE}", _size)
 POSITIVE = Rule("a number above 0", lambda v: _number(v, lambda x: x > 0))
+REAL = Rule("a number", lambda v: _number(v, lambda _: True))
 FRACTION = number(0, 1)
 COUNT = whole(1)
 WEIGHT = number(0)

@@ -11,6 +11,7 @@ from pdseg_quant.errors import UserError
 
 MAX_CONFIG_BYTES = 256 * 1024
 _BYTES_PER_VALUE = 2  # no file holds more values than this allows, unless aliases multiply them
+_NAME_LISTS = ("CLASS_NAMES", "CLASS_FOLDERS")
 _FOREIGN = {
     "PaddleSeg 2.x": {"_base_", "train_dataset", "val_dataset", "lr_scheduler", "iters"},
     "PaddleClas": {"Global", "Arch"},
@@ -31,8 +32,8 @@ def read_settings(path: Path) -> dict[Any, Any]:
 def parse_settings(content: bytes, path: Path) -> dict[Any, Any]:
     most_values = max(len(content), MAX_CONFIG_BYTES) // _BYTES_PER_VALUE
     try:
-        _check_tree(yaml.compose(content, yaml.SafeLoader), path, most_values)
-        settings = yaml.safe_load(content)
+        _check_tree(root := yaml.compose(content, yaml.SafeLoader), path, most_values)
+        settings = root and yaml.SafeLoader("").construct_document(root)
     except yaml.reader.ReaderError as error:
         raise UserError(f"{path} is not UTF-8 text (at byte {error.position}). Save it as UTF-8.") from None
     except yaml.MarkedYAMLError as error:
@@ -54,6 +55,13 @@ def parse_settings(content: bytes, path: Path) -> dict[Any, Any]:
     return settings
 
 
+def _keep_as_typed(names: yaml.Node) -> None:
+    """YAML would read the names 007, 1.10 and no as 7, 1.1 and False."""
+    for name in names.value if isinstance(names, yaml.SequenceNode) else ():
+        if isinstance(name, yaml.ScalarNode):
+            name.tag = "tag:yaml.org,2002:str"
+
+
 def _check_tree(root: yaml.Node | None, path: Path, most_values: int) -> None:
     """Refuse a key given twice, of which YAML would drop the first, and aliases that multiply without end."""
     pending = [root]
@@ -70,6 +78,8 @@ def _check_tree(root: yaml.Node | None, path: Path, most_values: int) -> None:
                 if name in lines:
                     raise UserError(f"{path} sets {key.value} on lines {lines[name]} and {line}. Keep one.")
                 lines[name] = line
+                if name.endswith(_NAME_LISTS):
+                    _keep_as_typed(value)
                 pending.append(value)
         if len(pending) > most_values:
             break

@@ -10,14 +10,18 @@ from numpy.random import Generator
 
 from pdseg_quant.config import Config
 from pdseg_quant.data.preprocessing import (
+    Colour,
     Size,
+    by_channels,
     centre_crop,
+    pad_around,
     pad_to,
     resample,
     resize_image,
     resize_mask,
     scaled,
     size_of,
+    warp,
 )
 
 Pair = tuple[np.ndarray, np.ndarray]
@@ -28,7 +32,7 @@ _MOST_STRETCH = math.log(4 / 3)  # of a random resized crop
 class Augmentation:
     """For an image and its mask, in the legacy order."""
 
-    def __init__(self, cfg: Config, padding_colour: tuple[int, ...]) -> None:
+    def __init__(self, cfg: Config, padding_colour: Colour) -> None:
         self._settings = cfg.AUG
         self._crop_size = cfg.TRAIN_CROP_SIZE
         self._ignore_index = cfg.DATASET.IGNORE_INDEX
@@ -46,7 +50,7 @@ class Augmentation:
                 image, mask = _zoom(image, mask, rich, rng)
             image = _jitter(image, rich, rng)
         for axis in _flips(settings, rng):
-            image, mask = cv2.flip(image, axis), cv2.flip(mask, axis)
+            image, mask = _flipped(image, axis), cv2.flip(mask, axis)
         image = pad_to(image, self._crop_size, self._padding_colour)
         return _crop(image, pad_to(mask, self._crop_size, self._ignore_index), self._crop_size, rng)
 
@@ -57,7 +61,7 @@ class Augmentation:
         canvas = (np.abs(matrix[:, :2]) @ size).astype(int)
         matrix[:, 2] += (canvas - size) / 2
         return (
-            cv2.warpAffine(image, matrix, canvas, flags=cv2.INTER_LINEAR, borderValue=self._padding_colour),
+            warp(image, matrix, canvas, self._padding_colour),
             cv2.warpAffine(mask, matrix, canvas, flags=cv2.INTER_NEAREST, borderValue=self._ignore_index),
         )
 
@@ -65,7 +69,7 @@ class Augmentation:
 class ImageAugmentation:
     """For an image, or the frames of a clip, which all change in the same way."""
 
-    def __init__(self, cfg: Config, padding_colour: tuple[int, ...]) -> None:
+    def __init__(self, cfg: Config, padding_colour: Colour) -> None:
         self._settings = cfg.AUG
         self._crop_size = cfg.TRAIN_CROP_SIZE
         self._padding_colour = padding_colour
@@ -84,14 +88,12 @@ class ImageAugmentation:
         if rich.ENABLE:
             image = _jitter(_blur(image, rich, rng), rich, rng)
         for axis in _flips(settings, rng):
-            image = cv2.flip(image, axis)
+            image = _flipped(image, axis)
         return image
 
     def _pad_and_crop(self, image: np.ndarray, rng: Generator) -> np.ndarray:
         image, margin = centre_crop(image, self._crop_size), self._settings.CROP_PADDING
-        image = cv2.copyMakeBorder(
-            image, margin, margin, margin, margin, cv2.BORDER_CONSTANT, value=self._padding_colour
-        )
+        image = pad_around(image, [margin] * 4, self._padding_colour)
         return image[_window(size_of(image), self._crop_size, rng)]
 
     def _resized_crop(self, image: np.ndarray, rng: Generator) -> np.ndarray:
@@ -111,11 +113,15 @@ def _flips(settings: Config, rng: Generator) -> list[int]:
     return [axis for axis, chance in enumerate(chances) if _happens(chance, rng)]
 
 
+def _flipped(image: np.ndarray, axis: int) -> np.ndarray:
+    return by_channels(lambda part: cv2.flip(part, axis), image)
+
+
 def _blur(image: np.ndarray, rich: Config, rng: Generator) -> np.ndarray:
     if not (rich.BLUR and _happens(rich.BLUR_RATIO, rng)):
         return image
     side = int(rng.integers(3, 10)) | 1
-    return cv2.GaussianBlur(image, (side, side), 0)
+    return by_channels(lambda part: cv2.GaussianBlur(part, (side, side), 0), image)
 
 
 def _happens(ratio: float, rng: Generator) -> bool:
@@ -161,8 +167,18 @@ def _zoom(image: np.ndarray, mask: np.ndarray, rich: Config, rng: Generator) -> 
     return image, mask
 
 
+def _jitter_bands(image: np.ndarray, rich: Config, rng: Generator) -> np.ndarray:
+    """Brightness, and contrast about each band's own mean. Bands have no saturation."""
+    limits = np.array([rich.BRIGHTNESS_JITTER_RATIO, rich.CONTRAST_JITTER_RATIO])
+    darker, flatter = rng.uniform(-limits, limits)
+    changed = (1 - darker) * ((1 - flatter) * image + flatter * image.mean(axis=(0, 1)))
+    return (changed.round().clip(0, 255) if image.dtype == np.uint8 else changed).astype(image.dtype)
+
+
 def _jitter(image: np.ndarray, rich: Config, rng: Generator) -> np.ndarray:
     """Move towards or away from black, each pixel's grey and the mean grey. A fourth channel is kept."""
+    if image.dtype != np.uint8 or image.shape[2] == 1:
+        return _jitter_bands(image, rich, rng)
     colour = np.ascontiguousarray(image[..., :3])
     for kind in rng.permutation(["BRIGHTNESS", "SATURATION", "CONTRAST"]):
         limit = rich[f"{kind}_JITTER_RATIO"]

@@ -73,7 +73,7 @@ def _row_digest(row: Entry | Record, class_names: Sequence[str]) -> bytes:
     else:
         parts = [content_digest(row.image), row.label and content_digest(row.label)]
         if labelme.is_labelme(row.image):  # it may only name its picture
-            parts.append(hashlib.sha256(labelme.read_picture(row.image).tobytes()).hexdigest())
+            parts.append(hashlib.sha256(labelme.read_picture(row.image).samples().tobytes()).hexdigest())
         if row.label and labelme.is_labelme(row.label):
             parts += class_names
     return hashlib.sha256(repr(parts).encode()).digest()

@@ -13,7 +13,7 @@ from typing import Any
 
 from PIL import Image, ImageDraw
 
-from pdseg_quant.data.decoding import decode, require_within_limit, unreadable, upright_size
+from pdseg_quant.data.decoding import Picture, decode, require_within_limit, unreadable
 from pdseg_quant.errors import UserError
 
 IGNORED_LABEL = "__ignore__"
@@ -36,7 +36,7 @@ def looks_like_labelme(path: Path) -> bool:
     return b'"shapes"' in content
 
 
-def read_picture(path: Path) -> Image.Image:
+def read_picture(path: Path) -> Picture:
     with _annotation(path) as annotation:
         return _picture(path, annotation)
 
@@ -52,7 +52,7 @@ def draw_mask(path: Path, class_names: Sequence[str], ignore_index: int) -> Imag
     with _annotation(path) as annotation:
         size = annotation.get("imageWidth"), annotation.get("imageHeight")
         if not all(size):
-            size = upright_size(_picture(path, annotation))
+            size = _picture(path, annotation).upright_size
         require_within_limit(path, size)
         mask = Image.new("L", size)
         for shape in annotation["shapes"]:
@@ -77,7 +77,7 @@ def _annotation(path: Path) -> Iterator[Any]:
         raise UserError(f"{path} is not a labelme annotation ({cause}). Save it again in labelme.") from None
 
 
-def _picture(path: Path, annotation: dict[str, Any]) -> Image.Image:
+def _picture(path: Path, annotation: dict[str, Any]) -> Picture:
     if annotation.get("imageData"):
         return decode(path, io.BytesIO(base64.b64decode(annotation["imageData"])))
     named = PureWindowsPath(annotation["imagePath"])
@@ -101,8 +101,8 @@ def _draw(path: Path, pen: ImageDraw.ImageDraw, shape: dict[str, Any], value: in
             radius = math.dist((x, y), rim[0]) if rim else _POINT_RADIUS
             pen.ellipse((x - radius, y - radius, x + radius, y + radius), fill=value)
         case "mask", [(x, y), *_]:
-            patch = decode(path, io.BytesIO(base64.b64decode(shape["mask"]))).convert("L")
-            pen.bitmap((int(x), int(y)), patch.point(lambda v: 255 * (v > 0)), fill=value)
+            patch = decode(path, io.BytesIO(base64.b64decode(shape["mask"]))).samples()
+            pen.bitmap((int(x), int(y)), Image.fromarray(patch[..., :3].any(axis=2)), fill=value)
         case kind, _:
             raise UserError(
                 f"{path} has a {kind!r} of {len(points)} points, labelled {shape['label']!r}, "

@@ -16,7 +16,8 @@ from PIL import Image
 
 from pdseg_quant.config import Config
 from pdseg_quant.data import labelme
-from pdseg_quant.data.decoding import decode, exif_turn, upright, upright_size
+from pdseg_quant.data.decoding import Picture, decode, turned
+from pdseg_quant.data.images import viewable
 from pdseg_quant.errors import UserError
 from pdseg_quant.folders import replacing_file
 
@@ -52,19 +53,33 @@ class Labelling:
             return self.label_map.get(value)
         return value if value < self.classes or value == self.ignore_index else None
 
-    def read_values(self, path: Path, image: Image.Image | None = None) -> np.ndarray:
+    def read_values(self, path: Path, image: Picture | None = None) -> np.ndarray:
         """The mask's values, lined up with `image` as a viewer shows it."""
         if labelme.is_labelme(path):
-            mask = labelme.draw_mask(path, self.class_names, self.ignore_index)
+            values = np.asarray(labelme.draw_mask(path, self.class_names, self.ignore_index))
         else:
-            mask = upright(decode(path))
-        if image is not None:
-            mask = _lined_up(mask, image, path)
-        if mask.mode == "P" and any(map(is_colour, self.label_map or ())):
-            mask = mask.convert("RGBA")
-        return _values(mask, path)
+            mask = decode(path)
+            values = np.ascontiguousarray(turned(self._values(mask), mask.orientation))
+        return values if image is None else _lined_up(values, image, path)
 
-    def read_mask(self, path: Path, image: Image.Image | None = None) -> np.ndarray:
+    def _values(self, mask: Picture) -> np.ndarray:
+        image, known = mask.image, self.label_map or {}
+        if mask.pages_left_out:
+            raise UserError(f"{mask.path} has {mask.pages} pages. Save each as a mask of its own.")
+        if image and image.mode in ("P", "PA") and mask.pages == 1 and not any(map(is_colour, known)):
+            return np.asarray(image.getchannel(0))
+        if image and image.mode == "P" and mask.pages == 1:
+            return _colour_values(np.asarray(image.convert("RGBA"))[..., :3])
+        values = _values(mask.samples(), mask.alpha, mask.path)
+        if known and mask.stored is not None and (found := count_values(values)).keys() - known:
+            # A map may also name the levels that a viewer shows, such as 255 for a 16-bit white.
+            levels = np.atleast_3d(np.asarray(image)) if image else mask.stored.astype(np.uint16) >> 8
+            shown = _values(levels, mask.alpha, mask.path)
+            if len(seen := count_values(shown)) == len(found) and seen.keys() <= known.keys():
+                return shown
+        return values
+
+    def read_mask(self, path: Path, image: Picture | None = None) -> np.ndarray:
         """Class ids as uint8."""
         values = self.read_values(path, image)
         classes = {value: self.class_of(value, path) for value in count_values(values)}
@@ -108,28 +123,52 @@ def as_key(value: int) -> int | str:
     return "{},{},{}".format(*(value - _COLOUR).to_bytes(3)) if is_colour(value) else value
 
 
-def _lined_up(mask: Image.Image, image: Image.Image, path: Path) -> Image.Image:
-    turn = exif_turn(image)
-    shown = upright_size(image)
-    if mask.size == shown:
-        return mask
-    if turn is not None and mask.size == image.size:  # drawn with a tool that ignores EXIF
-        return mask.transpose(turn)
+def _lined_up(values: np.ndarray, image: Picture, path: Path) -> np.ndarray:
+    size, shown = values.shape[::-1], image.upright_size
+    if size == shown:
+        return values
+    if size == image.size:  # drawn with a tool that ignores EXIF
+        return np.ascontiguousarray(turned(values, image.orientation))
     raise SizeMismatch(
-        f"{path} is {mask.width}x{mask.height}, but its image is {shown[0]}x{shown[1]}. "
+        f"{path} is {size[0]}x{size[1]}, but its image is {shown[0]}x{shown[1]}. "
         "Check that they belong together, or resize the mask with nearest-neighbour sampling."
     )
 
 
-def _values(mask: Image.Image, path: Path) -> np.ndarray:
-    if len(mask.getbands()) > 1:
-        return _colour_values(np.asarray(mask.convert("RGB")))
-    values = np.asarray(mask)
-    if values.dtype == np.uint8:
-        return values
-    if values.min() < 0 or values.max() > 65535 or (mask.mode == "F" and (values % 1 != 0).any()):
-        raise UserError(f"{path} holds values that are not whole numbers from 0 to 65535. Save class ids.")
-    return values.astype(np.uint16)
+def _values(samples: np.ndarray, alpha: bool, path: Path) -> np.ndarray:
+    if samples.dtype not in (np.uint8, np.uint16):
+        if not ((samples >= 0) & (samples <= 65535) & (samples == np.floor(samples))).all():
+            raise UserError(
+                f"{path} holds values that are not whole numbers from 0 to 65535. Save class ids."
+            )
+        samples = samples.astype(np.uint16)
+    if alpha and samples.shape[2] in (2, 4):
+        samples, opacity = samples[..., :-1], samples[..., -1]
+        if opacity.min() < np.iinfo(opacity.dtype).max:
+            return _see_through_values(_values(samples, False, path), opacity, path)
+    if samples.shape[2] == 3 and samples.dtype == np.uint8:
+        return _colour_values(samples)
+    if samples.shape[2] == 1 or (samples == samples[..., :1]).all():
+        return samples[..., 0]
+    if samples.shape[2] == 3 and (samples.max() <= 255 or not (samples % 257).any()):
+        return _colour_values((samples % 256).astype(np.uint8))
+    raise UserError(
+        f"{path} has {samples.shape[2]} channels that differ, and are not 8-bit colours. Save one channel of "
+        "class ids."
+    )
+
+
+def _see_through_values(colours: np.ndarray, opacity: np.ndarray, path: Path) -> np.ndarray:
+    """Where the colour is the same everywhere, the mask is held in alpha."""
+    if colours.min() == colours.max():
+        return opacity if not opacity.any() or opacity.min() < opacity.max() else colours
+    clear, solid = colours[opacity == 0], colours[opacity == np.iinfo(opacity.dtype).max]
+    if both := np.intersect1d(clear, solid).tolist():
+        raise UserError(
+            f"{path} has {as_key(both[0])!r} both transparent and opaque, among other colours, so neither "
+            "colour nor alpha tells the classes. Save one channel of class ids."
+        )
+    return colours
 
 
 def _colour_values(rgb: np.ndarray) -> np.ndarray:
@@ -138,8 +177,8 @@ def _colour_values(rgb: np.ndarray) -> np.ndarray:
 
 
 def overlay(image: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    """A BGR image, tinted half with each pixel's class colour."""
-    return cv2.addWeighted(np.ascontiguousarray(image[..., :3]), 0.5, PALETTE[:, ::-1][mask], 0.5, 0)
+    """The image as BGR, tinted half with each pixel's class colour."""
+    return cv2.addWeighted(viewable(image), 0.5, PALETTE[:, ::-1][mask], 0.5, 0)
 
 
 def encode_mask(mask: np.ndarray) -> bytes:

@@ -10,7 +10,7 @@ import numpy as np
 from pdseg_quant.config import Config
 from pdseg_quant.data.augmentation import Augmentation, ImageAugmentation
 from pdseg_quant.data.class_lists import Record
-from pdseg_quant.data.images import pixels_of, read_image, read_picture
+from pdseg_quant.data.images import read_picture
 from pdseg_quant.data.lists import SEARCH_SPLITS, Entry, labels_required, list_path, read_list, without_errors
 from pdseg_quant.data.masks import Labelling
 from pdseg_quant.data.memory import enough_memory
@@ -80,7 +80,7 @@ class _ListedPairs:
         entry = self.entries[index]
         try:
             picture = read_picture(entry.image)
-            image = pixels_of(picture, self._preprocessing.image_type, entry.image)
+            image = self._preprocessing.pixels(picture)
             if entry.label is None:
                 return image, np.full(image.shape[:2], self._labelling.ignore_index, np.uint8)
             return image, self._labelling.read_mask(entry.label, picture)
@@ -103,7 +103,7 @@ class TrainSamples(_ListedPairs):
 
 
 class EvalSamples(_ListedPairs):
-    """The val list, resized but neither padded nor normalized: `image` is uint8 HWC, `label` uint8 HW."""
+    """The val list, resized but neither padded nor normalized: `image` is HWC, `label` uint8 HW."""
 
     def __init__(self, cfg: Config) -> None:
         super().__init__(cfg, "val")
@@ -137,14 +137,14 @@ class _Records:
         return f"{self.records[index].path} ({self.records[index].where})"
 
     def _frames(self, index: int, rng: np.random.Generator | None = None) -> np.ndarray:
-        record, image_type = self.records[index], self._preprocessing.image_type
+        record = self.records[index]
         if index in self._decoded:
             return self._decoded[index]
         try:
             with enough_memory(self.describe(index), _READING_FIX):
                 if self._clips:
                     return self._clips.read(record.path, rng)
-                frames = read_image(record.path, image_type)[None]
+                frames = self._preprocessing.read(record.path)[None]
         except UserError as error:
             raise UserError(f"{record.where}: {error}") from None
         if frames.nbytes * len(self) <= _CACHE_BYTES:  # opening a tiny image takes longer than all the rest
@@ -170,7 +170,7 @@ class TrainRecords(_Records):
 
 
 class EvalRecords(_Records):
-    """Centre crops, not normalized: `image` is uint8 HWC or THWC."""
+    """Centre crops, not normalized: `image` is HWC or THWC."""
 
     def load(self, epoch: int, index: int) -> Sample:
         return self._sample([self._preprocessing.resize(frame) for frame in self._frames(index)], index)

@@ -45,9 +45,19 @@ def backbone_weights(cfg: Config) -> dict[str, np.ndarray]:
     }
     if "fc.weight" in weights:
         weights["fc.weight"] = weights["fc.weight"].T.copy()
-    stem = next(iter(weights))  # an alpha channel starts with no influence
-    weights[stem] = np.pad(weights[stem], [(0, 0), (0, cfg.DATASET.DATA_DIM - 3), (0, 0), (0, 0)])
+    stem = next(iter(weights))
+    weights[stem] = _adapted_stem(weights[stem], cfg.DATASET.DATA_DIM, cfg.DATASET.IMAGE_TYPE)
     return weights
+
+
+def _adapted_stem(rgb: np.ndarray, channels: int, image_type: str) -> np.ndarray:
+    """Filters for other channels. Where all channels are equal, they answer as the RGB filters do."""
+    if image_type == "rgba":  # alpha starts with no influence
+        return np.pad(rgb, [(0, 0), (0, 1), (0, 0), (0, 0)])
+    if channels < 3:
+        return rgb.sum(axis=1, keepdims=True).repeat(channels, axis=1) / np.float32(channels)
+    colours = np.arange(channels) % 3  # each colour's filter is shared among the bands that get it
+    return rgb[:, colours] / np.bincount(colours).astype(np.float32)[colours, None, None]
 
 
 def _network(cfg: Config) -> tuple[str, float]:
@@ -111,6 +121,8 @@ def _download(name: str) -> Path:
 
 
 def _warn_of_other_input(cfg: Config) -> None:
+    if cfg.DATASET.IMAGE_TYPE in ("mono", "bands"):  # these have statistics of their own
+        return
     fixes = [
         f"{key} {list(wanted)}"
         for key, wanted in (("MEAN", IMAGENET_MEAN), ("STD", IMAGENET_STD))

@@ -67,8 +67,8 @@ def test_a_truncated_file_is_named(tmp_path, suffix, kept):
         read_image(path, "rgb")
 
 
-def test_float_pixels_are_refused(tmp_path):
-    with pytest.raises(UserError, match="8 or 16 bits"):
+def test_float_pixels_are_refused_as_rgb(tmp_path):
+    with pytest.raises(UserError, match="IMAGE_TYPE to bands"):
         read_image(save(tmp_path / "a.tif", np.ones((4, 4), np.float32)), "rgb")
 
 

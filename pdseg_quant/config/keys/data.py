@@ -11,7 +11,9 @@ from pdseg_quant.config.rules import (
     FLAG,
     FRACTION,
     MAX_SIDE,
+    NAMES,
     POSITIVE,
+    REAL,
     SIZE,
     TEXT,
     list_of,
@@ -23,6 +25,8 @@ from pdseg_quant.config.rules import (
 
 SCALING_METHODS = ("unpadding", "stepscaling", "rangescaling")  # for segmentation
 CROP_METHODS = ("resizedcrop", "padcrop")  # for the other tasks
+CHANNELS = {"rgb": 3, "rgba": 4, "gray": 3, "mono": 1}  # of the image types that have 8 bits
+MAX_BANDS = 16
 _MOST_CLASSES, _MOST_MASK_CLASSES = 1_000_000, 255
 _COUNTED = "If changed, the data check requires the list to have this many images."
 
@@ -53,11 +57,15 @@ KEYS: dict[str, Key] = {
             "Classes, background included (at most 255 for segmentation); for retrieval, the training "
             "identities.",
         ),
-        CLASS_NAMES=Key([], list_of(TEXT), "For reports, and to number labelme's labels."),
-        IMAGE_TYPE=Key("rgb", one_of("rgb", "rgba", "gray"), "`rgb` is BGR unless AUG.TO_RGB is set."),
-        DATA_DIM=Key(3, one_of(3, 4), "Input channels; follows from IMAGE_TYPE."),
+        CLASS_NAMES=Key([], NAMES, "For reports, and to number labelme's labels."),
+        IMAGE_TYPE=Key(
+            "rgb",
+            one_of(*CHANNELS, "bands"),
+            "`rgb` is BGR unless AUG.TO_RGB is set. `mono` is one channel; `bands` all, at full precision.",
+        ),
+        DATA_DIM=Key(3, whole(1, MAX_BANDS), "Input channels; follows from IMAGE_TYPE, or MEAN for `bands`."),
         SEPARATOR=Key(" ", TEXT, "Between image and label in a list."),
-        PADDING_VALUE=Key([127.5] * 3, list_of(number(0, 255)), "Follows from MEAN: 255 * MEAN."),
+        PADDING_VALUE=Key([127.5] * 3, list_of(REAL), "Follows from MEAN."),
     ),
     **only_for(
         SEGMENTATION,
@@ -76,7 +84,7 @@ KEYS: dict[str, Key] = {
     ),
     "DATASET.CLASS_FOLDERS": Key(
         [],
-        list_of(TEXT),
+        NAMES,
         "The class folders, in the order of their labels. Default: as the checkpoint has them, else by name.",
         ("classification", "video"),
     ),
@@ -169,8 +177,23 @@ def problems(values: Values) -> Iterator[str]:
     yield from _class_problems(values)
     if values["TASK"] == "retrieval":
         yield from _retrieval_problems(values)
-    if values["TASK"] == "video" and values["DATASET.IMAGE_TYPE"] == "rgba":
-        yield "Video has no fourth channel. Set DATASET.IMAGE_TYPE to rgb or gray."
+    yield from _image_type_problems(values)
+
+
+def _image_type_problems(values: Values) -> Iterator[str]:
+    image_type = values["DATASET.IMAGE_TYPE"]
+    if values["TASK"] == "video" and image_type in ("rgba", "bands"):
+        yield "Video has no fourth channel, nor other bands. Set DATASET.IMAGE_TYPE to rgb, gray or mono."
+    if image_type != "bands":
+        if not all(0 <= mean <= 1 for mean in values["MEAN"]):
+            yield f"MEAN must be from 0 to 1, not {values['MEAN']}: it applies to pixel / 255."
+        return
+    if not 1 <= len(values["MEAN"]) <= MAX_BANDS:
+        yield f"MEAN needs a value for each of 1 to {MAX_BANDS} bands, and has {len(values['MEAN'])}."
+    if values["AUG.TO_RGB"]:
+        yield "DATASET.IMAGE_TYPE bands keeps the file's order of bands. Remove AUG.TO_RGB."
+    if values["FREEZE.END_TO_END"]:
+        yield "FREEZE.END_TO_END files take 8-bit pixels, and DATASET.IMAGE_TYPE bands has floats. Remove it."
 
 
 def _augmentation_problems(values: Values) -> Iterator[str]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from pdseg_quant.config import Config
+from pdseg_quant.data.check.inspection import Share, alone
 from pdseg_quant.data.check.labels import LabelCheck
 from pdseg_quant.data.check.pairs import PairCheck
 from pdseg_quant.data.check.report import Report
@@ -13,7 +14,10 @@ from pdseg_quant.data.lists import Entry
 
 
 def check_dataset(
-    cfg: Config, splits: Sequence[str], parsed: Mapping[str, Sequence[Entry] | Sequence[Record]] | None = None
+    cfg: Config,
+    splits: Sequence[str],
+    parsed: Mapping[str, Sequence[Entry] | Sequence[Record]] | None = None,
+    share: Share = alone,
 ) -> Report:
     """Read every file of `splits`. `parsed` has the rows of those whose lists the caller has read already."""
-    return (PairCheck if cfg.TASK == "segmentation" else LabelCheck)(cfg, splits).run(parsed or {})
+    return (PairCheck if cfg.TASK == "segmentation" else LabelCheck)(cfg, splits, share).run(parsed or {})

@@ -10,6 +10,7 @@ from typing import Any, Generic, TypeVar
 
 from pdseg_quant.config import Config
 from pdseg_quant.config.keys import KEYS
+from pdseg_quant.data.check.inspection import Share
 from pdseg_quant.data.check.report import Report, Topic
 from pdseg_quant.data.lists import SEARCH_SPLITS
 from pdseg_quant.errors import UserError
@@ -20,8 +21,8 @@ _CLASSES_SHOWN = 20
 
 
 class Check(ABC, Generic[Row]):
-    def __init__(self, cfg: Config, splits: Sequence[str], report: Report) -> None:
-        self._cfg, self._report = cfg, report
+    def __init__(self, cfg: Config, splits: Sequence[str], report: Report, share: Share) -> None:
+        self._cfg, self._report, self._share = cfg, report, share
         report.counts = {split: Counter() for split in splits}
         self._scored_samples: dict[bytes, tuple[str, str]] = {}  # by digest: the split, and where in it
 

@@ -7,14 +7,14 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, Protocol, TypeVar
 
-from PIL import Image
+import numpy as np
 
 from pdseg_quant.data.check.report import Report, Topic
 from pdseg_quant.data.class_lists import Record
-from pdseg_quant.data.decoding import exif_turn, upright_size
-from pdseg_quant.data.images import pixels_of, read_picture
+from pdseg_quant.data.decoding import Picture
+from pdseg_quant.data.images import read_picture, what_is_lost
 from pdseg_quant.data.labelme import is_labelme
 from pdseg_quant.data.lists import Entry
 from pdseg_quant.data.masks import Labelling, SizeMismatch, count_values
@@ -26,7 +26,15 @@ from pdseg_quant.progress import track
 
 Row = TypeVar("Row")
 _MAX_THREADS = 8  # each holds a decoded image, and more would only wait for the interpreter
-_NEARLY_BLACK = 16
+
+
+class Reading(Protocol):
+    """What the inspection needs of a `Preprocessing`."""
+
+    @property
+    def image_type(self) -> str: ...
+
+    def pixels(self, picture: Picture) -> np.ndarray: ...
 
 
 @dataclass
@@ -37,23 +45,40 @@ class Inspection:
     errors: list[tuple[Topic, str]] = field(default_factory=list)
     warnings: list[tuple[Topic, str]] = field(default_factory=list)
 
+    def to_json(self) -> list[Any]:
+        return [self.size, self.digest.hex(), list(self.values.items()), self.errors, self.warnings]
+
+    @classmethod
+    def from_json(cls, fields: list[Any]) -> Inspection:
+        size, digest, values, *notes = fields
+        errors, warnings = ([(Topic(topic), message) for topic, message in kind] for kind in notes)
+        return cls(size and tuple(size), bytes.fromhex(digest), dict(values), errors, warnings)
+
     def add_to(self, report: Report, where: str) -> None:
         for notes, add in ((self.errors, report.fail), (self.warnings, report.warn)):
             for topic, message in notes:
                 add(topic, f"{where}: {message}")
 
 
+Inspect = Callable[[Iterable[Any]], Iterator[tuple[Any, Inspection]]]
+Share = Callable[[Inspect, Iterable[Any]], Iterator[tuple[Any, Inspection]]]  # divides the rows among ranks
+
+
+def alone(inspect: Inspect, rows: Iterable[Any]) -> Iterator[tuple[Any, Inspection]]:
+    return inspect(rows)
+
+
 def inspect_pairs(
-    entries: Iterable[Entry], labelling: Labelling, image_type: str
+    entries: Iterable[Entry], labelling: Labelling, reading: Reading
 ) -> Iterator[tuple[Entry, Inspection]]:
     def inspect(entry: Entry, found: Inspection) -> None:
-        picture = _inspect_image(found, entry.image, image_type)
+        picture = _inspect_image(found, entry.image, reading)
         if entry.label is None or (entry.label == entry.image and picture is None):
             return
         _inspect_mask(found, entry.label, picture, labelling)
         if (
             picture
-            and exif_turn(picture) is not None
+            and picture.orientation != 1
             and found.size == picture.size
             and not is_labelme(entry.label)
         ):
@@ -67,13 +92,13 @@ def inspect_pairs(
 
 
 def inspect_records(
-    records: Iterable[Record], image_type: str, clips: ClipReader | None
+    records: Iterable[Record], reading: Reading, clips: ClipReader | None
 ) -> Iterator[tuple[Record, Inspection]]:
     """As images, or with `clips` as clips."""
 
     def inspect(record: Record, found: Inspection) -> None:
         if clips is None:
-            _inspect_image(found, record.path, image_type)
+            _inspect_image(found, record.path, reading)
             return
         try:
             found.digest = clips.open(record.path).verify()
@@ -96,26 +121,25 @@ def _on_threads(
         yield from track(results, "Reading the data", unit="files", announce=False)
 
 
-def _inspect_image(found: Inspection, path: Path, image_type: str) -> Image.Image | None:
+def _inspect_image(found: Inspection, path: Path, reading: Reading) -> Picture | None:
     try:
         picture = read_picture(path)
     except UserError as error:
         found.errors.append((Topic.READING, str(error)))
         return None
-    found.size = upright_size(picture)
+    found.size = picture.upright_size
     try:
-        pixels = pixels_of(picture, image_type, path)
+        pixels = reading.pixels(picture)
     except UserError as error:
         found.errors.append((Topic.IMAGE_TYPE, str(error)))
         return picture
     found.digest = hashlib.sha256(pixels.data).digest()
-    if picture.mode.startswith("I") and pixels.max() < _NEARLY_BLACK:
-        advice = f"{path} uses little of its 16 bits and is nearly black at 8. Stretch it to the full range."
-        found.warnings.append((Topic.IMAGE_TYPE, advice))
+    if lost := what_is_lost(picture, reading.image_type):
+        found.warnings.append((Topic.IMAGE_TYPE, lost))
     return picture
 
 
-def _inspect_mask(found: Inspection, path: Path, picture: Image.Image | None, labelling: Labelling) -> None:
+def _inspect_mask(found: Inspection, path: Path, picture: Picture | None, labelling: Labelling) -> None:
     try:
         found.values = count_values(labelling.read_values(path, picture))
     except SizeMismatch as error:

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 from pdseg_quant.config import Config
 from pdseg_quant.data.check.base import Check
-from pdseg_quant.data.check.inspection import inspect_records
+from pdseg_quant.data.check.inspection import Share, inspect_records
 from pdseg_quant.data.check.report import Report, Topic
 from pdseg_quant.data.class_lists import Record
 from pdseg_quant.data.lists import SEARCH_SPLITS
+from pdseg_quant.data.preprocessing import Preprocessing
 from pdseg_quant.data.records import class_names, scan_records
 from pdseg_quant.data.video import ClipReader
 from pdseg_quant.errors import UserError
@@ -19,10 +21,10 @@ _TOPICS = (Topic.LISTS, Topic.READING, Topic.IMAGE_TYPE, Topic.BALANCE, Topic.OV
 
 
 class LabelCheck(Check[Record]):
-    def __init__(self, cfg: Config, splits: Sequence[str]) -> None:
+    def __init__(self, cfg: Config, splits: Sequence[str], share: Share) -> None:
         self._clips = ClipReader.from_config(cfg) if cfg.TASK == "video" else None
         names = [""] * cfg.DATASET.NUM_CLASSES
-        super().__init__(cfg, splits, Report(names, _TOPICS, noun="clip" if self._clips else "image"))
+        super().__init__(cfg, splits, Report(names, _TOPICS, noun="clip" if self._clips else "image"), share)
         self._gallery: dict[bytes, set[str | None]] = defaultdict(set)  # unique ids, by digest
         self._gallery_ids: Counter[tuple[int | None, str | None]] = Counter()  # by label and unique id
         self._queries: list[tuple[Record, bytes]] = []
@@ -35,7 +37,8 @@ class LabelCheck(Check[Record]):
         return scan_records(self._cfg, split)
 
     def _read(self, rows: Iterator[Record], split: str) -> None:
-        for record, found in inspect_records(rows, self._cfg.DATASET.IMAGE_TYPE, self._clips):
+        inspect = partial(inspect_records, reading=Preprocessing.from_config(self._cfg), clips=self._clips)
+        for record, found in self._share(inspect, rows):
             found.add_to(self._report, record.where)
             self._count(split, record.path, record.where, found.digest)
             if record.label is not None:

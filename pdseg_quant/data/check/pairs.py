@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 from pdseg_quant.config import Config
 from pdseg_quant.data.check.base import Check
 from pdseg_quant.data.check.census import Census, as_setting, classes_in, is_identity
-from pdseg_quant.data.check.inspection import Inspection, inspect_pairs
+from pdseg_quant.data.check.inspection import Inspection, Share, inspect_pairs
 from pdseg_quant.data.check.report import Problem, Report, Topic
 from pdseg_quant.data.labelme import is_labelme
 from pdseg_quant.data.lists import Entry, labels_required, list_path, scan_list
@@ -17,10 +18,11 @@ from pdseg_quant.errors import UserError
 
 
 class PairCheck(Check[Entry]):
-    def __init__(self, cfg: Config, splits: Sequence[str]) -> None:
+    def __init__(self, cfg: Config, splits: Sequence[str], share: Share) -> None:
         self._labelling = labelling = Labelling.from_config(cfg)
         names = list(labelling.class_names) or [""] * labelling.classes
-        super().__init__(cfg, splits, Report(names, tuple(Topic), ignore_index=labelling.ignore_index))
+        report = Report(names, tuple(Topic), ignore_index=labelling.ignore_index)
+        super().__init__(cfg, splits, report, share)
         self._preprocessing = Preprocessing.from_config(cfg)
         self._census = Census(labelling.ignore_index)
         self._eval_size = cfg.EVAL_CROP_SIZE
@@ -31,7 +33,8 @@ class PairCheck(Check[Entry]):
         return scan_list(list_path(dataset, split), dataset.DATA_DIR, dataset.SEPARATOR, labelled)
 
     def _read(self, rows: Iterator[Entry], split: str) -> None:
-        for entry, found in inspect_pairs(rows, self._labelling, self._preprocessing.image_type):
+        inspect = partial(inspect_pairs, labelling=self._labelling, reading=self._preprocessing)
+        for entry, found in self._share(inspect, rows):
             found.add_to(self._report, entry.where)
             self._count(split, entry.image, entry.where, found.digest)
             self._add_mask(entry, found, split)

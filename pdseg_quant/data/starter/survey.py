@@ -14,7 +14,7 @@ from pdseg_quant.data.check.inspection import Inspection, inspect_pairs, inspect
 from pdseg_quant.data.class_lists import Record
 from pdseg_quant.data.lists import Entry, read_lines
 from pdseg_quant.data.masks import Labelling
-from pdseg_quant.data.preprocessing import Size
+from pdseg_quant.data.preprocessing import Preprocessing, Size
 from pdseg_quant.data.records import in_class_order
 from pdseg_quant.data.starter.layouts import CITYSCAPES_IDS, CITYSCAPES_TRAIN_IDS, Item
 from pdseg_quant.data.video import ClipReader
@@ -22,6 +22,7 @@ from pdseg_quant.errors import UserError
 
 logger = logging.getLogger(__name__)
 
+_RGB = Preprocessing("unpadding", (1, 1), 1, (1, 1), (0.5,) * 3, (0.5,) * 3, False, "rgb")
 _IGNORE = 255
 _SHOWN = 5
 _NAME_FILES = ("labels.txt", "class_names.txt", "classes.txt")
@@ -49,7 +50,7 @@ def class_numbers(items: Iterable[Item]) -> dict[str, int]:
 
 def survey_classes(items: list[Item], files: list[Path], are_clips: bool) -> Survey:
     records = (Record(item.image, None, "") for item in items)
-    inspected = inspect_records(records, "rgb", ClipReader(1) if are_clips else None)
+    inspected = inspect_records(records, _RGB, ClipReader(1) if are_clips else None)
     usable = list(_usable(items, (found for _, found in inspected)))
     names = list(class_numbers(item for item, _ in usable))
     if len(names) < 2:
@@ -71,7 +72,7 @@ def survey_masks(items: list[Item], folder: Path, files: list[Path]) -> Survey:
         names = next(_name_lists(name_files), [])
 
     entries = (Entry(item.image, Path(item.label), "") for item in items)
-    inspected = inspect_pairs(entries, Labelling(_IGNORE, _IGNORE, tuple(names)), "rgb")
+    inspected = inspect_pairs(entries, Labelling(_IGNORE, _IGNORE, tuple(names)), _RGB)
     usable, sizes, census = [], [], Census(_IGNORE)
     for item, found in _usable(items, (found for _, found in inspected)):
         assert found.size

@@ -56,8 +56,8 @@ class ClipReader:
         """uint8 THWC: a frame from each equal part of the clip, the middle one or, with `rng`, any."""
         clip = self.open(path)
         frames = clip.frames(segment_frames(len(clip), self.segments, rng))
-        if self.image_type == "gray":
-            frames = [cv2.cvtColor(cv2.cvtColor(f, cv2.COLOR_BGR2GRAY), cv2.COLOR_GRAY2BGR) for f in frames]
+        if copies := {"gray": 3, "mono": 1}.get(self.image_type):
+            frames = [np.dstack([cv2.cvtColor(frame, cv2.COLOR_BGR2GRAY)] * copies) for frame in frames]
         return np.stack(frames)
 
 
