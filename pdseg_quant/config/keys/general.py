@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from pdseg_quant.config.keys.key import TASKS, Key, Values
 from pdseg_quant.config.rules import (
     COUNT,
-    FRACTION,
     POSITIVE,
+    REAL,
     SIZE,
     TEXT,
     list_of,
@@ -20,8 +20,10 @@ KEYS: dict[str, Key] = {
     "TASK": Key("segmentation", one_of(*TASKS), "The job."),
     "RECIPE": Key("", TEXT, "Names the default output folder. Default: the config file's name."),
     "SEED": Key(0, whole(0, 2**31 - 1), "Decides initial weights, sample order, augmentation and dropout."),
-    "MEAN": Key([0.5] * 3, list_of(FRACTION, (1, 3, 4)), "Input is (pixel / 255 - MEAN) / STD."),
-    "STD": Key([0.5] * 3, list_of(POSITIVE, (1, 3, 4)), "See MEAN."),
+    "MEAN": Key(
+        [0.5] * 3, list_of(REAL), "Input is (pixel / 255 - MEAN) / STD; for `bands`, without the 255."
+    ),
+    "STD": Key([0.5] * 3, list_of(POSITIVE), "See MEAN."),
     "BATCH_SIZE": Key(1, COUNT, "Images in one optimizer step, over all ranks."),
     "TRAIN_CROP_SIZE": Key((), SIZE, "Training images are padded and cropped to this. Required."),
     "EVAL_CROP_SIZE": Key((), SIZE, "Evaluated images are padded to at least this. Required."),
