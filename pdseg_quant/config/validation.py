@@ -8,6 +8,7 @@ from typing import Any
 
 from pdseg_quant.config.keys import KEYS, PARTS
 from pdseg_quant.config.keys.data import CHANNELS
+from pdseg_quant.config.targets import TARGETS
 from pdseg_quant.errors import UserError
 
 DERIVED_KEYS = {"DATASET.DATA_DIM": "DATASET.IMAGE_TYPE", "DATASET.PADDING_VALUE": "MEAN"}
@@ -32,8 +33,9 @@ def complete(values: dict[str, Any]) -> dict[str, Any]:
     values["FREEZE.FORMATS"] = list(dict.fromkeys(values["FREEZE.FORMATS"]))
     if values["QUANT.ENGINE"] == "paddleslim":
         values["QUANT.SCHEME"] = "legacy"
-        if values["FREEZE.FORMATS"] == KEYS["FREEZE.FORMATS"].default:
-            values["FREEZE.FORMATS"] = ["paddle"]
+    if values["FREEZE.FORMATS"] == KEYS["FREEZE.FORMATS"].default:
+        suited = TARGETS[values["QUANT.TARGET"]].default_formats
+        values["FREEZE.FORMATS"] = ["paddle"] if values["QUANT.ENGINE"] == "paddleslim" else list(suited)
     if problems := list(_problems(values)):
         raise UserError("\n".join(problems))
     return values

@@ -17,6 +17,8 @@ from pdseg_quant.programs.simulator import Simulator
 from pdseg_quant.quant.placement import place_quantizers
 from pdseg_quant.quant.settings import QuantSettings
 
+SIZES = {"TRAIN_CROP_SIZE": (32, 24), "EVAL_CROP_SIZE": (32, 24), "DATASET.NUM_CLASSES": 5}
+
 
 def mobile_block():
     """Hard-swish, a gate, a residual add and a concat, on an image that is mostly above zero."""
@@ -108,4 +110,10 @@ def test_a_format_that_the_target_cannot_serve_is_refused_with_the_way_to_get_it
     with pytest.raises(UserError, match=r"Target legacy .*QUANT.TARGET tensorrt and QUANT.SCHEME integer"):
         check_served(["tensorrt"], "x86", "legacy")
     with pytest.raises(UserError, match="Keep one of them"):
-        load_config(overrides={"QUANT.TARGET": "arm", "QUANT.SCHEME": "legacy", "DATASET.NUM_CLASSES": 2})
+        load_config(overrides={**SIZES, "QUANT.TARGET": "arm", "QUANT.SCHEME": "legacy"})
+
+
+def test_the_default_formats_suit_the_target():
+    for target in TARGETS.values():
+        cfg = load_config(overrides={**SIZES, "QUANT.TARGET": target.name})
+        assert list(target.default_formats) == cfg.FREEZE.FORMATS
