@@ -218,7 +218,7 @@ def gather(step: Step) -> str:
     indices, shape = step.constant(1), step.shape
     axis = step.attrs.get("axis", 0) % len(shape)
     if axis == batch_axis(shape) == 0 and step.reading.example["batch"] == 1 and indices.shape[:1] == (1,):
-        # PyTorch's default exporter writes a view of one image's values so: they are flattened, then gathered.
+        # PyTorch's default exporter writes a view of one image's values as a gather from them, flattened.
         each = step.reshape(step.x, (BATCH, step.reading.at_example(shape[0]), *shape[1:]))
         if not np.array_equal(indices.ravel(), np.arange(step.draft.shapes[each][1])):
             each = _take(step, each, 1, lambda length: indices.ravel() % length)

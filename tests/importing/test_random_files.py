@@ -1,4 +1,4 @@
-"""Random ONNX graphs, read and then run beside ONNX Runtime at a size and a batch that the reader never saw."""
+"""Random ONNX graphs, run beside ONNX Runtime at a size and a batch that the reader never saw."""
 
 import numpy as np
 import onnx
@@ -62,7 +62,8 @@ class RandomFile:
         )
 
     def activation(self, x):
-        kinds = "Relu Tanh Erf Sigmoid HardSwish HardSigmoid LeakyRelu Elu Selu Celu Softplus Softsign Mish Abs Neg"
+        kinds = "Relu Tanh Erf Sigmoid HardSwish HardSigmoid LeakyRelu Elu Selu Celu "
+        kinds += "Softplus Softsign Mish Abs Neg"
         return self.op(self.pick(*kinds.split()), x)
 
     def clip(self, x):
