@@ -2,8 +2,8 @@
 
     python benchmarks/sweep.py FILE ... --out DIR [--steps 2] [--formats onnx openvino]
 
-Each file is read and checked against its own runtime, quantized on generated images (with `--steps` of QAT, or
-none), exported, and verified. `architectures.py` writes such files. A file with dynamic sides runs at the
+Each file is read and checked against its own runtime, quantized on generated images (with `--steps` of QAT,
+or none), exported, and verified. `architectures.py` writes such files. A file with dynamic sides runs at the
 side that its name states, or at `--side`. Results are kept in DIR, so that a sweep can be continued.
 """
 
@@ -19,10 +19,17 @@ import numpy as np
 from tabulate import tabulate
 
 import pdseg_quant
+from pdseg_quant.deploy.folder import write_files
+from pdseg_quant.deploy.manifest import Manifest
+from pdseg_quant.deploy.samples import VerificationSamples
+from pdseg_quant.deploy.verification import Verifier
+from pdseg_quant.graph.freeze import freeze
 from pdseg_quant.graph.heads import class_scores
 from pdseg_quant.graph.shapes import infer_shapes
 from pdseg_quant.importing.files import open_model_file
 from pdseg_quant.importing.model import SizeNeeded
+from pdseg_quant.tasks.registry import task_for
+from pdseg_quant.workflows.loading import load_trained
 
 BATCH = 2
 
@@ -78,8 +85,23 @@ def try_file(path, folder, args, row):
     } | dict(zip(args.opts[::2], args.opts[1::2], strict=True))
     trained = pdseg_quant.train(pdseg_quant.load_config(None, settings), quantize=True)
     row["steps"] = steps
-    report = pdseg_quant.export(pdseg_quant.load_config(None, settings | {"TEST.TEST_MODEL": trained.final}))
-    row["agreement"] = {each["file"]: each["agreement"] for each in report["files"]}
+    cfg = pdseg_quant.load_config(None, settings | {"TEST.TEST_MODEL": trained.final})
+    files = pdseg_quant.export(cfg)["files"] if args.report else verified_files(cfg, folder)
+    row["agreement"] = {each["files"][0]: round(each["agreement"], 3) for each in files}
+
+
+def verified_files(cfg, folder):
+    """What `export` writes and verifies, without the timings and the report, which take most of its time."""
+    cfg, checkpoint = load_trained(cfg)
+    trained = task_for(cfg).prediction_graph(checkpoint.graph)
+    manifest = Manifest.describing(frozen := freeze(trained), cfg)
+    runtimes = [runtime for each in write_files(frozen, folder, manifest).values() for runtime in each]
+    verifier = Verifier(trained, manifest, cfg)
+    for runtime, found in zip(
+        runtimes, verifier.measure(runtimes, VerificationSamples(cfg, manifest)), strict=True
+    ):
+        verifier.check(runtime, found)
+        yield {"files": [runtime.files[0].name], "agreement": found.agreement}
 
 
 def main():
@@ -87,6 +109,7 @@ def main():
     parser.add_argument("files", nargs="+", type=Path)
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--steps", type=int, default=0)
+    parser.add_argument("--report", action="store_true", help="the whole export, with its timings")
     parser.add_argument("--side", type=int, default=64)
     parser.add_argument("--formats", nargs="+", default=["onnx", "openvino"])
     parser.add_argument("--opts", nargs="*", default=[], help="further KEY VALUE pairs")

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from pdseg_quant.config import Config
 from pdseg_quant.config.loading import flatten, with_overrides
+from pdseg_quant.data.preprocessing import for_channels
 from pdseg_quant.deploy.manifest import MANIFEST as EXPORT_MANIFEST
 from pdseg_quant.engine.checkpoint import (
     MODEL,
@@ -73,6 +74,7 @@ def checkpoint_to_resume(choice: str, folder: RunFolder) -> tuple[Path, Checkpoi
 
 def resumed_config(saved: Checkpoint, source: Path, cfg: Config, quantize: bool) -> Config:
     """`cfg` with what it leaves to the checkpoint. A change that the run cannot take is refused."""
+    cfg = for_channels(cfg, saved.graph.channels) if saved.own_graph else cfg
     if quantize and not cfg.QUANT.NOT_QUANT_PATTERN:
         cfg = with_overrides(cfg, {"QUANT.NOT_QUANT_PATTERN": saved.cfg.QUANT.NOT_QUANT_PATTERN})
     changed = _changes(saved.cfg, cfg)
