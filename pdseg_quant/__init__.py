@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from pdseg_quant.workflows.compression.search import compress
     from pdseg_quant.workflows.evaluate import evaluate
     from pdseg_quant.workflows.export import export
+    from pdseg_quant.workflows.quantize import quantize
     from pdseg_quant.workflows.train import train
 
 __all__ = [
@@ -26,6 +27,7 @@ __all__ = [
     "export",
     "load_config",
     "quant_aware",
+    "quantize",
     "register_model",
     "train",
 ]
@@ -41,6 +43,7 @@ _HOMES = {
     "export": "workflows.export",
     "load_config": "config",
     "quant_aware": "programs.user_programs",
+    "quantize": "workflows.quantize",
     "register_model": "models.registry",
     "train": "workflows.train",
 }

@@ -7,6 +7,7 @@ import sys
 
 import pytest
 import yaml
+from support.model_files import File, write_pictures
 from support.projects import ROOT, run
 
 import pdseg_quant
@@ -23,8 +24,17 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
 
 
+def test_the_readmes_first_command_quantizes_a_file(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    net = File()
+    net.save(tmp_path / "model.onnx", {net.scores(3): None})
+    write_pictures(tmp_path / "photos", 8)
+    (line,) = re.findall(r"^pdseg-quant (.*)", blocks(README, "sh")[0], re.MULTILINE)
+    assert main(shlex.split(line)) == 0 and (tmp_path / "int8/model.onnx").is_file()
+
+
 def test_the_readmes_demo_ends_with_a_verified_file_and_its_report(tmp_path):
-    (words,) = re.findall(r"uv run pdseg-quant (\w+)", blocks(README, "sh")[0])
+    (words,) = re.findall(r"uv run pdseg-quant (\w+)", blocks(README, "sh")[1])
     shorter = ["SOLVER.NUM_EPOCHS", "2", "MODEL.UNET.BASE_CHANNELS", "4", "FREEZE.VERIFY_IMAGES", "4"]
     status, output = run([sys.executable, "-m", "pdseg_quant", words, *shorter], tmp_path)
     assert status == 0 and "ONNX Runtime" in output and "Paddle Inference" in output, output
@@ -35,7 +45,7 @@ def test_the_readmes_commands_go_from_a_folder_to_masks(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_shapes(tmp_path / "my-data", train=12, val=4, size=32)
     shutil.copytree(tmp_path / "my-data/images", tmp_path / "photos")
-    script = blocks(README, "sh")[1]
+    script = blocks(README, "sh")[2]
     script = script.replace("$CFG", re.search(r'CFG="(.*)"', script)[1])
     for line in re.findall(r"^pdseg-quant (.*)", script, re.MULTILINE):
         assert main(shlex.split(line, comments=True)) == 0, line

@@ -15,6 +15,7 @@ from pdseg_quant.errors import RunError, UserError
 from pdseg_quant.launcher import own_rank
 
 COMMANDS = (
+    "quantize",
     "demo",
     "init",
     "check",
@@ -40,7 +41,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     command = modules[argv[0]]
     parser = argparse.ArgumentParser(f"pdseg-quant {argv[0]}", description=command.__doc__)
     command.add_arguments(parser)
-    args = parser.parse_intermixed_args(argv[1:])
+    args = parser.parse_intermixed_args(getattr(command, "joined", list)(argv[1:]))
     reclaim_overrides(args)
     leads = own_rank() == 0
     log_to_console(errors_only=not leads)

@@ -14,6 +14,7 @@ from pathlib import Path
 from pdseg_quant.config import Config
 from pdseg_quant.config.keys import FORMATS
 from pdseg_quant.deploy.contents import MANIFEST, Contents, file_names
+from pdseg_quant.deploy.endings import scores_graph
 from pdseg_quant.deploy.manifest import Manifest, is_as_exported
 from pdseg_quant.deploy.runtimes import runtimes_for
 from pdseg_quant.deploy.runtimes.base import Runtime
@@ -25,7 +26,7 @@ from pdseg_quant.progress import Progress
 from pdseg_quant.signals import postponing_signals, unwinding_on_signals
 
 _DRAFT = ".pdseg-quant-draft"
-_ELSEWHERE = "choose another FREEZE.SAVE_DIR"
+_ELSEWHERE = "choose another FREEZE.SAVE_DIR (--out, for `quantize`)"
 
 
 def write_files(
@@ -38,12 +39,25 @@ def write_files(
         for runtime in runtimes:
             try:
                 with Progress(f"Writing {runtime.files[0].name} for {runtime.title}", announce=announce):
-                    runtime.write(frozen)
+                    runtime.write(graph_for(runtime, frozen))
             except (UserError, OSError):
                 raise
             except Exception as error:  # each runtime has exception types of its own
                 raise RunError(f"The network cannot be written for {runtime.title}: {error}") from error
     return formats
+
+
+def graph_for(runtime: Runtime, frozen: Graph) -> Graph:
+    """What the runtime's file computes. One that cannot keep a source's outputs gets the class scores."""
+    manifest = runtime.manifest
+    if runtime.interface or not manifest.interface:
+        return frozen
+    if manifest.interface.meaning == "values":
+        raise UserError(
+            f"Files for {runtime.title} give only class scores, which this model's output is not. Set "
+            "FREEZE.FORMATS to [onnx] or [onnx, openvino], which keep every output."
+        )
+    return scores_graph(frozen, manifest.per_pixel, manifest.size)
 
 
 def check_export_folder(folder: Path, cfg: Config) -> None:

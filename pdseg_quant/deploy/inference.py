@@ -6,9 +6,12 @@ import csv
 import logging
 import os
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from io import BytesIO
 from pathlib import Path
+from typing import Any
+from zipfile import ZipFile
 
 import numpy as np
 
@@ -17,6 +20,7 @@ from pdseg_quant.config.keys import KEYS
 from pdseg_quant.data.lists import SEARCH_SPLITS, as_path, has_list, list_path
 from pdseg_quant.data.masks import encode_mask
 from pdseg_quant.data.parallel import map_ahead
+from pdseg_quant.deploy.endings import RAW
 from pdseg_quant.deploy.manifest import Manifest
 from pdseg_quant.deploy.predictor import Predictor, TopClass
 from pdseg_quant.deploy.sources import find_inputs
@@ -49,7 +53,8 @@ def infer(
     inputs = _inputs(cfg, sources, manifest.task)
     share = inputs[rank::ranks]
     # Each rank checks the files of all, so that none starts if another must refuse.
-    masks = mask_paths(inputs, output_dir.resolve()) if manifest.per_pixel else {}
+    suffix = {"segmentation": ".png", RAW: ".npz"}.get(manifest.task)  # where each image has its own file
+    masks = mask_paths(inputs, output_dir.resolve(), suffix) if suffix else {}
     embeds = manifest.task == "retrieval"
     parts = [f"-{number + 1}-of-{ranks}" for number in range(ranks)] if ranks > 1 else [""]
     tables = [output_dir / (f"embeddings{part}.npz" if embeds else f"classes{part}.csv") for part in parts]
@@ -64,8 +69,9 @@ def infer(
     )
     unit = "clips" if manifest.task == "video" else "images"
     results = track(zip(share, predictor.predict_each(share), strict=True), "Predicting", len(share), unit)
-    if manifest.per_pixel:
-        _write_masks(outputs, ((masks[image], encode_mask(mask)) for image, mask in results))
+    if suffix:
+        encode: Callable[[Any], bytes] = encode_mask if manifest.per_pixel else _encode_arrays
+        _write_masks(outputs, ((masks[image], encode(result)) for image, result in results))
         return len(share), output_dir
     with outputs.writing(tables[rank]) as draft:
         (_write_embeddings if embeds else _write_classes)(draft, results)
@@ -99,6 +105,15 @@ def _write_masks(outputs: Outputs, files: Iterable[tuple[Path, bytes]]) -> None:
             pass
 
 
+def _encode_arrays(arrays: Mapping[str, np.ndarray]) -> bytes:
+    """An .npz file. `np.savez` would take an output called `file` for its own argument."""
+    with ZipFile(content := BytesIO(), "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
+                np.save(file, array)
+    return content.getvalue()
+
+
 def _write_classes(path: Path, results: Iterable[tuple[Path, list[TopClass]]]) -> None:
     with path.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="") as file:
         table = csv.writer(file)
@@ -121,7 +136,7 @@ def _write_embeddings(path: Path, results: Iterable[tuple[Path, np.ndarray]]) ->
         )
 
 
-def mask_paths(images: list[Path], output_dir: Path) -> dict[Path, Path]:
+def mask_paths(images: list[Path], output_dir: Path, suffix: str = ".png") -> dict[Path, Path]:
     """STEM.png. Images that share a stem keep their folders and suffix, so no mask replaces another."""
     if any(image.resolve().is_relative_to(output_dir) for image in images):
         raise UserError(
@@ -129,8 +144,8 @@ def mask_paths(images: list[Path], output_dir: Path) -> dict[Path, Path]:
             "Choose an output folder outside the input."
         )
     root = Path(os.path.commonpath([image.parent for image in images]))
-    short = {image: f"{image.stem}.png" for image in images}
-    full = {image: f"{image.relative_to(root)}.png" for image in short}
+    short = {image: f"{image.stem}{suffix}" for image in images}
+    full = {image: f"{image.relative_to(root)}{suffix}" for image in short}
     uses = Counter(name.casefold() for names in (short, full) for name in names.values())
     return {
         image: output_dir / (name if uses[name.casefold()] == 1 else full[image])

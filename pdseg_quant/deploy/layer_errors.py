@@ -39,7 +39,7 @@ def layer_entries(trained: Graph, simulate: Simulate, batches: Iterable[np.ndarr
 
 def _weights(trained: Graph, layers: list[Node]) -> dict[str, Report]:
     """With norms folded in, so that a channel counts as much as it does in the layer's result."""
-    exact, rounded = freeze(dequantized(trained)), with_real_weights(freeze(trained))
+    exact, rounded = freeze(dequantized(trained), True), with_real_weights(freeze(trained, True))
     before, after = (
         {node.name: graph.param(node, "weight") for node in graph.nodes if "weight" in node.params}
         for graph in (exact, rounded)

@@ -20,6 +20,8 @@ from pdseg_quant.config.yaml_file import parse_settings
 from pdseg_quant.data.preprocessing import Preprocessing, Size
 from pdseg_quant.data.records import class_names
 from pdseg_quant.deploy.contents import MANIFEST, Contents, file_names
+from pdseg_quant.deploy.endings import RAW, scores_graph
+from pdseg_quant.deploy.interface import Interface
 from pdseg_quant.errors import UserError
 from pdseg_quant.graph.core import Graph
 from pdseg_quant.graph.heads import without_final_softmax
@@ -72,28 +74,35 @@ class Manifest:
     tile_overlap: float
     model_filename: str
     params_filename: str
+    interface: Interface | None = None  # of the file that `quantize` was given
     by_paddleslim: bool = False  # matters only for writing, so it is not stored
     contents: Contents = field(default_factory=lambda: Contents({}))  # of the folder that it was read from
 
     @classmethod
-    def describing(cls, graph: Graph, cfg: Config) -> Manifest:
+    def describing(cls, graph: Graph, cfg: Config, interface: Interface | None = None) -> Manifest:
         preprocessing, values = Preprocessing.from_config(cfg), flatten(cfg)
         by_paddleslim = graph.quantized and cfg.QUANT.ENGINE == "paddleslim"
-        size, per_pixel = preprocessing.eval_crop_size, cfg.TASK == "segmentation"
+        gives_values = interface is not None and interface.meaning == "values"
+        task = RAW if gives_values and cfg.TASK != "retrieval" else cfg.TASK
+        size, per_pixel, quantized = preprocessing.eval_crop_size, task == "segmentation", graph.quantized
+        if interface and not gives_values:
+            graph = scores_graph(graph, per_pixel, size)
         multiple = size_multiple(graph, size) if per_pixel else None
         fixed_size = by_paddleslim or not (multiple if per_pixel else _takes_other_sizes(graph, size))
+        fixed_size |= interface is not None and interface.has_fixed_side
         settings: dict[str, Any] = {
             **{name: values[key] for name, key in _KEYS.items()},
-            "CLASS_NAMES": class_names(cfg),
+            "TASK": task,
+            "CLASS_NAMES": cfg.DATASET.CLASS_NAMES if interface else class_names(cfg),
             "NUM_SEGMENTS": cfg.VIDEO.NUM_SEGMENTS if cfg.TASK == "video" else 1,
-            "QUANTIZED": graph.quantized,
+            "QUANTIZED": quantized,
             "FIXED_SIZE": fixed_size,
             "SIZE_MULTIPLE": () if fixed_size else multiple or (),
             "PROBABILITIES": without_final_softmax(graph) is not graph,
             "NORMALIZE_EMBEDDINGS": cfg.TASK == "retrieval" and cfg.RETRIEVAL.NORMALIZE,
         }
         own = {name: settings[name.upper()] for name in _OWN_FIELDS}
-        return cls(preprocessing, **own, by_paddleslim=by_paddleslim)
+        return cls(preprocessing, **own, interface=interface, by_paddleslim=by_paddleslim)
 
     @classmethod
     def read(cls, folder: Path) -> Manifest:
@@ -101,20 +110,23 @@ class Manifest:
         stored = _stored(path)
         settings = _checked(stored, path)
         own = {name: settings[name.upper()] for name in _OWN_FIELDS}
-        return cls(Preprocessing.from_dict(settings), **own, contents=_contents(stored, settings, path))
+        contents = _contents(stored, settings, path)
+        return cls(
+            Preprocessing.from_dict(settings), **own, interface=settings["INTERFACE"], contents=contents
+        )
 
     def write(self, folder: Path, final_folder: Path) -> None:
         """Describe the files in `folder`. Legacy keys that were set by hand in `final_folder` are kept."""
         names = file_names(self.formats, self.model_filename, self.params_filename)
         files = [folder / name for name in names if name != MANIFEST and (folder / name).is_file()]
         preprocessing = self.preprocessing
-        bgr = "BGRA"[: self.channels]
         own = {name.upper(): getattr(self, name) for name in _OWN_FIELDS}
         settings = {
             "FORMAT_VERSION": FORMAT_VERSION,
             **{name: list(value) if isinstance(value, tuple) else value for name, value in own.items()},
             **preprocessing.to_dict(),
-            "CHANNEL_ORDER": bgr[::-1] if preprocessing.to_rgb else bgr,
+            **({"INTERFACE": self.interface.to_dict()} if self.interface else {}),
+            "CHANNEL_ORDER": preprocessing.channel_order,
             # The rest is for the legacy predictors, which also expect the size as a Python literal.
             "EVAL_CROP_SIZE": str(self.size),
             "CHANNELS": self.channels,
@@ -133,7 +145,7 @@ class Manifest:
         (folder / MANIFEST).write_bytes(content)
 
     def file_input(self, images: np.ndarray) -> np.ndarray:
-        """From a uint8 NHWC batch in OpenCV's channel order."""
+        """From an NHWC batch of what `Preprocessing.read` gives."""
         if not self.end_to_end:
             return self.preprocessing.normalize_batch(images)
         return np.ascontiguousarray(images[..., ::-1] if self.preprocessing.to_rgb else images)
@@ -146,6 +158,10 @@ class Manifest:
         return self.task == "segmentation"
 
     @property
+    def has_classes(self) -> bool:
+        return self.task not in ("retrieval", RAW)
+
+    @property
     def unit(self) -> str:
         """The things that the model decides on."""
         return _UNITS.get(self.task, "images")
@@ -156,7 +172,7 @@ class Manifest:
 
     @property
     def channels(self) -> int:
-        return 4 if self.preprocessing.image_type == "rgba" else 3
+        return self.preprocessing.channels
 
     @property
     def input_shape(self) -> tuple[int, ...]:
@@ -242,10 +258,15 @@ def _checked(stored: dict[str, Any], path: Path) -> dict[str, Any]:
         raise UserError(
             f"SIZE_MULTIPLE in {path} must be {SIZE.expects}. Restore it, or export again."
         ) from None
+    try:
+        settings["INTERFACE"] = Interface.from_dict(deploy["INTERFACE"]) if "INTERFACE" in deploy else None
+    except (LookupError, TypeError, ValueError):
+        raise UserError(f"INTERFACE in {path} is damaged. Restore it, or quantize again.") from None
     for name, key in _KEYS.items():
         if name not in deploy:
             raise UserError(f"{path} has no {name}. Restore it, or export again.")
-        settings[name] = checked_value(key, deploy[name], str(path))
+        is_raw = (name, deploy[name]) == ("TASK", RAW) and settings["INTERFACE"]
+        settings[name] = RAW if is_raw else checked_value(key, deploy[name], str(path))
     return settings
 
 

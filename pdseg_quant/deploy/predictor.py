@@ -3,26 +3,25 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import cv2
 import numpy as np
 
 from pdseg_quant.config.loading import checked_value
-from pdseg_quant.data.images import read_image
 from pdseg_quant.data.memory import enough_memory
 from pdseg_quant.data.preprocessing import Size, resize_mask, size_of
 from pdseg_quant.data.video.clips import read_clip, segment_frames
+from pdseg_quant.deploy.endings import RAW
 from pdseg_quant.deploy.manifest import Manifest
 from pdseg_quant.deploy.runtimes import runtimes_for
 from pdseg_quant.deploy.runtimes.base import Runtime
-from pdseg_quant.deploy.scoring import batched, file_scorer, prediction_of
+from pdseg_quant.deploy.scoring import batched, file_outputs, file_scorer, prediction_of
 from pdseg_quant.deploy.sources import PathLike, find_inputs
 from pdseg_quant.errors import UserError
-from pdseg_quant.tasks.predictions import probabilities
+from pdseg_quant.tasks.predictions import network_input, probabilities
 
 _TOP_K = 5
 
@@ -65,14 +64,21 @@ class Predictor:
         checked = {name: checked_value(f"TEST.{name.upper()}", given[name], "Predictor") for name in given}
         self._manifest, self._top_k = replace(manifest, **checked), top_k or _TOP_K
         self._prediction = prediction_of(self._manifest)
-        self._scorer = file_scorer(_chosen_runtime(folder, runtime, self._manifest), threads)
+        chosen = _chosen_runtime(folder, runtime, self._manifest)
+        if chosen.interface and chosen.interface.meaning == "labels":
+            self._top_k = 1  # the file tells nothing of the other classes
+        self._run: Callable[[np.ndarray], Any] = (file_outputs if manifest.task == RAW else file_scorer)(
+            chosen, threads
+        )
 
     def predict(self, source: np.ndarray | PathLike) -> Any:
-        """For an image or a clip, as a path or as a uint8 array in OpenCV's channel order:
+        """For an image or a clip, as a path or as a uint8 array in OpenCV's channel order (for
+        `bands`, an array of height, width and bands, in the files' units):
 
         - segmentation: the class of each pixel, as uint8 at the image's size;
         - classification and video: a list of `TopClass`, the likeliest first;
-        - retrieval: the float32 embedding, of length 1 under RETRIEVAL.NORMALIZE.
+        - retrieval: the float32 embedding, of length 1 under RETRIEVAL.NORMALIZE;
+        - any other model from `quantize`: each of the file's outputs by name, as it is for this one image.
         """
         return next(self.predict_each([source]))
 
@@ -81,7 +87,7 @@ class Predictor:
         for batch in batched(map(self._input, sources), self._prediction):
             names, images, sizes = zip(*batch, strict=True)
             with enough_memory(names[0], self._prediction.memory_fix):
-                results = list(map(self._result, self._prediction.predict(self._scorer, images), sizes))
+                results = self._results(images, sizes)
             yield from results
 
     def predict_all(self, source: PathLike | Iterable[PathLike]) -> Iterator[tuple[Path, Any]]:
@@ -91,6 +97,14 @@ class Predictor:
         )
         return zip(paths, self.predict_each(paths), strict=True)
 
+    def _results(self, images: Sequence[np.ndarray], sizes: Sequence[Size]) -> list[Any]:
+        manifest = self._manifest
+        if manifest.interface and manifest.task == RAW:
+            outputs = self._run(network_input(images, manifest.preprocessing))
+            ports = manifest.interface.outputs
+            return [{port.name: np.array(output) for port, output in zip(ports, outputs, strict=True)}]
+        return list(map(self._result, self._prediction.predict(self._run, images), sizes))
+
     def _result(self, predicted: np.ndarray, size: Size) -> np.ndarray | list[TopClass]:
         manifest = self._manifest
         if manifest.per_pixel:
@@ -98,6 +112,8 @@ class Predictor:
         if manifest.task == "retrieval":
             return predicted
         shares, best = probabilities(predicted), np.argsort(-predicted, kind="stable")[: self._top_k]
+        if manifest.interface and manifest.interface.meaning == "multi_label":
+            shares = (1 + np.tanh(predicted / 2)) / 2
         return [TopClass(label, manifest.class_name(label), float(shares[label])) for label in best.tolist()]
 
     def _input(self, source: np.ndarray | PathLike) -> tuple[object, np.ndarray, Size]:
@@ -123,22 +139,10 @@ class Predictor:
         return np.stack([preprocessing.resize(frame) for frame in frames]), size_of(frames[0])
 
     def _image(self, image: np.ndarray | PathLike) -> np.ndarray:
-        channels, image_type = self._manifest.channels, self._manifest.preprocessing.image_type
-        if not isinstance(image, np.ndarray):
-            return read_image(Path(image).expanduser(), image_type)
-        if (
-            image.dtype != np.uint8
-            or not image.size
-            or not (image.shape[2:] == (channels,) or (image.ndim, channels) == (2, 3))
-        ):
-            raise UserError(
-                f"An image must be a uint8 array of shape (height, width, {channels}), as cv2.imread gives, "
-                f"not {image.dtype} of shape {image.shape}."
-            )
-        pixels = (
-            cv2.cvtColor(image, cv2.COLOR_BGR2GRAY) if image.ndim == 3 and image_type == "gray" else image
-        )
-        return cv2.cvtColor(pixels, cv2.COLOR_GRAY2BGR) if pixels.ndim == 2 else pixels
+        preprocessing = self._manifest.preprocessing
+        if isinstance(image, np.ndarray):
+            return preprocessing.from_array(image)
+        return preprocessing.read(Path(image).expanduser())
 
 
 def _chosen_runtime(folder: Path, runtime: str | None, manifest: Manifest) -> Runtime:

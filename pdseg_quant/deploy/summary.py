@@ -71,6 +71,11 @@ def _by_class(measured: Measurement) -> tuple[np.ndarray, list[float]]:
     return np.zeros(0), []
 
 
+def opaque_nodes(frozen: Graph) -> dict[str, str]:
+    """The nodes that were copied from the source file unread, and their operators."""
+    return {node.name: node.attrs["reason"] for node in frozen.opaque_nodes}
+
+
 def float_layers(frozen: Graph) -> dict[str, str]:
     """The layers that were trained in float, and why."""
     return {node.name: node.attrs["float_reason"] for node in frozen.nodes if "float_reason" in node.attrs}

@@ -10,11 +10,13 @@ import numpy as np
 from pdseg_quant.config import Config
 from pdseg_quant.data.memory import enough_memory
 from pdseg_quant.deploy.divergence import first_divergent_layer
+from pdseg_quant.deploy.fidelity import Outputs, output_errors
+from pdseg_quant.deploy.folder import graph_for
 from pdseg_quant.deploy.manifest import Manifest
 from pdseg_quant.deploy.measurement import Measurement
 from pdseg_quant.deploy.runtimes.base import Runtime
 from pdseg_quant.deploy.samples import VerificationSamples
-from pdseg_quant.deploy.scoring import batched, file_scorer, prediction_of, votes
+from pdseg_quant.deploy.scoring import batched, file_scorer, prediction_of, scores_in, votes
 from pdseg_quant.errors import RunError
 from pdseg_quant.graph.core import Graph
 from pdseg_quant.graph.freeze import freeze
@@ -29,6 +31,7 @@ Watcher = Callable[..., None]
 # A barely trained network amplifies any rounding, so by default a file's scores may be this many times as
 # far from the model's as a nudge to the input moves those.
 _INSTABILITY_FACTOR = 2
+_OUTPUT_ERROR = 0.05  # of an output's RMS; rounding the other way moves it less
 _FAINTEST_SCORE = -60  # below the best one; a file's probabilities tell nothing of fainter ones
 
 
@@ -41,9 +44,8 @@ class Verifier:
 
     def __init__(self, trained: Graph, manifest: Manifest, cfg: Config) -> None:
         self._trained, self._manifest, self._cfg = trained, manifest, cfg
-        self.simulator = Simulator(without_final_softmax(trained))
+        self.simulator = Simulator(trained if manifest.interface else without_final_softmax(trained))
         self._prediction = prediction_of(manifest)
-        self._simulate = self._prediction.normalizing(self.simulator)
         self.model = Measurement(cfg, self._prediction)
 
     def measure(
@@ -63,7 +65,7 @@ class Verifier:
             if watcher:
                 for row in zip(batch, expected, *found, strict=True):
                     watcher(*row)
-        if self.model.constant:
+        if self.model.constant and not manifest.interface:  # a file's argmax may well be constant
             raise RunError(
                 f"The output is constant: the trained model gives all {manifest.unit} the same scores, or "
                 "some that are no numbers. Check its training log; a lower SOLVER.LR often helps."
@@ -73,7 +75,7 @@ class Verifier:
     def check(self, runtime: Runtime, found: Measurement) -> str | None:
         """Raise if the file is another model. Return a warning if it is only as unstable as the model."""
         file, asked = f"{runtime.files[0].name} on {runtime.title}", self._cfg.FREEZE.MIN_AGREEMENT
-        constant = found.constant and not self.model.one_class
+        constant = found.constant and not (self.model.one_class or self.model.constant)
         if found.agreement >= threshold(asked) and not constant:
             return None
         fault = (
@@ -94,13 +96,39 @@ class Verifier:
             "lower FREEZE.MIN_AGREEMENT."
         )
 
+    def check_outputs(self, runtime: Runtime, found: Outputs, in_float: Outputs, images: np.ndarray) -> None:
+        """Raise if an output behind the first is not the model's. `check` sees the first alone."""
+        assert runtime.interface
+        errors, losses = (output_errors(self._outputs, each, images) for each in (found, in_float))
+        for port, error, loss in [*zip(runtime.interface.outputs, errors, losses, strict=True)][1:]:
+            if error > max(_OUTPUT_ERROR, _INSTABILITY_FACTOR * loss):
+                layer = self._divergent_layer(runtime, [images[0]])
+                raise RunError(
+                    f"The output '{port.name}' of {runtime.files[0].name} on {runtime.title} differs from "
+                    f"the trained model's by {error:.0%}."
+                    + (f" The first layer that diverges is '{layer}'." if layer else "")
+                )
+
+    def _simulate(self, images: np.ndarray) -> np.ndarray:
+        output = self.simulator(self._manifest.preprocessing.normalize_batch(images))
+        return scores_in(output, images, self._manifest) if self._manifest.interface else output
+
+    def _outputs(self, images: np.ndarray) -> list[np.ndarray]:
+        names = self.simulator.graph.outputs
+        tensors = self.simulator.tensors(self._manifest.preprocessing.normalize_batch(images), names)
+        return [tensors[name] for name in names]
+
     def _divergent_layer(self, runtime: Runtime, images: list[np.ndarray]) -> str | None:
         batch = network_input(images, self._manifest.preprocessing)
-        return first_divergent_layer(runtime, self._frozen, self._frozen_simulator.tensors, batch)
+        frozen = graph_for(runtime, self._frozen)
+        if runtime.interface and runtime.interface.batch:  # inner tensors of several runs cannot be joined
+            batch = np.resize(batch, (runtime.interface.batch, *batch.shape[1:]))
+        return first_divergent_layer(runtime, frozen, Simulator(frozen).tensors, batch)
 
     def _is_as_unstable(self, runtime: Runtime, images: list[np.ndarray]) -> bool:
         rng, parts = np.random.default_rng(0), self._prediction.parts
-        nudged = [image ^ (rng.integers(100, size=image.shape, dtype=np.uint8) == 0) for image in images]
+        nudge = self._manifest.preprocessing.nudged
+        nudged = [nudge(image, rng.integers(100, size=image.shape, dtype=np.uint8) == 0) for image in images]
         runs = (
             parts(self._simulate, images),
             parts(file_scorer(runtime), images),
@@ -115,7 +143,7 @@ class Verifier:
 
     def _comparable(self, scores: np.ndarray) -> np.ndarray:
         """Only what every file's output can tell of the scores."""
-        if self._manifest.task == "retrieval":
+        if not self._manifest.has_classes:
             return scores
         if self._manifest.end_to_end:
             return votes(scores.argmax(axis=1), scores.shape[1])
@@ -123,8 +151,4 @@ class Verifier:
 
     @cached_property
     def _frozen(self) -> Graph:
-        return freeze(self._trained)
-
-    @cached_property
-    def _frozen_simulator(self) -> Simulator:
-        return Simulator(self._frozen)
+        return freeze(self._trained, all_outputs=self._manifest.interface is not None)

@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 
 from pdseg_quant.config import Config
+from pdseg_quant.data.images import viewable
 from pdseg_quant.data.lists import as_path
 from pdseg_quant.data.preprocessing import resample, resize_mask, scaled, size_of
 from pdseg_quant.deploy.manifest import Manifest
@@ -80,7 +81,7 @@ def _masks(example: Example, label: np.ndarray | None, ignored: int) -> tuple[st
         marked, caption, verb = masks[0] != masks[1], "Difference", "differ"
     else:
         marked, caption, verb = (masks[0] != label) & (label != ignored), "Errors", "are wrong"
-    faded = 160 + image[..., :3].mean(axis=2, keepdims=True) / 3
+    faded = 160 + viewable(image).mean(axis=2, keepdims=True) / 3
     panels.append(Panel(caption, _drawing(np.where(marked[..., None], _DIFFERENT, faded // 8 * 8))))
     return f"{example.difference:.1%} of pixels {verb}", panels
 
@@ -111,7 +112,7 @@ def _matches(query: Example, found: list[dict[str, np.ndarray]]) -> tuple[str, l
 
 
 def _photo(image: np.ndarray) -> str:
-    return _data_url("jpeg", resample(np.ascontiguousarray(image[..., :3]), _shown_size(image)))
+    return _data_url("jpeg", resample(viewable(image), _shown_size(image)))
 
 
 def _drawing(colours: np.ndarray) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from pdseg_quant.deploy.endings import RAW
 from pdseg_quant.deploy.summary import Report
 from pdseg_quant.deploy.writers.base import PACKED_BITS
 from pdseg_quant.quant.layers import SATURATION_SAFE_BITS
@@ -11,8 +12,10 @@ from pdseg_quant.tasks.predictions import MIN_COSINE
 
 
 def findings(report: Report) -> Iterator[str]:
-    if report["trained_model"]["one_class"]:
+    if report["trained_model"]["one_class"] and report["files"][0]["compared"] > 1:
         yield "The trained model predicts one class nearly everywhere, so agreement says little."
+    if opaque := [f"{name} ({reason})" for name, reason in report["opaque_nodes"].items()]:
+        yield f"These opaque nodes were copied from the model file, and run in float: {', '.join(opaque)}."
     if report["quantized"]:
         yield from bit_notes(report)
         yield from _speed_notes(report)
@@ -59,14 +62,21 @@ def method_notes(report: Report) -> Iterator[str]:
     """How the figures were taken."""
     cpu, (width, height), count = report["cpu"], report["timed_size"], report["images"]
     kind = "clip" if report["task"] == "video" else "image"
-    if report["generated"]:
+    if fit := report.get("fit"):
+        yield (
+            f"Fitted on {_counted(fit['images'], kind)}, and measured on {_counted(count, 'other')}."
+            if fit["held_out"]
+            else "Fitted and measured on the same image, which flatters the result. Add images."
+        )
+    elif report["generated"]:
         yield f"Verified on {count} generated {kind}s: without a validation list there is no score."
     else:
         yield f"Verified on {count} validation {kind}s" + (
             "." if report["labelled"] else ", which have no labels."
         )
-    if report["task"] == "retrieval":
-        yield f"An image agrees if its embedding and the model's have a cosine of {MIN_COSINE} or more."
+    if report["task"] in ("retrieval", RAW):
+        vector = "first output" if report["task"] == RAW else "embedding"
+        yield f"An image agrees if its {vector} and the model's have a cosine of {MIN_COSINE} or more."
     else:
         yield f"Agreement is the share of {report['unit']} that get the same class as from the trained model."
     vnni = (", with VNNI" if cpu["vnni"] else ", without VNNI") if cpu["x86"] else ""
@@ -74,3 +84,7 @@ def method_notes(report: Report) -> Iterator[str]:
     if report["quantized"]:
         source = report["float_model"]["checkpoint"] or "the trained weights without their quantizers"
         yield f"The float model is {source}."
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"

@@ -14,7 +14,7 @@ from pdseg_quant.quant.layers import SATURATION_SAFE_BITS
 from pdseg_quant.report.cards import Card, class_colour
 from pdseg_quant.report.curves import training_stages
 from pdseg_quant.report.notes import method_notes
-from pdseg_quant.report.table import agreement, percent
+from pdseg_quant.report.table import agreement, percent, size
 
 
 def render_page(report: Report, examples: Sequence[Card] | None) -> bytes:
@@ -58,9 +58,5 @@ def _template() -> jinja2.Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"percent": percent, "agreement": agreement, "colour": class_colour, "size": _size}
+    environment.filters |= {"percent": percent, "agreement": agreement, "colour": class_colour, "size": size}
     return environment.get_template("page.jinja")
-
-
-def _size(count: int) -> str:
-    return f"{count / 1e6:.2f} MB" if count >= 1e5 else f"{count / 1e3:.1f} kB"

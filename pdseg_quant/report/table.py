@@ -9,7 +9,7 @@ from pdseg_quant.report.notes import method_notes
 
 
 def format_report(report: Report) -> str:
-    quantized = report["quantized"]
+    quantized, from_file = report["quantized"], "fit" in report
     rows: list[list[str]] = []
     if quantized:
         rows.append(["Float model", "", percent(report["float_model"]["score"])])
@@ -19,9 +19,46 @@ def format_report(report: Report) -> str:
     headers += ["Float MB", "Float ms", "Speed-up", "Integer layers", "Casts"] if quantized else []
     padded = [row + [""] * (len(headers) - len(row)) for row in rows]
     alignment = ["left", "left"] + ["right"] * (len(headers) - 2)
+    if from_file:  # there are no labels, and so no scores
+        headers, alignment, *padded = ([*row[:2], *row[3:]] for row in (headers, alignment, *padded[2:]))
     table = tabulate(padded, headers, disable_numparse=True, colalign=alignment)
-    in_float = [f"Trained in float: {name} ({reason})." for name, reason in report["float_layers"].items()]
+    how = "Left" if from_file else "Trained"
+    in_float = [f"{how} in float: {name} ({reason})." for name, reason in report["float_layers"].items()]
     return "\n".join([table, "", *method_notes(report), *in_float, *report["notes"]])
+
+
+def summary(report: Report) -> str:
+    """What quantizing bought and cost, for the first file. Any warning is repeated, so that it comes last."""
+    entry, fit = report["files"][0], report.get("fit")
+    sizes, times = (entry["bytes"], entry["float_bytes"]), (entry["latency_ms"], entry["float_latency_ms"])
+    closeness = f"{entry['float_agreement']:.2%} of {report['unit']} agree with the float model"
+    if fit:
+        seen = (
+            f"{report['images']} that it was not fitted on"
+            if fit["held_out"]
+            else "the one that it was fitted on"
+        )
+        closeness += f" (images: {seen})"
+    lines = [
+        f"{entry['files'][0]} on {entry['runtime']}, against float:",
+        f"  Size       {size(sizes[0])} against {size(sizes[1])}, {times_as(sizes, 'smaller', 'larger')}",
+        f"  Latency    {times[0]:.2f} ms against {times[1]:.2f} ms, {times_as(times, 'faster', 'slower')}",
+        f"  Agreement  {closeness}",
+    ]
+    if errors := entry.get("output_errors"):
+        lines.append(
+            f"  Outputs    {', '.join(f'{name} differs by {error:.1%}' for name, error in errors.items())}"
+        )
+    return "\n".join([*lines, *(f"WARNING: {warning}" for warning in report["quality_warnings"])])
+
+
+def times_as(costs: tuple[float, float], better: str, worse: str) -> str:
+    """How the first cost compares with the second, as in `3.9x smaller`."""
+    return f"{max(costs) / min(costs):.1f}x {better if costs[0] <= costs[1] else worse}"
+
+
+def size(count: int) -> str:
+    return f"{count / 1e6:.2f} MB" if count >= 1e5 else f"{count / 1e3:.1f} kB"
 
 
 def _row(entry: Report, report: Report) -> list[str]:

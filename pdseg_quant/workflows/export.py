@@ -9,8 +9,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from pdseg_quant.config import Config
+from pdseg_quant.config.targets import check_served
 from pdseg_quant.deploy.contents import PAGE, REPORT
-from pdseg_quant.deploy.exporting import write_and_measure
+from pdseg_quant.deploy.exporting import SourceFile, write_and_measure
 from pdseg_quant.deploy.folder import check_export_folder, replacing_export
 from pdseg_quant.deploy.manifest import Manifest
 from pdseg_quant.deploy.summary import Report
@@ -20,6 +21,7 @@ from pdseg_quant.report.cards import Card, cards
 from pdseg_quant.report.examples import Examples
 from pdseg_quant.report.notes import findings
 from pdseg_quant.report.page import render_page
+from pdseg_quant.report.quality import quality_warnings
 from pdseg_quant.tasks.registry import task_for
 from pdseg_quant.workflows.loading import float_origin, load_trained
 
@@ -35,13 +37,23 @@ def export(cfg: Config, not_quant_pattern: Sequence[str] = ()) -> Report:
     check_export_folder(folder, cfg)
     with replacing_export(folder) as draft:
         cfg, checkpoint = load_trained(cfg, not_quant_pattern)
+        if checkpoint.graph.quantized:
+            check_served(cfg.FREEZE.FORMATS, cfg.QUANT.TARGET, cfg.QUANT.SCHEME)
+        check_export_folder(folder, cfg)  # the checkpoint's Target may have other formats
         log.info(f"Exporting {cfg.TEST.TEST_MODEL} to {folder} as {', '.join(cfg.FREEZE.FORMATS)}.")
         manifest, measured, examples = write_checkpoint(cfg, checkpoint, draft)
-        report = {"folder": str(folder), **measured}
-        text = json.dumps(report, indent=2, ensure_ascii=False) + "\n"
-        (draft / REPORT).write_text(text, encoding="utf-8", errors="backslashreplace")
-        (draft / PAGE).write_bytes(render_page(report, examples))
-        manifest.write(draft, folder)
+        return save_report(measured, examples, manifest, draft, folder)
+
+
+def save_report(
+    measured: Report, examples: list[Card], manifest: Manifest, draft: Path, folder: Path
+) -> Report:
+    """Complete the `draft` of `folder` with the report and the manifest."""
+    report = {"folder": str(folder), **measured}
+    text = json.dumps(report, indent=2, ensure_ascii=False) + "\n"
+    (draft / REPORT).write_text(text, encoding="utf-8", errors="backslashreplace")
+    (draft / PAGE).write_bytes(render_page(report, examples))
+    manifest.write(draft, folder)
     return report
 
 
@@ -52,9 +64,7 @@ def write_checkpoint(
     shipping = task_for(cfg).prediction_graph
     origin = float_origin(checkpoint) if checkpoint.graph.quantized else None
     trained, in_float = shipping(checkpoint.graph), shipping(origin) if origin else None
-    examples = Examples(cfg, trained.quantized)
-    manifest, measured, samples = write_and_measure(trained, in_float, cfg, folder, examples.watch)
-    measured["notes"] = list(findings(measured))
+    manifest, measured, examples = write_model(trained, in_float, cfg, folder)
     measured["float_model"]["checkpoint"] = str(checkpoint.started_from) if origin else None
     source = {
         "recipe": cfg.RECIPE,
@@ -62,7 +72,19 @@ def write_checkpoint(
         "student": cfg.TEST.STUDENT,
         "weights_sha256": weights_digest(checkpoint.graph),
     }
-    return manifest, source | measured, cards(examples, samples, manifest, cfg)
+    return manifest, source | measured, examples
+
+
+def write_model(
+    trained: Graph, in_float: Graph | None, cfg: Config, folder: Path, source: SourceFile | None = None
+) -> tuple[Manifest, Report, list[Card]]:
+    """Write and measure a Graph, and warn if the result is a bad one."""
+    examples = Examples(cfg, trained.quantized)
+    manifest, measured, samples = write_and_measure(trained, in_float, cfg, folder, examples.watch, source)
+    measured |= {"notes": list(findings(measured)), "quality_warnings": list(quality_warnings(measured))}
+    for warning in measured["quality_warnings"]:
+        log.warning(warning)
+    return manifest, measured, cards(examples, samples, manifest, cfg)
 
 
 def weights_digest(graph: Graph) -> str:

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from pdseg_quant.config import Config
 from pdseg_quant.config.loading import on_device
-from pdseg_quant.data.images import read_image
 from pdseg_quant.data.lists import has_list, list_path, read_list
 from pdseg_quant.data.masks import encode_image, encode_mask, overlay
 from pdseg_quant.data.memory import enough_memory
@@ -45,7 +44,7 @@ def visualize(cfg: Config, folder: Path, most: int | None = None, use_gpu: bool 
     scorer = prediction.normalizing(Simulator(graph, on_device(cfg, use_gpu).DEVICE))
     for source, target in track(targets.items(), "Drawing", unit="images"):
         with enough_memory(source, prediction.memory_fix):
-            image = read_image(source, prediction.preprocessing.image_type)
+            image = prediction.preprocessing.read(source)
             mask = resize_mask(prediction.predict(scorer, [prediction.resize(image)])[0], size_of(image))
             outputs.write(target, encode_mask(mask))
             outputs.write(overlays[target], encode_image(overlay(image, mask), ".jpg"))

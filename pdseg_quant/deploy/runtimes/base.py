@@ -10,6 +10,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from pdseg_quant.deploy.interface import Interface, RunFile
 from pdseg_quant.deploy.manifest import Manifest
 from pdseg_quant.graph.core import Graph
 
@@ -36,6 +37,11 @@ class Runtime(ABC):
         self.folder, self.manifest = folder, manifest
 
     @property
+    def interface(self) -> Interface | None:
+        """That of the source file, if this file has it. If not, it takes NCHW and gives class scores."""
+        return None
+
+    @property
     def gives_probabilities(self) -> bool:
         """Whether the output is the softmax of the scores."""
         return self.manifest.probabilities
@@ -50,7 +56,7 @@ class Runtime(ABC):
 
     @abstractmethod
     def load(self, threads: int | None = None) -> Run:
-        """The file as a function of its input. Its result is valid until the next call."""
+        """From `Manifest.file_input` to the file's first output. The result is valid until the next call."""
 
     @abstractmethod
     def tensors(self, batch: np.ndarray, names: Sequence[str]) -> list[np.ndarray]:
@@ -61,3 +67,26 @@ class Runtime(ABC):
 
     @abstractmethod
     def kernels(self, batch: np.ndarray) -> Kernels: ...
+
+
+class ReplacingRuntime(Runtime):
+    """One whose file, if `quantize` wrote it, has the input and all the outputs of the source file."""
+
+    @property
+    def interface(self) -> Interface | None:
+        return self.manifest.interface
+
+    @abstractmethod
+    def open(self, threads: int | None = None) -> RunFile:
+        """The file as it is. Its results are valid until the next call."""
+
+    def load(self, threads: int | None = None) -> Run:
+        run_file = self.open(threads)
+        return lambda batch: self.run(run_file, batch)[0]
+
+    def run(self, run_file: RunFile, batch: np.ndarray) -> list[np.ndarray]:
+        """All results for `Manifest.file_input`, whatever layout and batch size the file takes."""
+        return self.interface.run(run_file, batch) if self.interface else list(run_file(batch))
+
+    def names_in_file(self, nodes: Sequence[str]) -> list[str]:
+        return list(map(self.interface.inner_name, nodes) if self.interface else nodes)

@@ -10,10 +10,12 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import onnx
 
+from pdseg_quant.deploy.interface import RunFile
 from pdseg_quant.deploy.manifest import Manifest
-from pdseg_quant.deploy.runtimes.base import Kernels, Run, Runtime
+from pdseg_quant.deploy.runtimes.base import Kernels, ReplacingRuntime, Runtime
+from pdseg_quant.deploy.writers.onnx_interface import onnx_model
 from pdseg_quant.deploy.writers.onnx_runtime import OrtWriter
-from pdseg_quant.graph.core import INPUT, Graph
+from pdseg_quant.graph.core import Graph
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
@@ -25,7 +27,7 @@ _CASTS = {"QuantizeLinear", "DequantizeLinear"}
 _ERRORS_ONLY = 4  # and those arrive as exceptions
 
 
-class OnnxRuntime(Runtime):
+class OnnxRuntime(ReplacingRuntime):
     title = "ONNX Runtime"
     version = onnxruntime.__version__
 
@@ -34,18 +36,18 @@ class OnnxRuntime(Runtime):
         return [self.folder / "model.onnx"]
 
     def write(self, graph: Graph) -> None:
-        model = OrtWriter(graph, self.manifest).model()
+        model = onnx_model(OrtWriter(graph, self.manifest), self.interface)
         onnx.checker.check_model(model)
         onnx.save(model, self.files[0])
 
-    def load(self, threads: int | None = None) -> Run:
-        session = _session(self.files[0].read_bytes(), intra_op_num_threads=threads or 0)
-        return lambda batch: session.run(None, {INPUT: batch})[0]
+    def open(self, threads: int | None = None) -> RunFile:
+        path, *weights = self.files  # only a source file has those, and they are found by its path
+        return _runner(_session(path if weights else path.read_bytes(), intra_op_num_threads=threads or 0))
 
     def tensors(self, batch: np.ndarray, names: Sequence[str]) -> list[np.ndarray]:
-        model = onnx.load(self.files[0])
+        model, names = onnx.load(self.files[0]), self.names_in_file(names)
         model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
-        return list(_session(model.SerializeToString()).run(names, {INPUT: batch}))
+        return self.run(_runner(_session(model.SerializeToString()), names), batch)
 
     def kernels(self, batch: np.ndarray) -> Kernels:
         with TemporaryDirectory() as scratch:
@@ -65,7 +67,12 @@ def runtimes(folder: Path, manifest: Manifest) -> list[Runtime]:
     return [OnnxRuntime(folder, manifest)]
 
 
-def _session(model: bytes, **settings: object) -> onnxruntime.InferenceSession:
+def _runner(session: onnxruntime.InferenceSession, names: Sequence[str] | None = None) -> RunFile:
+    image = session.get_inputs()[0].name
+    return lambda feed: session.run(names, {image: feed})
+
+
+def _session(model: bytes | Path, **settings: object) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = _ERRORS_ONLY
     for name, value in settings.items():

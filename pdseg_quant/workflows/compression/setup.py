@@ -11,6 +11,7 @@ from pdseg_quant.config import Config
 from pdseg_quant.config.keys import FORMATS, KEYS
 from pdseg_quant.config.loading import flatten, with_overrides
 from pdseg_quant.config.model_files import is_model_file
+from pdseg_quant.config.targets import check_served
 from pdseg_quant.data.lists import list_path, read_list, without_errors
 from pdseg_quant.data.records import has_split, scan_records
 from pdseg_quant.data.samples import eval_samples, eval_splits
@@ -47,6 +48,7 @@ def prepared(cfg: Config, runtime: str) -> tuple[Config, Graph]:
         "DISTILL.WEIGHT": cfg.DISTILL.WEIGHT if _has_labels(cfg, "train") else 1,
     }
     cfg = with_overrides(cfg, changes | _gentler_schedule(cfg, checkpoint))
+    check_served(cfg.FREEZE.FORMATS, cfg.QUANT.TARGET, cfg.QUANT.SCHEME)
     return cfg, task_for(cfg).prediction_graph(checkpoint.graph)
 
 
