@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import copy
 import difflib
+import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -12,24 +13,44 @@ from typing import Any
 
 from yacs.config import CfgNode
 
+from pdseg_quant.config.components import Faults
 from pdseg_quant.config.keys import KEYS, UNUSED_LEGACY_KEYS
 from pdseg_quant.config.model_files import MODEL_FILE_DEFAULTS, is_model_file
+from pdseg_quant.config.paddleseg.files import is_paddleseg, read_config
+from pdseg_quant.config.paddleseg.translation import ModelCheck, translate
 from pdseg_quant.config.validation import DERIVED_KEYS, complete
 from pdseg_quant.config.yaml_file import read_settings
 from pdseg_quant.errors import UserError
 
 Overrides = Mapping[str, Any] | Sequence[Any]
 
+_WEIGHTS = "model.pdparams"
 _NAMES = [*KEYS, *UNUSED_LEGACY_KEYS]
 _GROUPS = {name.rsplit(".", cut)[0] for name in _NAMES for cut in range(1, name.count(".") + 1)}
 
 
 def load_config(path: str | os.PathLike[str] | None = None, overrides: Overrides = ()) -> CfgNode:
     """Read and validate a config. `overrides` is `{KEY: value}` or `[KEY, value, ...]`, with dotted keys."""
-    stated = (
-        {} if path is None else {"RECIPE": Path(path).stem, **_checked(read_settings(Path(path)), str(path))}
-    )
-    return _build(stated, overrides)
+    if path is None:
+        return _build({}, overrides)
+    if is_paddleseg(settings := read_settings(Path(path))):
+        return load_paddleseg_config(Path(path), overrides=overrides)
+    return _build({"RECIPE": Path(path).stem, **_checked(settings, str(path))}, overrides)
+
+
+def load_paddleseg_config(
+    path: Path,
+    opts: Sequence[str] = (),
+    overrides: Overrides = (),
+    trains: bool = True,
+    check_model: ModelCheck | None = None,
+) -> CfgNode:
+    """A PaddleSeg 2.x config. `opts` change its own keys, as in `iters=500`, and `overrides` then ours."""
+    translated = translate(read_config(path, opts), path, trains, check_model)
+    changed = _checked(as_mapping(overrides), "the overrides")
+    for key in changed.keys() & {"TRAIN.PRETRAINED_MODEL_DIR", "TEST.TEST_MODEL"}:
+        changed[key] = weights_or_checkpoint(changed[key])
+    return _build({"RECIPE": path.stem, **_checked(translated, str(path))}, changed)
 
 
 def with_overrides(cfg: CfgNode, overrides: Overrides) -> CfgNode:
@@ -45,11 +66,23 @@ def on_device(cfg: CfgNode, use_gpu: bool) -> CfgNode:
 
 def flatten(cfg: Mapping[str, Any]) -> dict[str, Any]:
     """The config as `{dotted key: value}`."""
-    return dict(_leaves(cfg))
+    return {
+        name: json.loads(json.dumps(value)) if isinstance(value, CfgNode) else value
+        for name, value in _leaves(cfg)
+    }
+
+
+def weights_or_checkpoint(source: str) -> str:
+    """PaddleSeg's users name `FOLDER/model.pdparams` or `FOLDER`, whoever wrote that folder."""
+    path = Path(source).expanduser()
+    if path.name == _WEIGHTS and not path.exists() and path.with_name("manifest.json").is_file():
+        return str(path.parent)
+    is_theirs = source and (path / _WEIGHTS).is_file() and not (path / "manifest.json").exists()
+    return str(path / _WEIGHTS) if is_theirs else source
 
 
 def _build(stated: dict[str, Any], overrides: Overrides) -> CfgNode:
-    changed = _checked(_as_mapping(overrides), "the overrides")
+    changed = _checked(as_mapping(overrides), "the overrides")
     task = (stated | changed).get("TASK", KEYS["TASK"].default)
     values = {name: key.default_for(task) for name, key in KEYS.items()}
     if is_model_file((stated | changed).get("TRAIN.PRETRAINED_MODEL_DIR", "")):
@@ -57,6 +90,8 @@ def _build(stated: dict[str, Any], overrides: Overrides) -> CfgNode:
     values |= stated
     # Whoever overrides SOLVER.LR means it, also in a recipe that has another rate for QAT.
     outranked = {f"QUANT.{name}": None for name in ("LR", "NUM_EPOCHS") if f"SOLVER.{name}" in changed}
+    if "SOLVER.NUM_EPOCHS" in changed:
+        outranked["SOLVER.NUM_STEPS"] = None
     tree: dict[str, Any] = {}
     for name, value in complete(copy.deepcopy(values | outranked | changed)).items():
         *groups, leaf = name.split(".")
@@ -69,7 +104,7 @@ def _build(stated: dict[str, Any], overrides: Overrides) -> CfgNode:
     return cfg
 
 
-def _as_mapping(overrides: Overrides) -> Mapping[str, Any]:
+def as_mapping(overrides: Overrides) -> Mapping[str, Any]:
     if isinstance(overrides, Mapping):
         return overrides
     if len(overrides) % 2:
@@ -112,6 +147,8 @@ def checked_value(name: str, value: Any, source: str) -> Any:
         parsed = value
     try:
         return rule.normalize(parsed)
+    except Faults as faults:
+        raise UserError("\n".join(f"In {source}, {name}{fault}" for fault in faults.args)) from None
     except ValueError:
         raise UserError(f"{name} in {source} must be {rule.expects}, not {value!r:.200}.") from None
 

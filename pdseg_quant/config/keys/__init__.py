@@ -7,13 +7,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from pdseg_quant.config.keys import data, general, model, quantization, shipping, teaching, training
+from pdseg_quant.config.keys import components, data, general, model, quantization, shipping, teaching, training
 from pdseg_quant.config.keys.key import Key
 from pdseg_quant.config.keys.shipping import FORMATS
 
 __all__ = ["FORMATS", "KEYS", "PARTS", "UNUSED_LEGACY_KEYS"]
 
-PARTS = (general, data, model, training, quantization, teaching, shipping)
+PARTS = (general, data, model, training, quantization, teaching, shipping, components)
 KEYS: dict[str, Key] = {name: key for part in PARTS for name, key in part.KEYS.items()}
 
 # Legacy keys of programs that this one does not replace. A config may only restate their defaults.

@@ -34,6 +34,17 @@ def deciding_metric(cfg: Config) -> str:
     return names[wanted.lower()]
 
 
+def _snapshot_is_due(trainer: Trainer) -> bool:
+    if every := trainer.cfg.TRAIN.SNAPSHOT_STEPS:
+        return trainer.step % every == 0 or trainer.step == trainer.schedule.total_steps
+    return trainer.ends_epoch(trainer.cfg.TRAIN.SNAPSHOT_EPOCH)
+
+
+def _snapshot_name(trainer: Trainer) -> str:
+    """PaddleSeg's: 2.x counts steps, and legacy epochs."""
+    return f"iter_{trainer.step}" if trainer.cfg.TRAIN.SNAPSHOT_STEPS else str(trainer.epoch)
+
+
 def _save(trainer: Trainer, folder: RunFolder, *names: str) -> None:
     with trainer.ranks.failing_together():
         if trainer.ranks.leads:
@@ -69,7 +80,8 @@ class BestModel(Hook):
         self._evaluate_if_due(trainer)
 
     def after_step(self, trainer: Trainer, result: StepResult) -> None:
-        self._due = trainer.ends_epoch(trainer.cfg.TRAIN.EVAL_EPOCH or trainer.cfg.TRAIN.SNAPSHOT_EPOCH)
+        every = trainer.cfg.TRAIN.EVAL_EPOCH
+        self._due = trainer.ends_epoch(every) if every else _snapshot_is_due(trainer)
         # A launcher soon kills a job that it has told to stop. The resumed run makes up for the evaluation.
         if not trainer.stop_signal or trainer.step == trainer.schedule.total_steps:
             self._evaluate_if_due(trainer)
@@ -103,7 +115,7 @@ class BestModel(Hook):
         if self.best is None or sign * score > sign * self.best:
             self.best, self._step = score, trainer.step
             _save(trainer, self._folder, BEST)
-            source, target = (self._folder.path / name for name in (str(trainer.epoch), BEST))
+            source, target = (self._folder.path / name for name in (_snapshot_name(trainer), BEST))
             log.info(f"Save best model {source} to {target}, {self._metric} = {score:.4f}")
 
     def _score(self, trainer: Trainer, student: int) -> float:
@@ -124,8 +136,8 @@ class Snapshots(Hook):
         self._saved_at = time.monotonic()
 
     def after_step(self, trainer: Trainer, result: StepResult) -> None:
-        if trainer.ends_epoch(trainer.cfg.TRAIN.SNAPSHOT_EPOCH):
-            self._snapshot(trainer, str(trainer.epoch))
+        if _snapshot_is_due(trainer):
+            self._snapshot(trainer, _snapshot_name(trainer))
         elif trainer.stop_signal or self._overdue(trainer):
             self._snapshot(trainer, f"step_{trainer.step}")
 

@@ -1,0 +1,1 @@
+"""PaddleSeg 2.x configs: reading them, and translating them into our keys."""
