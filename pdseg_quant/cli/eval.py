@@ -5,11 +5,13 @@ from __future__ import annotations
 import argparse
 
 from pdseg_quant.cli.options import add_config_arguments, add_device_arguments, config_from
+from pdseg_quant.cli.paddleseg_flags import add_evaluation_flags
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_config_arguments(parser)
     add_device_arguments(parser)
+    add_evaluation_flags(parser)
 
 
 def run(args: argparse.Namespace) -> None:

@@ -10,11 +10,13 @@ from pdseg_quant.cli.options import (
     add_pattern_argument,
     config_from,
 )
+from pdseg_quant.cli.paddleseg_flags import add_evaluation_flags
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_config_arguments(parser)
     add_device_arguments(parser)
+    add_evaluation_flags(parser)
     add_pattern_argument(parser)
     parser.add_argument("--convert", action="store_true", help="score the frozen graph, which is what ships")
 

@@ -5,11 +5,13 @@ from __future__ import annotations
 import argparse
 
 from pdseg_quant.cli.options import add_config_arguments, add_pattern_argument, config_from
+from pdseg_quant.cli.paddleseg_flags import add_export_flags
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_config_arguments(parser)
     add_pattern_argument(parser)
+    add_export_flags(parser)
 
 
 def run(args: argparse.Namespace) -> None:

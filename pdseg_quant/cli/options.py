@@ -4,20 +4,30 @@ from __future__ import annotations
 
 import argparse
 import re
+from pathlib import Path
 from typing import TYPE_CHECKING
+
+from pdseg_quant.cli.paddleseg_flags import paddleseg_config, refuse_flags
 
 if TYPE_CHECKING:
     from pdseg_quant.config import Config
 
 
 def add_config_arguments(parser: argparse.ArgumentParser, required: bool = True) -> None:
-    parser.add_argument("--cfg", metavar="FILE", required=required, help="the YAML config")
+    parser.add_argument(
+        "--cfg", "--config", metavar="FILE", required=required, help="the YAML config: ours or PaddleSeg's"
+    )
     parser.add_argument("overrides", nargs="*", metavar="KEY VALUE", help="settings that replace the file's")
 
 
 def config_from(args: argparse.Namespace) -> Config:
     from pdseg_quant.config import load_config
+    from pdseg_quant.config.paddleseg.files import is_paddleseg
+    from pdseg_quant.config.yaml_file import read_settings
 
+    if args.cfg and is_paddleseg(read_settings(Path(args.cfg))):
+        return paddleseg_config(args)
+    refuse_flags(args)
     return load_config(args.cfg, args.overrides)
 
 
@@ -38,9 +48,11 @@ def add_pattern_argument(parser: argparse.ArgumentParser) -> None:
 
 
 def reclaim_overrides(args: argparse.Namespace) -> None:
-    """--not_quant_pattern swallows every word after it, so hand back those from the first config key on."""
-    words = getattr(args, "not_quant_pattern", None) or []
-    for index, word in enumerate(words):
-        if re.fullmatch(r"[A-Z]{3}[A-Z0-9_.]*", word):
-            args.not_quant_pattern, args.overrides = words[:index], [*args.overrides, *words[index:]]
-            return
+    """These flags swallow every word after them, so hand back those from the first config key on."""
+    for flag in ("not_quant_pattern", "opts"):
+        words = getattr(args, flag, None) or []
+        for index, word in enumerate(words):
+            if re.fullmatch(r"[A-Z]{3}[A-Z0-9_.]*", word):
+                setattr(args, flag, words[:index])
+                args.overrides = [*args.overrides, *words[index:]]
+                break

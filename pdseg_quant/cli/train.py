@@ -7,6 +7,7 @@ import os
 from typing import TYPE_CHECKING
 
 from pdseg_quant.cli.options import add_config_arguments, add_device_arguments, config_from
+from pdseg_quant.cli.paddleseg_flags import add_training_flags
 
 if TYPE_CHECKING:
     from pdseg_quant.config import Config
@@ -15,10 +16,11 @@ if TYPE_CHECKING:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_config_arguments(parser)
     add_device_arguments(parser)
+    add_training_flags(parser)
     add = parser.add_argument
     add("--ranks", type=int, metavar="N", help="start N ranks here (default: 1, or with --use_gpu one a GPU)")
     add("--do_eval", action="store_true", help="evaluate at each snapshot and keep the best model")
-    add("--log_steps", type=int, default=10, metavar="N", help="log every N steps (default: 10)")
+    add("--log_steps", "--log_iters", type=int, default=10, metavar="N", help="log every N steps (default: 10)")
     add("--debug", action="store_true", help="also log accuracy and mIoU on the training batches")
     add(
         "--enable_ce",

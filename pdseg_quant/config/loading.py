@@ -35,7 +35,7 @@ def load_config(path: str | os.PathLike[str] | None = None, overrides: Overrides
         return _build({}, overrides)
     if is_paddleseg(settings := read_settings(Path(path))):
         return load_paddleseg_config(Path(path), overrides=overrides)
-    return _build({"RECIPE": Path(path).stem, **_checked(settings, str(path))}, overrides)
+    return _build({"RECIPE": Path(path).stem, **checked_settings(settings, str(path))}, overrides)
 
 
 def load_paddleseg_config(
@@ -47,10 +47,10 @@ def load_paddleseg_config(
 ) -> CfgNode:
     """A PaddleSeg 2.x config. `opts` change its own keys, as in `iters=500`, and `overrides` then ours."""
     translated = translate(read_config(path, opts), path, trains, check_model)
-    changed = _checked(as_mapping(overrides), "the overrides")
+    changed = checked_settings(_as_mapping(overrides), "the overrides")
     for key in changed.keys() & {"TRAIN.PRETRAINED_MODEL_DIR", "TEST.TEST_MODEL"}:
         changed[key] = weights_or_checkpoint(changed[key])
-    return _build({"RECIPE": path.stem, **_checked(translated, str(path))}, changed)
+    return _build({"RECIPE": path.stem, **checked_settings(translated, str(path))}, changed)
 
 
 def with_overrides(cfg: CfgNode, overrides: Overrides) -> CfgNode:
@@ -62,6 +62,11 @@ def with_overrides(cfg: CfgNode, overrides: Overrides) -> CfgNode:
 def on_device(cfg: CfgNode, use_gpu: bool) -> CfgNode:
     """Legacy's --use_gpu is DEVICE gpu."""
     return with_overrides(cfg, {"DEVICE": "gpu"}) if use_gpu else cfg
+
+
+def as_settings(overrides: Overrides) -> dict[str, Any]:
+    """`{dotted key: value}`, unchecked."""
+    return dict(_leaves(_as_mapping(overrides)))
 
 
 def flatten(cfg: Mapping[str, Any]) -> dict[str, Any]:
@@ -82,7 +87,7 @@ def weights_or_checkpoint(source: str) -> str:
 
 
 def _build(stated: dict[str, Any], overrides: Overrides) -> CfgNode:
-    changed = _checked(as_mapping(overrides), "the overrides")
+    changed = checked_settings(_as_mapping(overrides), "the overrides")
     task = (stated | changed).get("TASK", KEYS["TASK"].default)
     values = {name: key.default_for(task) for name, key in KEYS.items()}
     if is_model_file((stated | changed).get("TRAIN.PRETRAINED_MODEL_DIR", "")):
@@ -104,7 +109,7 @@ def _build(stated: dict[str, Any], overrides: Overrides) -> CfgNode:
     return cfg
 
 
-def as_mapping(overrides: Overrides) -> Mapping[str, Any]:
+def _as_mapping(overrides: Overrides) -> Mapping[str, Any]:
     if isinstance(overrides, Mapping):
         return overrides
     if len(overrides) % 2:
@@ -127,7 +132,7 @@ def _leaves(tree: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, An
             raise UserError(f"{name} is a group and cannot be {value!r}. Set a key in it, such as {example}.")
 
 
-def _checked(settings: Mapping[Any, Any], source: str) -> dict[str, Any]:
+def checked_settings(settings: Mapping[Any, Any], source: str) -> dict[str, Any]:
     values = {}
     for name, value in _leaves(settings):
         if name in UNUSED_LEGACY_KEYS:

@@ -16,6 +16,7 @@ from pdseg_quant.models.deeplab import DeepLabV3P
 from pdseg_quant.models.fast_scnn import FastSCNN
 from pdseg_quant.models.hrnet import HRNet, OCRNet
 from pdseg_quant.models.icnet import ICNet
+from pdseg_quant.models.paddleseg import build_network
 from pdseg_quant.models.pspnet import PSPNet
 from pdseg_quant.models.unet import UNet
 
@@ -62,6 +63,8 @@ def register_model(name: str, factory: Callable[..., Any] | None = None) -> Call
 
 def build_model(cfg: Config, num_outputs: int) -> nn.Layer:
     """The configured network, with `num_outputs` channels in each head."""
+    if cfg.MODEL.PADDLESEG:
+        return build_network(cfg.MODEL.PADDLESEG)
     name = cfg.MODEL.MODEL_NAME
     if name in _registered:
         return _build_registered(name, cfg, num_outputs)

@@ -39,8 +39,8 @@ def segmentation_losses(
         "softmax_loss": partial(_softmax, class_weights=cfg.SOLVER.CROSS_ENTROPY_WEIGHT, ranks=ranks),
         "bce_loss": partial(_bce, ranks=ranks),
         "dice_loss": _dice,
-        "lovasz_hinge_loss": _lovasz_hinge,
-        "lovasz_softmax_loss": _lovasz_softmax,
+        "lovasz_hinge_loss": lovasz_hinge,
+        "lovasz_softmax_loss": lovasz_softmax,
     }
     terms: dict[str, Value] = {}
     for scores, head_weight in zip(heads, head_weights, strict=True):
@@ -55,6 +55,11 @@ def segmentation_losses(
     return terms
 
 
+def pixel_cross_entropy(scores: Value, label: Value) -> Value:
+    # On a CPU this fused kernel is twice as fast as anything built on log_softmax or logsumexp.
+    return F.cross_entropy(scores, label.unsqueeze(1), reduction="none", axis=1).squeeze(1)
+
+
 def _softmax(
     scores: Value,
     label: Value,
@@ -63,8 +68,7 @@ def _softmax(
     ranks: OverRanks,
 ) -> Value:
     classes = scores.shape[1]
-    # On a CPU this fused kernel is twice as fast as anything built on log_softmax or logsumexp.
-    losses = F.cross_entropy(scores, label.unsqueeze(1), reduction="none", axis=1).squeeze(1)
+    losses = pixel_cross_entropy(scores, label)
     if class_weights:
         if class_weights == "dynamic":
             counts = _row_sums(_memberships(label, mask, classes))
@@ -87,17 +91,19 @@ def _dice(scores: Value, label: Value, mask: Value) -> Value:
     return paddle.mean(1 - 2 * _row_sums(predicted * truth) / (_row_sums(predicted + truth) + _EPSILON))
 
 
-def _lovasz_hinge(scores: Value, label: Value, mask: Value) -> Value:
+def lovasz_hinge(scores: Value, label: Value, mask: Value) -> Value:
     truth = label.astype("float32") * mask
     errors = F.relu(1 - scores.squeeze(1) * (2 * truth - 1)) * mask
     return paddle.mean(_lovasz_extension(errors.reshape([1, -1]), truth.reshape([1, -1])))
 
 
-def _lovasz_softmax(scores: Value, label: Value, mask: Value) -> Value:
+def lovasz_softmax(scores: Value, label: Value, mask: Value, only_present: bool = True) -> Value:
     classes = scores.shape[1]
     truth = _memberships(label, mask, classes)
     predicted = F.softmax(scores, axis=1).transpose([1, 0, 2, 3]).reshape([classes, -1])
     errors = (truth - predicted) * without_gradient((2 * truth - 1) * mask.reshape([1, -1]))
+    if not only_present:
+        return paddle.mean(_lovasz_extension(errors, truth))
     present = paddle.max(truth, axis=1)
     share_present = paddle.clip(paddle.mean(present), min=1 / classes)
     return paddle.mean(_lovasz_extension(errors, truth) * present) / share_present
