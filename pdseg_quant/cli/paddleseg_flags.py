@@ -13,7 +13,16 @@ if TYPE_CHECKING:
 
 _TITLE = "PaddleSeg 2.x's flags, for its configs"
 _PRETRAINED, _TESTED = "TRAIN.PRETRAINED_MODEL_DIR", "TEST.TEST_MODEL"
-_TESTING = ("aug_eval", "scales", "flip_horizontal", "flip_vertical", "is_slide", "crop_size", "stride", "auc_roc")
+_TESTING = (
+    "aug_eval",
+    "scales",
+    "flip_horizontal",
+    "flip_vertical",
+    "is_slide",
+    "crop_size",
+    "stride",
+    "auc_roc",
+)
 
 
 class _Flags:
@@ -31,7 +40,9 @@ class _Flags:
 
     def add_device(self) -> None:
         self.add("--device", "DEVICE", help="cpu, gpu or xpu (default: gpu, if there is one)")
-        self.add("--num_workers", "DATALOADER.NUM_WORKERS", type=lambda count: max(int(count), 1), metavar="N")
+        self.add(
+            "--num_workers", "DATALOADER.NUM_WORKERS", type=lambda count: max(int(count), 1), metavar="N"
+        )
 
 
 def add_training_flags(parser: argparse.ArgumentParser) -> None:
@@ -51,7 +62,11 @@ def add_evaluation_flags(parser: argparse.ArgumentParser) -> None:
     flags = _Flags(parser, _TESTED, "the model.pdparams, URL or checkpoint to score")
     lists = {"scales": (float, "+"), "crop_size": (int, 2), "stride": (int, 2)}
     for name in _TESTING:
-        kind = dict(zip(("type", "nargs"), lists[name], strict=True)) if name in lists else {"action": "store_true"}
+        kind = (
+            dict(zip(("type", "nargs"), lists[name], strict=True))
+            if name in lists
+            else {"action": "store_true"}
+        )
         flags.add(f"--{name}", f"test_config.{name}", **kind)
     flags.add_device()
 
@@ -60,7 +75,9 @@ def add_export_flags(parser: argparse.ArgumentParser) -> None:
     flags = _Flags(parser, _TESTED, "the checkpoint, model.pdparams or URL to export")
     flags.add("--save_dir", "FREEZE.SAVE_DIR", metavar="DIR", help="default: output/inference_model")
     flags.add("--input_shape", "EVAL_CROP_SIZE", type=int, nargs=4, metavar=("N", "C", "H", "W"))
-    flags.add("--output_op", "FREEZE.OUTPUT_OP", help="ends the Paddle model: argmax (the default), softmax or none")
+    flags.add(
+        "--output_op", "FREEZE.OUTPUT_OP", help="ends the Paddle model: argmax (the default), softmax or none"
+    )
     for flag, op in (("--without_argmax", "none"), ("--with_softmax", "softmax")):
         flags.add(flag, "FREEZE.OUTPUT_OP", action="store_const", const=op, help=f"--output_op {op}")
 
@@ -75,13 +92,19 @@ def refuse_flags(args: argparse.Namespace) -> None:
     if flags := given_flags(args):
         keys = [key for name in flags if (key := args.flag_keys.get(name, "")).isupper()]
         raise UserError(
-            f"{', '.join(f'--{name}' for name in flags)}: only for a PaddleSeg 2.x config, which {args.cfg} is "
-            f"not. End the command with KEY VALUE pairs instead{', for ' if keys else ''}{', '.join(keys)}."
+            f"{', '.join(f'--{name}' for name in flags)}: only for a PaddleSeg 2.x config, which "
+            f"{args.cfg} is not."
+            f" End the command with KEY VALUE pairs instead{', for ' if keys else ''}{', '.join(keys)}."
         )
 
 
 def paddleseg_config(args: argparse.Namespace) -> Config:
-    from pdseg_quant.config.loading import as_settings, load_paddleseg_config, weights_or_checkpoint, with_overrides
+    from pdseg_quant.config.loading import (
+        as_settings,
+        load_paddleseg_config,
+        weights_or_checkpoint,
+        with_overrides,
+    )
     from pdseg_quant.config.model_files import is_model_file
     from pdseg_quant.engine.checkpoint import is_checkpoint
     from pdseg_quant.launcher import rank_count

@@ -20,7 +20,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--ranks", type=int, metavar="N", help="start N ranks here (default: 1, or with --use_gpu one a GPU)")
     add("--do_eval", action="store_true", help="evaluate at each snapshot and keep the best model")
-    add("--log_steps", "--log_iters", type=int, default=10, metavar="N", help="log every N steps (default: 10)")
+    add(
+        "--log_steps",
+        "--log_iters",
+        type=int,
+        default=10,
+        metavar="N",
+        help="log every N steps (default: 10)",
+    )
     add("--debug", action="store_true", help="also log accuracy and mIoU on the training batches")
     add(
         "--enable_ce",

@@ -25,7 +25,9 @@ def _lists(suffix: str, *modes: str) -> dict[str, str | list[Pairs]]:
 
 def _voc(names: str, masks: str = "SegmentationClass") -> Pairs:
     return Pairs(
-        "VOC2012/JPEGImages/{}.jpg", f"VOC2012/{masks}/{{}}.png", f"VOC2012/ImageSets/Segmentation/{names}.txt"
+        "VOC2012/JPEGImages/{}.jpg",
+        f"VOC2012/{masks}/{{}}.png",
+        f"VOC2012/ImageSets/Segmentation/{names}.txt",
     )
 
 
@@ -33,7 +35,11 @@ NAMED_SETS = {
     "Cityscapes": NamedSet(
         19,
         {
-            mode: [Pairs(f"leftImg8bit/{mode}/{{}}_leftImg8bit.png", f"gtFine/{mode}/{{}}_gtFine_labelTrainIds.png")]
+            mode: [
+                Pairs(
+                    f"leftImg8bit/{mode}/{{}}_leftImg8bit.png", f"gtFine/{mode}/{{}}_gtFine_labelTrainIds.png"
+                )
+            ]
             for mode in ("train", "val", "test")
         },
     ),

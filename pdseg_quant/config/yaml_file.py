@@ -12,10 +12,7 @@ from pdseg_quant.errors import UserError
 MAX_CONFIG_BYTES = 256 * 1024
 _BYTES_PER_VALUE = 2  # no file holds more values than this allows, unless aliases multiply them
 _NAME_LISTS = ("CLASS_NAMES", "CLASS_FOLDERS")
-_FOREIGN = {
-    "PaddleSeg 2.x": {"_base_", "train_dataset", "val_dataset", "lr_scheduler", "iters"},
-    "PaddleClas": {"Global", "Arch"},
-}
+_PADDLECLAS = {"Global", "Arch"}
 
 
 def read_settings(path: Path) -> dict[Any, Any]:
@@ -46,12 +43,11 @@ def parse_settings(content: bytes, path: Path) -> dict[Any, Any]:
         raise UserError(f"{path} is not a usable YAML file: {error}.") from None
     if not isinstance(settings, dict):
         raise UserError(f"{path} holds no settings. A config has lines such as `BATCH_SIZE: 4`.")
-    for tool, marks in _FOREIGN.items():
-        if marks & settings.keys():
-            raise UserError(
-                f"{path} is a {tool} config. pdseg-quant reads the keys of legacy (static graph) PaddleSeg; "
-                "docs/migration.md shows how to translate it."
-            )
+    if _PADDLECLAS & settings.keys() and not {"Deploy", "train_dataset"} & settings.keys():
+        raise UserError(
+            f"{path} is a PaddleClas config. pdseg-quant reads PaddleSeg's; docs/migration.md says where to "
+            "start instead."
+        )
     return settings
 
 
@@ -70,11 +66,14 @@ def _check_tree(root: yaml.Node | None, path: Path, most_values: int) -> None:
             return
         node = pending.pop()
         if isinstance(node, yaml.SequenceNode):
+            node.tag = node.tag.replace("python/tuple", "seq")  # as some of PaddleSeg's configs write a size
             pending += node.value
         elif isinstance(node, yaml.MappingNode):
             lines: dict[str, int] = {}
             for key, value in node.value:
-                name, line = str(key.value).upper(), key.start_mark.line + 1
+                # A deploy.yaml has both PaddleSeg 2.x's `Deploy` and legacy's `DEPLOY`.
+                name = key.value if key.value == "Deploy" else str(key.value).upper()
+                line = key.start_mark.line + 1
                 if name in lines:
                     raise UserError(f"{path} sets {key.value} on lines {lines[name]} and {line}. Keep one.")
                 lines[name] = line

@@ -1,69 +1,105 @@
-"""Random changes to a training sample."""
+"""Random changes to a training sample. For segmentation they are a list of steps from `transforms`."""
 
 from __future__ import annotations
 
 import math
+import random
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
 
 import cv2
 import numpy as np
 from numpy.random import Generator
 
 from pdseg_quant.config import Config
-from pdseg_quant.data.preprocessing import (
-    Colour,
-    Size,
-    by_channels,
-    centre_crop,
-    pad_around,
-    pad_to,
-    resample,
-    resize_image,
-    resize_mask,
-    scaled,
-    size_of,
-    warp,
-)
+from pdseg_quant.config.components import REGISTERED, Component, arguments_of
+from pdseg_quant.data import transforms
+from pdseg_quant.data.preprocessing import Colour, centre_crop, pad_around, resample, size_of
+from pdseg_quant.data.sizing import fill_colour
+from pdseg_quant.data.transforms import STEPS, WINDOW_TRIES, Fill, Pair, blur, flipped, random_window
+from pdseg_quant.errors import UserError
 
-Pair = tuple[np.ndarray, np.ndarray]
-_WINDOW_TRIES = 10
+Step = Callable[[np.ndarray, np.ndarray, Generator], Pair]
 _MOST_STRETCH = math.log(4 / 3)  # of a random resized crop
+_GLOBAL_RANDOMNESS = threading.Lock()
 
 
 class Augmentation:
-    """For an image and its mask, in the legacy order."""
+    """For an image and its mask: AUG.STEPS, or else the steps that the legacy keys stand for."""
 
     def __init__(self, cfg: Config, padding_colour: Colour) -> None:
-        self._settings = cfg.AUG
-        self._crop_size = cfg.TRAIN_CROP_SIZE
-        self._ignore_index = cfg.DATASET.IGNORE_INDEX
-        self._padding_colour = padding_colour
+        self._crop_size, fill = cfg.TRAIN_CROP_SIZE, (padding_colour, cfg.DATASET.IGNORE_INDEX)
+        # It has nothing left to do where the steps end at this size, as a translated config's do.
+        crop = partial(transforms.padding_crop, crop_size=self._crop_size, fill=fill)
+        if cfg.AUG.STEPS is None:
+            self._steps = [*_legacy_steps(cfg.AUG, fill), crop]
+        else:
+            self._steps = [*(_listed_step(spec, fill, cfg.AUG.TO_RGB) for spec in cfg.AUG.STEPS), crop]
 
     def __call__(self, image: np.ndarray, mask: np.ndarray, rng: Generator) -> Pair:
-        settings, rich = self._settings, self._settings.RICH_CROP
-        size = _random_size(size_of(image), settings, rng)
-        image, mask = resize_image(image, size), resize_mask(mask, size)
-        if rich.ENABLE:
-            image = _blur(image, rich, rng)
-            if rich.MAX_ROTATION:
-                image, mask = self._rotate(image, mask, rng.uniform(-rich.MAX_ROTATION, rich.MAX_ROTATION))
-            if rich.MIN_AREA_RATIO and rich.ASPECT_RATIO:
-                image, mask = _zoom(image, mask, rich, rng)
-            image = _jitter(image, rich, rng)
-        for axis in _flips(settings, rng):
-            image, mask = _flipped(image, axis), cv2.flip(mask, axis)
-        image = pad_to(image, self._crop_size, self._padding_colour)
-        return _crop(image, pad_to(mask, self._crop_size, self._ignore_index), self._crop_size, rng)
+        for step in self._steps:
+            image, mask = step(image, mask, rng)
+        return image, mask
 
-    def _rotate(self, image: np.ndarray, mask: np.ndarray, degrees: float) -> Pair:
-        """Onto a canvas that holds all four corners."""
-        size = np.array(size_of(image))
-        matrix = cv2.getRotationMatrix2D(((size - 1) / 2).tolist(), degrees, 1)
-        canvas = (np.abs(matrix[:, :2]) @ size).astype(int)
-        matrix[:, 2] += (canvas - size) / 2
-        return (
-            warp(image, matrix, canvas, self._padding_colour),
-            cv2.warpAffine(mask, matrix, canvas, flags=cv2.INTER_NEAREST, borderValue=self._ignore_index),
+
+def _legacy_steps(settings: Config, fill: Fill) -> Iterator[Step]:
+    """In legacy's order. A resume is exact only while each draws from the stream what it always has."""
+    if settings.AUG_METHOD == "unpadding":
+        yield partial(transforms.resize, rule="Resize", target_size=settings.FIX_RESIZE_SIZE)
+    elif settings.AUG_METHOD == "rangescaling":
+        yield partial(
+            transforms.range_scaling, min_value=settings.MIN_RESIZE_VALUE, max_value=settings.MAX_RESIZE_VALUE
         )
+    else:
+        names = ("min_scale_factor", "max_scale_factor", "scale_step_size")
+        yield partial(transforms.step_scaling, **{name: settings[name.upper()] for name in names})
+    if (rich := settings.RICH_CROP).ENABLE:
+        yield partial(blur, prob=rich.BLUR * rich.BLUR_RATIO)
+        yield partial(transforms.rotate, max_rotation=rich.MAX_ROTATION, fill=fill, centred=True)
+        yield partial(transforms.zoom, min_scale=rich.MIN_AREA_RATIO, aspect_ratio=rich.ASPECT_RATIO)
+        yield partial(_jitter_step, rich=rich)
+    for axis, chance in enumerate(_flip_chances(settings)):
+        yield partial(transforms.flip, axis=axis, prob=chance)
+
+
+def _listed_step(spec: Component, fill: Fill, to_rgb: bool) -> Step:
+    if spec["type"] == REGISTERED:
+        return partial(_users_step, transform=_registered_transform(spec), to_rgb=to_rgb)
+    (function, fixed), arguments = STEPS[spec["type"]], arguments_of(spec)
+    if "im_padding_value" in spec:
+        label = arguments.pop("label_padding_value")
+        arguments["fill"] = fill_colour(spec, fill[0]), fill[1] if label is None else label
+        del arguments["im_padding_value"]
+    return partial(function, **fixed, **arguments)
+
+
+def _registered_transform(spec: Component) -> Any:
+    manager = sys.modules.get("paddleseg.cvlibs.manager")
+    if not manager or spec["name"] not in manager.TRANSFORMS.components_dict:
+        raise UserError(f"The transform {spec['name']} is unknown. Run from the script that registers it.")
+    return manager.TRANSFORMS[spec["name"]](**spec["arguments"])
+
+
+def _users_step(image: np.ndarray, mask: np.ndarray, rng: Generator, transform: Any, to_rgb: bool) -> Pair:
+    """Call it as PaddleSeg does. It draws from the global generators, so those are seeded for this sample."""
+    order, seed = slice(None, None, -1 if to_rgb else 1), int(rng.integers(2**32))
+    pixels = image[..., 0] if image.shape[2] == 1 else image[..., order]
+    sample = {"img": pixels.astype(np.float32), "label": mask, "gt_fields": ["label"], "trans_info": []}
+    with _GLOBAL_RANDOMNESS:
+        states = random.getstate(), np.random.get_state()
+        random.seed(seed)
+        np.random.seed(seed)
+        try:
+            sample = transform(sample)
+        finally:
+            random.setstate(states[0])
+            np.random.set_state(states[1])
+    pixels = np.atleast_3d(sample["img"])[..., order]
+    pixels = pixels.round().clip(0, 255) if image.dtype == np.uint8 else pixels
+    return np.ascontiguousarray(pixels, image.dtype), np.ascontiguousarray(sample["label"], np.uint8)
 
 
 class ImageAugmentation:
@@ -86,85 +122,36 @@ class ImageAugmentation:
         crop = self._pad_and_crop if settings.AUG_METHOD == "padcrop" else self._resized_crop
         image = crop(image, rng)
         if rich.ENABLE:
-            image = _jitter(_blur(image, rich, rng), rich, rng)
-        for axis in _flips(settings, rng):
-            image = _flipped(image, axis)
+            image, _ = blur(image, None, rng, rich.BLUR * rich.BLUR_RATIO)
+            image = _jitter(image, rich, rng)
+        for axis, chance in enumerate(_flip_chances(settings)):
+            image = flipped(image, axis) if chance and rng.random() < chance else image
         return image
 
     def _pad_and_crop(self, image: np.ndarray, rng: Generator) -> np.ndarray:
         image, margin = centre_crop(image, self._crop_size), self._settings.CROP_PADDING
         image = pad_around(image, [margin] * 4, self._padding_colour)
-        return image[_window(size_of(image), self._crop_size, rng)]
+        return image[random_window(size_of(image), self._crop_size, rng)]
 
     def _resized_crop(self, image: np.ndarray, rng: Generator) -> np.ndarray:
         size, shape = size_of(image), self._crop_size[0] / self._crop_size[1]
-        for _ in range(_WINDOW_TRIES):
+        for _ in range(WINDOW_TRIES):
             area = size[0] * size[1] * rng.uniform(self._settings.MIN_CROP_AREA, 1)
             aspect = shape * math.exp(rng.uniform(-_MOST_STRETCH, _MOST_STRETCH))
             width, height = round(math.sqrt(area * aspect)), round(math.sqrt(area / aspect))
             if 0 < width <= size[0] and 0 < height <= size[1]:
-                return resample(image[_window(size, (width, height), rng)], self._crop_size)
+                return resample(image[random_window(size, (width, height), rng)], self._crop_size)
         return centre_crop(image, self._crop_size)
 
 
-def _flips(settings: Config, rng: Generator) -> list[int]:
-    """The axes to reverse."""
-    chances = (settings.FLIP * settings.FLIP_RATIO, settings.MIRROR * 0.5)
-    return [axis for axis, chance in enumerate(chances) if _happens(chance, rng)]
+def _flip_chances(settings: Config) -> list[float]:
+    """For each axis. As in legacy, a ratio means 1 / floor(1 / ratio)."""
+    ratios = (settings.FLIP * settings.FLIP_RATIO, settings.MIRROR * 0.5)
+    return [ratio and 1 / math.floor(1 / ratio) for ratio in ratios]
 
 
-def _flipped(image: np.ndarray, axis: int) -> np.ndarray:
-    return by_channels(lambda part: cv2.flip(part, axis), image)
-
-
-def _blur(image: np.ndarray, rich: Config, rng: Generator) -> np.ndarray:
-    if not (rich.BLUR and _happens(rich.BLUR_RATIO, rng)):
-        return image
-    side = int(rng.integers(3, 10)) | 1
-    return by_channels(lambda part: cv2.GaussianBlur(part, (side, side), 0), image)
-
-
-def _happens(ratio: float, rng: Generator) -> bool:
-    """As in legacy, the chance is 1 / floor(1 / ratio): any ratio above a half means always."""
-    return ratio > 0 and rng.random() * math.floor(1 / ratio) < 1
-
-
-def _random_size(size: Size, settings: Config, rng: Generator) -> Size:
-    if settings.AUG_METHOD == "unpadding":
-        return settings.FIX_RESIZE_SIZE
-    if settings.AUG_METHOD == "rangescaling":
-        long_side = round(rng.uniform(settings.MIN_RESIZE_VALUE, settings.MAX_RESIZE_VALUE))
-        return scaled(size, long_side / max(size))
-    low, high, step = settings.MIN_SCALE_FACTOR, settings.MAX_SCALE_FACTOR, settings.SCALE_STEP_SIZE
-    if not step:
-        return scaled(size, rng.uniform(low, high))
-    gaps = int((high - low) / step)
-    return scaled(size, low + (high - low) * int(rng.integers(gaps + 1)) / max(gaps, 1))
-
-
-def _window(within: Size, size: Size, rng: Generator) -> tuple[slice, slice]:
-    left, top = (rng.integers(whole - part + 1) for whole, part in zip(within, size, strict=True))
-    return slice(top, top + size[1]), slice(left, left + size[0])
-
-
-def _crop(image: np.ndarray, mask: np.ndarray, size: Size, rng: Generator) -> Pair:
-    window = _window(size_of(image), size, rng)
-    return image[window], mask[window].copy()  # a view would keep the whole mask in the reader's queue
-
-
-def _zoom(image: np.ndarray, mask: np.ndarray, rich: Config, rng: Generator) -> Pair:
-    """Stretch a random window over the whole image."""
-    size = size_of(image)
-    for _ in range(_WINDOW_TRIES):
-        area = mask.size * rng.uniform(rich.MIN_AREA_RATIO, 1)
-        aspect = rng.uniform(rich.ASPECT_RATIO, 1 / rich.ASPECT_RATIO)
-        width, height = int(math.sqrt(area * aspect)), int(math.sqrt(area / aspect))
-        if _happens(0.5, rng):
-            width, height = height, width
-        if 0 < width < size[0] and 0 < height < size[1]:
-            image, mask = _crop(image, mask, (width, height), rng)
-            return resize_image(image, size), resize_mask(mask, size)
-    return image, mask
+def _jitter_step(image: np.ndarray, mask: np.ndarray, rng: Generator, rich: Config) -> Pair:
+    return _jitter(image, rich, rng), mask
 
 
 def _jitter_bands(image: np.ndarray, rich: Config, rng: Generator) -> np.ndarray:

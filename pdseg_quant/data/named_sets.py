@@ -23,7 +23,7 @@ def named_pairs(
             names = sorted(file.as_posix().removesuffix(ending) for file in files)
         if not names:
             raise UserError(
-                f"There is no image like {root / image.format('*')}. Correct dataset_root (DATASET.DATA_DIR); "
-                "data sets are not downloaded."
+                f"There is no image like {root / image.format('*')}. Correct dataset_root "
+                "(DATASET.DATA_DIR); data sets are not downloaded."
             )
         yield from ((root / image.format(name), root / mask.format(name)) for name in names)

@@ -13,7 +13,9 @@ from pdseg_quant.data.preprocessing import Colour, Size, by_channels, pad_to, sc
 _NOT_OF_SIZE = ("type", "interp", "im_padding_value", "label_padding_value")
 
 
-def _to_target(size: Size, target_size: Size, keep_ratio: bool = False, size_divisor: int | None = None) -> Size:
+def _to_target(
+    size: Size, target_size: Size, keep_ratio: bool = False, size_divisor: int | None = None
+) -> Size:
     if keep_ratio:
         target_size = scaled(size, min(max(target_size) / max(size), min(target_size) / min(size)))
     unit = size_divisor or 1

@@ -55,7 +55,9 @@ def _resized(image: np.ndarray, mask: np.ndarray, size: Size) -> Pair:
     return resize_image(image, size), resize_mask(mask, size)
 
 
-def _warped(image: np.ndarray, mask: np.ndarray, matrix: np.ndarray, canvas: Sequence[int], fill: Fill) -> Pair:
+def _warped(
+    image: np.ndarray, mask: np.ndarray, matrix: np.ndarray, canvas: Sequence[int], fill: Fill
+) -> Pair:
     return (
         warp(image, matrix, canvas, fill[0]),
         cv2.warpAffine(mask, matrix, canvas, flags=cv2.INTER_NEAREST, borderValue=fill[1]),
@@ -78,7 +80,9 @@ def pad(image: np.ndarray, mask: np.ndarray, rng: Generator, rule: str, fill: Fi
     return pad_to(image, size, fill[0]), pad_to(mask, size, fill[1])
 
 
-def range_scaling(image: np.ndarray, mask: np.ndarray, rng: Generator, min_value: int, max_value: int) -> Pair:
+def range_scaling(
+    image: np.ndarray, mask: np.ndarray, rng: Generator, min_value: int, max_value: int
+) -> Pair:
     size = size_of(image)
     return _resized(image, mask, scaled(size, round(rng.uniform(min_value, max_value)) / max(size)))
 
@@ -167,7 +171,12 @@ def flipped(image: np.ndarray, axis: int) -> np.ndarray:
 
 
 def rotate(
-    image: np.ndarray, mask: np.ndarray, rng: Generator, max_rotation: float, fill: Fill, centred: bool = False
+    image: np.ndarray,
+    mask: np.ndarray,
+    rng: Generator,
+    max_rotation: float,
+    fill: Fill,
+    centred: bool = False,
 ) -> Pair:
     """Onto a canvas that holds all four corners. Unless `centred`, up to half a pixel off, as in 2.x."""
     if not max_rotation:

@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 BEST, FINAL, LATEST = "best_model", "final", "latest"
 METRICS = "metrics.jsonl"
 ELSEWHERE = "choose another TRAIN.MODEL_SAVE_DIR"
-_SNAPSHOT = re.compile(r"(step_)?[0-9]+")
+_SNAPSHOT = re.compile(r"(step_|iter_)?[0-9]+")
 _FIRST_RECORD = re.compile(rb'\{"phase": "\w+", "epoch": \d+, "step": \d+[,}]')
 
 

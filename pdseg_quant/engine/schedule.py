@@ -84,5 +84,8 @@ def _decayed(spec: Component, base: float, done: int, length: int) -> float:
         case "InverseTimeDecay":
             return base / (1 + spec["gamma"] * done)
         case "CosineAnnealingDecay":
-            return spec["eta_min"] + (base - spec["eta_min"]) * (1 + math.cos(math.pi * done / spec["T_max"])) / 2
+            return (
+                spec["eta_min"]
+                + (base - spec["eta_min"]) * (1 + math.cos(math.pi * done / spec["T_max"])) / 2
+            )
     raise ValueError(spec)

@@ -58,7 +58,14 @@ def _download(url: str, path: Path) -> None:
                     raise UserError(f"{url} does not hold Paddle weights. {_BY_HAND}")
                 file.write(b"\x80")
                 shutil.copyfileobj(weights, file)
-        except (OSError, ValueError, EOFError, http.client.HTTPException, tarfile.TarError, zipfile.BadZipFile) as error:
+        except (
+            OSError,
+            ValueError,
+            EOFError,
+            http.client.HTTPException,
+            tarfile.TarError,
+            zipfile.BadZipFile,
+        ) as error:
             raise UserError(f"Cannot download {url}: {error}. {_BY_HAND}") from None
 
 
@@ -76,7 +83,9 @@ def _weights_in(file: Path, url: str) -> Iterator[IO[bytes]]:
                 yield member
     else:
         with tarfile.open(file) as archive:
-            stream = archive.extractfile(_chosen({each.name: each.size for each in archive if each.isfile()}, url))
+            stream = archive.extractfile(
+                _chosen({each.name: each.size for each in archive if each.isfile()}, url)
+            )
             assert stream
             yield stream
 

@@ -20,7 +20,6 @@ from pdseg_quant.paddle_api import paddle
 _NEEDED = "PaddleSeg 2.x networks come from its package. Install pdseg-quant's `paddleseg` extra."
 # Some of the package's networks pass an argument to eval(), so text may be no more than a name.
 _NAME = re.compile(r"((paddle\.)?nn\.)?[\w-]*")
-_OWN_LOSS = "has a `loss_computation` of its own, which is not supported."
 
 
 def is_installed() -> bool:
@@ -55,14 +54,14 @@ def model_problems(spec: Component, place: str = "model") -> Iterator[str]:
     kind = str(spec.get("type"))
     if (factory := _networks().get(kind)) is None:
         close = "".join(f" Did you mean {name}?" for name in difflib.get_close_matches(kind, _networks(), 1))
-        yield f"{place} is {kind}, which paddleseg {_package().__version__} lacks and no script registered.{close}"
+        yield f"{place} is {kind}, which paddleseg {_package().__version__} lacks.{close}"
     else:
         try:
             inspect.signature(factory).bind(**arguments_of(spec))
         except TypeError as error:
             yield f"{place} ({kind} of paddleseg {_package().__version__}): {error}."
         if hasattr(factory, "loss_computation"):
-            yield f"{place} is {kind}, which {_OWN_LOSS}"
+            yield f"{place} is {kind}, whose own `loss_computation` is not supported."
     for name, value in arguments_of(spec).items():
         yield from _argument_problems(value, f"{place}.{name}", factory)
 
@@ -78,7 +77,9 @@ def _argument_problems(value: Any, place: str, factory: Any) -> Iterator[str]:
 
 
 def _is_the_packages(factory: Any) -> bool:
-    return any(each.__module__.startswith("paddleseg.") for each in getattr(factory, "__mro__", [factory]) if each)
+    return any(
+        each.__module__.startswith("paddleseg.") for each in getattr(factory, "__mro__", [factory]) if each
+    )
 
 
 def _is_component(value: Any) -> bool:

@@ -9,11 +9,13 @@ from dataclasses import replace
 from pdseg_quant.config import Config
 from pdseg_quant.config.keys import KEYS
 from pdseg_quant.config.loading import flatten, with_overrides
+from pdseg_quant.data.preprocessing import for_channels
 from pdseg_quant.engine.checkpoint import Checkpoint
 from pdseg_quant.engine.students import student_of
 from pdseg_quant.errors import UserError
 from pdseg_quant.graph.core import Graph
 from pdseg_quant.graph.members import PEER, members
+from pdseg_quant.models.paddleseg import model_problems
 from pdseg_quant.programs.tracing import trace_model
 from pdseg_quant.tasks.registry import task_for
 from pdseg_quant.workflows.classes import LABEL_KEYS, with_classes_of
@@ -28,7 +30,14 @@ from pdseg_quant.workflows.sources import (
 log = logging.getLogger(__name__)
 
 # What makes the model what it is. These come from the checkpoint, whatever the config says.
-_MODEL_KEYS = ("MODEL.", "QUANT.", "SOLVER.LOSS", "SOLVER.CROSS_ENTROPY_WEIGHT", *INPUT_KEYS)
+_MODEL_KEYS = (
+    "MODEL.",
+    "QUANT.",
+    "SOLVER.LOSS",
+    "SOLVER.HEAD_LOSSES",
+    "SOLVER.CROSS_ENTROPY_WEIGHT",
+    *INPUT_KEYS,
+)
 # How an image is brought to the network. A model may be run and shipped with other values than it had.
 SIZING_KEYS = (
     "EVAL_CROP_SIZE",
@@ -36,6 +45,7 @@ SIZING_KEYS = (
     "AUG.FIX_RESIZE_SIZE",
     "AUG.INF_RESIZE_VALUE",
     "AUG.CROP_RATIO",
+    "TEST.PROTOCOL",
     "VIDEO.NUM_SEGMENTS",
     "RETRIEVAL.NORMALIZE",
 )
@@ -51,7 +61,7 @@ def load_trained(cfg: Config, not_quant_pattern: Sequence[str] = ()) -> tuple[Co
     checkpoint = student_of(
         open_source(cfg, "TEST.TEST_MODEL") or _from_legacy_weights(cfg), cfg.TEST.STUDENT
     )
-    trained, given = flatten(checkpoint.cfg), flatten(cfg)
+    trained, given = flatten(checkpoint.cfg), flatten(for_channels(cfg, checkpoint.graph.channels))
     if not_quant_pattern and set(not_quant_pattern) != set(trained["QUANT.NOT_QUANT_PATTERN"]):
         raise UserError(
             f"{source} was trained with the patterns {trained['QUANT.NOT_QUANT_PATTERN']}, not "
@@ -86,8 +96,11 @@ def float_origin(checkpoint: Checkpoint) -> Graph | None:
     """The float network that `load_trained`'s checkpoint began with, if it is still there and unchanged."""
     if (path := checkpoint.started_from) is None:
         return None
-    source = open_source(with_overrides(checkpoint.cfg, {"TEST.TEST_MODEL": str(path)}), "TEST.TEST_MODEL")
-    assert source
+    cfg = with_overrides(checkpoint.cfg, {"TEST.TEST_MODEL": str(path)})
+    if (source := open_source(cfg, "TEST.TEST_MODEL")) is None:
+        # PaddleSeg's weights hold no network, and an export must not need the package that builds it.
+        can_build = cfg.MODEL.PADDLESEG and not any(model_problems(cfg.MODEL.PADDLESEG))
+        return _from_legacy_weights(cfg).graph if can_build else None
     return student_of(source, checkpoint.cfg.TEST.STUDENT if PEER in members(source.graph) else 1).graph
 
 

@@ -3,21 +3,25 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import replace
 from pathlib import Path
 
 from pdseg_quant.config import Config
+from pdseg_quant.config.components import Component
 from pdseg_quant.config.loading import flatten
 from pdseg_quant.config.model_files import is_model_file
+from pdseg_quant.data.preprocessing import for_channels
 from pdseg_quant.engine.checkpoint import MANIFEST, Checkpoint, is_checkpoint, load_checkpoint, model_digest
 from pdseg_quant.errors import UserError
 from pdseg_quant.graph.core import Graph, Weights
 from pdseg_quant.graph.heads import with_two_classes
 from pdseg_quant.graph.shapes import infer_shapes
 from pdseg_quant.importing.files import read_model_file
+from pdseg_quant.models.downloads import local_weights
 from pdseg_quant.models.legacy_weights import read_legacy_weights
 from pdseg_quant.programs.optimizer import Policy
+from pdseg_quant.programs.tracing import trace_model
 from pdseg_quant.tasks.registry import task_for
 
 log = logging.getLogger(__name__)
@@ -39,6 +43,10 @@ def open_source(cfg: Config, key: str) -> Checkpoint | None:
         opened = _from_model_file(source, cfg)
     elif holds_checkpoints(source):
         opened = load_checkpoint(source)
+        if cfg.MODEL.PADDLESEG and _shape_of_network(opened.cfg) == _shape_of_network(cfg):
+            opened = replace(opened, own_graph=True)  # so the `paddleseg` package is not needed again
+    elif cfg.MODEL.PADDLESEG and key != "TEST.TEST_MODEL":
+        opened = _from_paddleseg_weights(source, cfg)
     else:
         return None
     if key in (PRETRAINED, "MUTUAL.PEER") and cfg.SOLVER.NUM_EPOCHS:
@@ -73,7 +81,8 @@ def check_fits(graph: Graph, cfg: Config, source: str, outputs: int | None) -> N
     expected = ("N", outputs or "D", *["H", "W"][: len(task_for(cfg).label_shape)])
     if graph.channels != cfg.DATASET.DATA_DIM:
         raise UserError(
-            f"{source} takes {graph.channels} channels, but DATASET.IMAGE_TYPE gives {cfg.DATASET.DATA_DIM}."
+            f"{source} takes {graph.channels} channels, but DATASET.IMAGE_TYPE gives {cfg.DATASET.DATA_DIM}. "
+            "Set it to mono, rgb, rgba or bands, and give MEAN and STD a value for each channel."
         )
     if len(shape) != len(expected) or outputs not in (None, shape[1]):
         key = "MODEL.EMBEDDING_SIZE" if cfg.TASK == "retrieval" else "DATASET.NUM_CLASSES"
@@ -89,7 +98,31 @@ def _from_model_file(source: str, cfg: Config) -> Checkpoint:
     if (scores, task_for(cfg).num_outputs) == (1, 2) and cfg.TASK != "retrieval":
         graph = with_two_classes(graph)
     learnt = (key for node in graph.nodes for role, key in node.params.items() if role in _LEARNT_ROLES)
+    cfg = for_channels(cfg, graph.channels)
     return Checkpoint(cfg, graph, dict.fromkeys(learnt, Policy()), own_graph=True)
+
+
+def _shape_of_network(cfg: Config) -> tuple[object, ...]:
+    return cfg.MODEL.PADDLESEG, cfg.TRAIN_CROP_SIZE, cfg.DISTILL.WEIGHT < 1  # without labels it has one head
+
+
+def _from_paddleseg_weights(source: str, cfg: Config) -> Checkpoint:
+    offered = read_legacy_weights(source)
+    model = trace_model(cfg, task_for(cfg).num_outputs)
+    graph, unset = take_weights(model.graph, offered, source)
+    graph = with_pretrained_parts(graph, cfg.TRAIN.PRETRAINED_PARTS, graph.weights.keys() - unset)
+    return Checkpoint(cfg, graph, model.policies, own_graph=True)
+
+
+def with_pretrained_parts(graph: Graph, parts: Sequence[Component], loaded: Set[str] = frozenset()) -> Graph:
+    """A part's weights are read, and downloaded, only if none of its tensors is `loaded` already."""
+    for part in parts:
+        prefix, source = part["prefix"], part["source"]
+        if not any(key.startswith(prefix) for key in loaded):
+            offered = read_legacy_weights(Path(local_weights(source)).expanduser())
+            graph, unset = take_weights(graph, {prefix + key: v for key, v in offered.items()}, source)
+            loaded = {*loaded, *(graph.weights.keys() - unset)}
+    return graph
 
 
 def legacy_weights(source: str, legacy_names: dict[str, str]) -> Weights:

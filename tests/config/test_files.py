@@ -49,7 +49,7 @@ def test_a_config_reads_the_same_however_it_was_saved(tmp_path, saved):
         (CLEAN + "SEED: !!python/object/apply:os.getpid []", "line 9.*constructor"),
         (CLEAN.replace("LR: ", "LR："), "line 8.*ASCII colon"),
         ("", "holds no settings"),
-        ("_base_: a.yml\nbatch_size: 4\niters: 1000", "PaddleSeg 2.x config.*migration"),
+        ("_base_: a.yml\nbatch_size: 4\niters: 1000", "`_base_` a.yml, but .* does not exist"),
         ("Global:\n  epochs: 1\nArch:\n  name: ResNet18", "PaddleClas config.*migration"),
         pytest.param(CLEAN + "#" * 300_000, "over 256 KB", id="large"),
         pytest.param(MULTIPLYING, "expands to over", id="aliases"),

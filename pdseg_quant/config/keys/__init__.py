@@ -7,7 +7,16 @@ from __future__ import annotations
 
 from typing import Any
 
-from pdseg_quant.config.keys import components, data, general, model, quantization, shipping, teaching, training
+from pdseg_quant.config.keys import (
+    components,
+    data,
+    general,
+    model,
+    quantization,
+    shipping,
+    teaching,
+    training,
+)
 from pdseg_quant.config.keys.key import Key
 from pdseg_quant.config.keys.shipping import FORMATS
 

@@ -94,7 +94,7 @@ def _protocol_problems(values: Values) -> Iterator[str]:
         yield "The evaluation's `scales` is empty. Its default is [1.0]."
     window, stride = protocol["crop_size"], protocol["stride"]
     if bool(window) != bool(stride) or (window and any(s > w for s, w in zip(stride, window, strict=True))):
-        yield f"A sliding window needs `crop_size` and a `stride` that is no larger, not {window} and {stride}."
+        yield f"A sliding window needs `crop_size` and a `stride` no larger, not {window} and {stride}."
 
 
 def _step_problems(values: Values) -> Iterator[str]:

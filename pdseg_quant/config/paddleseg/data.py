@@ -44,7 +44,12 @@ _RAW_PIXELS = {"MEAN": [0.0] * 3, "STD": [1 / 255] * 3}
 _TEST_CONFIG = record({**TESTING, "aug_eval": (FLAG, False), "is_slide": (FLAG, False)})
 _SIZE_ARGUMENTS = ("crop_size", "target_size", "size")
 _KEEP_SIZE = ("Flip", "Distort", "Noise", "Blur", "ScaleAspect", REGISTERED)
-_AFTER_NORMALIZE = ("Resize", "LimitLong", "RandomHorizontalFlip", "RandomVerticalFlip")  # these commute with it
+_AFTER_NORMALIZE = (
+    "Resize",
+    "LimitLong",
+    "RandomHorizontalFlip",
+    "RandomVerticalFlip",
+)  # these commute with it
 _USUAL_SIZE = [512, 512]
 
 
@@ -79,7 +84,10 @@ def data_settings(settings: Mapping[str, Any], problems: Problems, in_training: 
             f"train_dataset is normalized with {train.normalization}, but val_dataset with "
             f"{val.normalization}. They must agree."
         )
-    protocol = {"transforms": val.steps if val else [], **_testing(settings.get("test_config") or {}, problems)}
+    protocol = {
+        "transforms": val.steps if val else [],
+        **_testing(settings.get("test_config") or {}, problems),
+    }
     eval_size = protocol.get("crop_size") or stated_size(protocol["transforms"])
     crop_size = _training_size(train.steps, values, in_training) if train else None
     return values | {
@@ -115,7 +123,9 @@ def _data_set(section: Component, split: str, problems: Problems) -> dict[str, A
     }
 
 
-def read_transforms(listed: Any, table: Mapping[str, Fields], place: str, problems: Problems) -> Transforms | None:
+def read_transforms(
+    listed: Any, table: Mapping[str, Fields], place: str, problems: Problems
+) -> Transforms | None:
     if not isinstance(listed, list):
         problems.append(f"{place} must be a list, not {listed!r:.100}.")
         return None
@@ -125,7 +135,9 @@ def read_transforms(listed: Any, table: Mapping[str, Fields], place: str, proble
         spec = own_or_as_is(spec, "TRANSFORMS") if REGISTERED in table else spec
         step = problems.check(rule, spec, f"{place}[{index}]")
         if step and normalization and not type_of(spec).startswith(_AFTER_NORMALIZE):
-            problems.append(f"{place}[{index}] is {step.get('name', step['type'])}, which must precede Normalize.")
+            problems.append(
+                f"{place}[{index}] is {step.get('name', step['type'])}, which must precede Normalize."
+            )
         elif step and step["type"] == "Normalize":
             normalization = {name.upper(): (step[name] * 3)[:3] for name in NORMALIZE}
         elif step:
@@ -168,6 +180,9 @@ def _testing(section: Any, problems: Problems) -> dict[str, Any]:
     given = problems.check(optional(_TEST_CONFIG), section, "test_config") or {}
     if given and given["is_slide"] and not (given["crop_size"] and given["stride"]):
         problems.append("test_config.is_slide needs crop_size and stride.")
-    switches = {"aug_eval": ("scales", "flip_horizontal", "flip_vertical"), "is_slide": ("crop_size", "stride")}
+    switches = {
+        "aug_eval": ("scales", "flip_horizontal", "flip_vertical"),
+        "is_slide": ("crop_size", "stride"),
+    }
     off = {name for switch, names in switches.items() if not given.get(switch) for name in names}
     return {name: given[name] for name in TESTING if name in given and name not in off}

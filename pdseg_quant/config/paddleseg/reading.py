@@ -24,7 +24,9 @@ class Problems(list[str]):
     def section(self, settings: Mapping[str, Any], name: str) -> dict[str, Any] | None:
         if isinstance(found := settings.get(name), dict):
             return dict(found)
-        self.append(f"{name} is missing." if found is None else f"{name} must be a mapping, not {found!r:.100}.")
+        self.append(
+            f"{name} is missing." if found is None else f"{name} must be a mapping, not {found!r:.100}."
+        )
         return None
 
 

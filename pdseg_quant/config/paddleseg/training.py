@@ -47,7 +47,10 @@ _OPTIMIZER = component(
 )
 _SCHEDULE = component(
     {
-        name: {**fields, "learning_rate": (optional(WEIGHT), None) if "values" in fields else (WEIGHT, REQUIRED)}
+        name: {
+            **fields,
+            "learning_rate": (optional(WEIGHT), None) if "values" in fields else (WEIGHT, REQUIRED),
+        }
         for name, fields in SCHEDULES.items()
     }
 )
@@ -106,7 +109,9 @@ def loss_settings(settings: Mapping[str, Any], ignore_index: int, problems: Prob
     return {"SOLVER.HEAD_LOSSES": losses, "MODEL.MULTI_LOSS_WEIGHT": [coef for _, coef, _ in heads] or [1.0]}
 
 
-def _weighted(section: Component, key: str, place: str, problems: Problems) -> Iterator[tuple[Any, float, str]]:
+def _weighted(
+    section: Component, key: str, place: str, problems: Problems
+) -> Iterator[tuple[Any, float, str]]:
     """Each loss of a list, with its coefficient and its place. One loss may serve all coefficients."""
     specs, coefs = section.get(key), problems.check(list_of(WEIGHT), section.get("coef"), f"{place}.coef")
     if not isinstance(specs, list) or not specs:
@@ -126,13 +131,15 @@ def _terms(spec: Any, coef: float, place: str, ignore_index: int, problems: Prob
         return
     if type_of(spec) == "SemanticConnectivityLoss":
         log.warning(
-            "SemanticConnectivityLoss is computed on an argmax, so in PaddleSeg it trains nothing. It is left "
-            "out of the printed loss."
+            "SemanticConnectivityLoss is computed on an argmax, so in PaddleSeg it trains nothing. It is "
+            "left out of the printed loss."
         )
         return
     if isinstance(spec, dict):
         if spec.get("ignore_index", ignore_index) != ignore_index:
-            problems.append(f"{place}.ignore_index is {spec['ignore_index']}, but the data's is {ignore_index}.")
+            problems.append(
+                f"{place}.ignore_index is {spec['ignore_index']}, but the data's is {ignore_index}."
+            )
         known = _WITHOUT_EFFECT | {name: spec.get(name) for name in ("ignore_index", "num_class")}
         spec = {name: value for name, value in spec.items() if (name, value) not in known.items()}
         if spec.get("type") == REGISTERED and ignore_index != 255:

@@ -84,7 +84,9 @@ def _refuse(problems: Problems, source: object) -> None:
         raise UserError(f"{source} cannot be run as it is:{lines}")
 
 
-def _model_settings(settings: Mapping[str, Any], data: Mapping[str, Any], problems: Problems) -> dict[str, Any]:
+def _model_settings(
+    settings: Mapping[str, Any], data: Mapping[str, Any], problems: Problems
+) -> dict[str, Any]:
     section = problems.section(settings, "model")
     if section is None or (model := problems.check(MAPPING, section, "model")) is None:
         return {}

@@ -62,7 +62,9 @@ def _cross_entropy(
     weights = _class_weights(weight, truth)
     losses = pixel_cross_entropy(scores, truth.classes) * without_gradient(weights * truth.counted)
     if top_k_percent_pixels == 1:
-        return losses.mean() / without_gradient((weights * truth.counted if avg_non_ignore else weights).mean() + 1e-8)
+        return losses.mean() / without_gradient(
+            (weights * truth.counted if avg_non_ignore else weights).mean() + 1e-8
+        )
     pixels = paddle.shape(losses)[0].astype("float64") * float(np.prod(losses.shape[1:]))
     most = without_gradient((pixels * top_k_percent_pixels).clip(min=1).astype("int32"))
     chosen = without_gradient(paddle.topk(losses.flatten(), most)[1])
@@ -84,7 +86,9 @@ def _ohem(scores: Value, truth: Truth, thresh: float, min_kept: int) -> Value:
     return (losses * kept).mean() / without_gradient(kept.mean() + 1e-5)
 
 
-def _bootstrapped(scores: Value, truth: Truth, min_K: int, loss_th: float, weight: list[float] | None) -> Value:
+def _bootstrapped(
+    scores: Value, truth: Truth, min_K: int, loss_th: float, weight: list[float] | None
+) -> Value:
     """Of each image, the pixels whose loss is above `loss_th`, or the `min_K` worst if those are more."""
     weights = without_gradient(_class_weights(weight, truth) * truth.counted)
     losses = (pixel_cross_entropy(scores, truth.classes) * weights).flatten(1)
@@ -106,7 +110,9 @@ def _bce(scores: Value, truth: Truth, weight: str | None, pos_weight: str | floa
 
 def _dice(scores: Value, truth: Truth, weight: list[float] | None, smooth: float) -> Value:
     counted = truth.counted.unsqueeze(1)
-    losses = _one_minus_dice(F.softmax(scores, axis=1) * counted, _targets(scores, truth) * counted, smooth + 1e-8)
+    losses = _one_minus_dice(
+        F.softmax(scores, axis=1) * counted, _targets(scores, truth) * counted, smooth + 1e-8
+    )
     return (losses * paddle.assign(np.array(weight, np.float32)) if weight else losses).mean()
 
 
@@ -139,7 +145,9 @@ def _detail_aggregate(scores: Value, truth: Truth) -> Value:
     """Binary cross-entropy and Dice against the label's edges, as a Laplacian finds them."""
     label, (height, width) = truth.label.astype("float32").unsqueeze(1), truth.label.shape[1:]
     padded = F.pad(label, [1, 1, 1, 1])
-    around = sum(padded[:, :, top : top + height, left : left + width] for top in range(3) for left in range(3))
+    around = sum(
+        padded[:, :, top : top + height, left : left + width] for top in range(3) for left in range(3)
+    )
     edges, fused = (9 * label - around > 0.1).astype("float32"), 0.0
     for stride, share in zip((1, 2, 4), DETAIL_WEIGHTS, strict=True):
         coarse = edges
@@ -162,7 +170,7 @@ def _users_own(scores: Value, truth: Truth, name: str, arguments: dict[str, Any]
         return loss(scores, truth.label).mean()
     except Exception as error:  # the user's code, which may raise anything
         raise UserError(
-            f"The loss {name} does not build on Paddle's static graph, where it cannot look at values: {error}"
+            f"The loss {name} does not build on the static graph, where it cannot look at values: {error}"
         ) from error
 
 
