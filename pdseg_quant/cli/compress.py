@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import json
 from typing import TYPE_CHECKING
 
 from pdseg_quant.cli.options import add_config_arguments, add_device_arguments, config_from
@@ -23,12 +24,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="POINTS",
         help="of mIoU, top-1 or recall, such as 0.5",
     )
-    add("--runtime", type=str.lower, default="onnx", help="onnx (the default), openvino, mnn or paddle")
+    add("--runtime", type=str.lower, default="onnx", help="one of FREEZE.FORMATS' values (default: onnx)")
     add("--budget_minutes", type=float, metavar="N", help="stop searching after this; run again to go on")
 
 
 def run(args: argparse.Namespace) -> None:
     cfg = config_from(args)
+    from pdseg_quant.deploy.contents import REPORT
+    from pdseg_quant.report.table import summary
     from pdseg_quant.workflows.compression.search import compress
 
     result = compress(
@@ -44,8 +47,10 @@ def run(args: argparse.Namespace) -> None:
         print(f"{drop:8.2f}  {title}{'  (kept)' if title == result.recipe else ''}")
     print(
         f"On the held-out half: {100 * result.score:.2f} against {100 * result.float_score:.2f} in float, a "
-        f"drop of {result.drop:.2f}.\nSaved to {result.folder}\nThe config that repeats it is {result.config}"
+        f"drop of {result.drop:.2f}.\n"
     )
+    report = json.loads((result.folder / REPORT).read_bytes()) | {"folder": result.folder}
+    print(f"{summary(report, result.warnings)}\nThe config that repeats it is {result.config}")
     if not result.met:
         raise RunError(f"The target of {args.max_drop:g} points was missed. {_advice(result, args.max_drop)}")
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import re
 from collections.abc import Sequence
-from pathlib import Path
 
 _LISTS = ("--mean", "--std")
 
@@ -44,11 +43,9 @@ def joined(words: Sequence[str]) -> list[str]:
 
 
 def run(args: argparse.Namespace) -> None:
-    from pdseg_quant.deploy.contents import PAGE
     from pdseg_quant.report.table import format_report, summary
     from pdseg_quant.workflows.quantize import quantize
 
     flags = {name: getattr(args, name) for name in ("mean", "std", "bgr", "size", "overrides")}
     report = quantize(args.model, args.data, args.out, **flags)
-    print(f"\n{format_report(report)}\n\n{summary(report)}")
-    print(f"Saved to {report['folder']}. The report is {Path(report['folder'], PAGE)}")
+    print(f"\n{format_report(report)}\n\n{summary(report, report['quality_warnings'])}")

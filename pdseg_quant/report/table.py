@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from pathlib import Path
+
 from tabulate import tabulate
 
+from pdseg_quant.deploy.contents import PAGE
 from pdseg_quant.deploy.summary import Report
 from pdseg_quant.report.notes import method_notes
 
@@ -27,8 +31,8 @@ def format_report(report: Report) -> str:
     return "\n".join([table, "", *method_notes(report), *in_float, *report["notes"]])
 
 
-def summary(report: Report) -> str:
-    """What quantizing bought and cost, for the first file. Any warning is repeated, so that it comes last."""
+def summary(report: Report, warnings: Iterable[str]) -> str:
+    """What quantizing bought and cost, for the first file, and where the rest is. Warnings are said again."""
     entry, fit = report["files"][0], report.get("fit")
     sizes, times = (entry["bytes"], entry["float_bytes"]), (entry["latency_ms"], entry["float_latency_ms"])
     closeness = f"{entry['float_agreement']:.2%} of {report['unit']} agree with the float model"
@@ -49,7 +53,8 @@ def summary(report: Report) -> str:
         lines.append(
             f"  Outputs    {', '.join(f'{name} differs by {error:.1%}' for name, error in errors.items())}"
         )
-    return "\n".join([*lines, *(f"WARNING: {warning}" for warning in report["quality_warnings"])])
+    saved = f"Saved to {report['folder']}. The report is {Path(report['folder'], PAGE)}"
+    return "\n".join([*lines, *(f"WARNING: {warning}" for warning in warnings), saved])
 
 
 def times_as(costs: tuple[float, float], better: str, worse: str) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 
 from pdseg_quant.config import Config, load_config
 from pdseg_quant.config.keys.data import CHANNELS
-from pdseg_quant.config.loading import Overrides, _as_mapping, _checked, checked_value, flatten
+from pdseg_quant.config.loading import Overrides, as_settings, checked_settings, checked_value
 from pdseg_quant.config.targets import target_named
 from pdseg_quant.data.preprocessing import Size
 from pdseg_quant.deploy.endings import RAW, Ending
@@ -40,9 +40,9 @@ def stated_settings(
     size: Sequence[int] | None,
 ) -> dict[str, Any]:
     """What the user has said, by config key. It is checked before the model is read."""
-    words = flatten(_as_mapping(overrides))
+    words = as_settings(overrides)
     raw = {"TASK": words.pop("TASK")} if str(words.get("TASK")).lower() == RAW else {}  # no config's task
-    stated = _checked(words, "the overrides") | dict.fromkeys(raw, RAW)
+    stated = checked_settings(words, "the overrides") | dict.fromkeys(raw, RAW)
     for key, value in stated.items():
         if (not key.startswith(_TAKEN) or key.startswith(_REFUSED)) and (key, value) != (
             "QUANT.NUM_EPOCHS",

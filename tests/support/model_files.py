@@ -7,6 +7,7 @@ import onnxruntime
 from onnx import TensorProto, helper, numpy_helper
 
 WIDTH, HEIGHT = 32, 24
+FREE, STATIC = ("batch", "height", "width"), (1, 3, HEIGHT, WIDTH)
 MEAN, STD = (0.45, 0.5, 0.55), (0.2, 0.25, 0.3)
 
 
@@ -91,3 +92,65 @@ def outputs_of(session, *images):
     if isinstance(port.shape[0], int):
         feed = np.resize(feed, (port.shape[0], *feed.shape[1:]))
     return session.run(None, {port.name: (feed if channels_last else feed.transpose(0, 3, 1, 2)).astype("f")})
+
+
+# Files, by how they begin and end
+
+
+def with_free_sides(classes):
+    return ("batch", classes, "height", "width")
+
+
+def logits(path, **options):
+    net = File(**options)
+    return net.save(path, {net.scores(3): with_free_sides(3)})
+
+
+def sigmoid(path):
+    net = File()
+    return net.save(path, {net.op("Sigmoid", net.scores(1), out="image"): with_free_sides(1)})
+
+
+def argmax(path):
+    net = File(STATIC)
+    labels = net.op("ArgMax", net.scores(3), axis=1, keepdims=0)
+    return net.save(path, {net.op("Cast", labels, to=TensorProto.INT32): (1, HEIGHT, WIDTH)})
+
+
+def nhwc_softmax(path):
+    net = File((2, HEIGHT, WIDTH, 3), "image", channels_last=True)
+    scores = net.op("Transpose", net.scores(3), perm=(0, 2, 3, 1))
+    return net.save(path, {net.op("Softmax", scores, axis=-1): (2, HEIGHT, WIDTH, 3)})
+
+
+def small_and_several(path):
+    net = File()
+    small, pooled = net.scores(3, stride=4), net.scores(5, "other", pooled=True)
+    return net.save(path, {small: ("batch", 3, None, None), pooled: ("batch", 5), "late": with_free_sides(8)})
+
+
+def one_channel(path):
+    net = File(("batch", "height", "width", 1), channels_last=True)
+    return net.save(path, {net.op("Squeeze", net.scores(1), np.array([1])): FREE})
+
+
+def classifier(path):
+    net = File(STATIC)
+    return net.save(path, {net.op("Softmax", net.scores(4, pooled=True), axis=1): (1, 4)})
+
+
+def class_number(path):
+    net = File()
+    return net.save(path, {net.op("ArgMax", net.scores(4, pooled=True), axis=1, keepdims=0): ("batch",)})
+
+
+def boxes(path):
+    net = File()
+    rows = net.op("Reshape", net.scores(6), np.array([0, 6, -1]))
+    return net.save(path, {net.op("Transpose", rows, perm=(0, 2, 1), out="file"): ("batch", "boxes", 6)})
+
+
+def opaque(path):
+    net = File()
+    net.features = net.op("LRN", net.features, size=3, out="unknown")
+    return net.save(path, {net.scores(3): with_free_sides(3)})

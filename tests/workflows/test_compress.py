@@ -64,7 +64,7 @@ def test_a_miss_tries_more_bits_for_the_worst_layers_and_keeps_the_best(project,
         "W2A8",
         "W2A8 with the worst 1 in W8A8",
         "W8A8",
-        "W8A8 by MSE",
+        "W8A8 by min-max",
         "W8A8 with the worst 1 in float",
         "W8A8 with the worst 2 in float",
     ]
@@ -76,7 +76,10 @@ def test_a_miss_tries_more_bits_for_the_worst_layers_and_keeps_the_best(project,
     assert f"try_{list(tries).index(kept) + 1}" in report["checkpoint"]
 
     assert main([*command, "--max_drop", "100"]) == 0
-    assert "W2A8, post-training  (kept)" in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    assert "W2A8, post-training  (kept)" in printed and "on the half that chooses" in printed
+    *_, size, latency, _, saved, _ = printed.splitlines()
+    assert (size.split()[0], latency.split()[0]) == ("Size", "Latency") and saved.endswith("report.html")
 
 
 @pytest.mark.parametrize("task", ["retrieval", "video"])

@@ -7,16 +7,34 @@ import cv2
 import numpy as np
 import onnx
 import pytest
-from onnx import TensorProto
 from onnxruntime import InferenceSession
-from support.model_files import HEIGHT, MEAN, STD, WIDTH, File, outputs_of, picture, write_pictures
+from support.model_files import (
+    FREE,
+    HEIGHT,
+    MEAN,
+    STD,
+    WIDTH,
+    File,
+    argmax,
+    boxes,
+    class_number,
+    classifier,
+    logits,
+    nhwc_softmax,
+    one_channel,
+    opaque,
+    outputs_of,
+    picture,
+    sigmoid,
+    small_and_several,
+    write_pictures,
+)
 
 import pdseg_quant
 from pdseg_quant import Predictor, UserError
 from pdseg_quant.cli import main
 from pdseg_quant.deploy import summary
 
-FREE, STATIC = ("batch", "height", "width"), (1, 3, HEIGHT, WIDTH)
 FLAGS = ["--mean", *map(str, MEAN), "--std", *map(str, STD)]
 UNSEEN = [picture(seed) for seed in range(100, 112)]
 
@@ -34,65 +52,6 @@ def _brief_timing(monkeypatch):
 def quantize(model, images, **settings):
     options = {"mean": MEAN, "std": STD, "overrides": {k.replace("__", "."): v for k, v in settings.items()}}
     return pdseg_quant.quantize(model, images, model.parent / "out", **options)
-
-
-def with_free_sides(classes):
-    return ("batch", classes, "height", "width")
-
-
-def logits(path, **options):
-    net = File(**options)
-    return net.save(path, {net.scores(3): with_free_sides(3)})
-
-
-def sigmoid(path):
-    net = File()
-    return net.save(path, {net.op("Sigmoid", net.scores(1), out="image"): with_free_sides(1)})
-
-
-def argmax(path):
-    net = File(STATIC)
-    labels = net.op("ArgMax", net.scores(3), axis=1, keepdims=0)
-    return net.save(path, {net.op("Cast", labels, to=TensorProto.INT32): (1, HEIGHT, WIDTH)})
-
-
-def nhwc_softmax(path):
-    net = File((2, HEIGHT, WIDTH, 3), "image", channels_last=True)
-    scores = net.op("Transpose", net.scores(3), perm=(0, 2, 3, 1))
-    return net.save(path, {net.op("Softmax", scores, axis=-1): (2, HEIGHT, WIDTH, 3)})
-
-
-def small_and_several(path):
-    net = File()
-    small, pooled = net.scores(3, stride=4), net.scores(5, "other", pooled=True)
-    return net.save(path, {small: ("batch", 3, None, None), pooled: ("batch", 5), "late": with_free_sides(8)})
-
-
-def one_channel(path):
-    net = File(("batch", "height", "width", 1), channels_last=True)
-    return net.save(path, {net.op("Squeeze", net.scores(1), np.array([1])): FREE})
-
-
-def classifier(path):
-    net = File(STATIC)
-    return net.save(path, {net.op("Softmax", net.scores(4, pooled=True), axis=1): (1, 4)})
-
-
-def class_number(path):
-    net = File()
-    return net.save(path, {net.op("ArgMax", net.scores(4, pooled=True), axis=1, keepdims=0): ("batch",)})
-
-
-def boxes(path):
-    net = File()
-    rows = net.op("Reshape", net.scores(6), np.array([0, 6, -1]))
-    return net.save(path, {net.op("Transpose", rows, perm=(0, 2, 1), out="file"): ("batch", "boxes", 6)})
-
-
-def opaque(path):
-    net = File()
-    net.features = net.op("LRN", net.features, size=3, out="unknown")
-    return net.save(path, {net.scores(3): with_free_sides(3)})
 
 
 def enlarged(scores):

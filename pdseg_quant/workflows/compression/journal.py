@@ -21,7 +21,7 @@ JOURNAL, CONFIG = "compress.json", "config.yaml"
 CONFIG_HEADING = (
     "# Found by compress. `train_quant` and then `export_model` with this file repeat its result.\n"
 )
-_SCORES = ("choosing", "held_out", "result")
+_SCORES = ("choosing", "held_out", "doubts", "result")
 
 Result = TypeVar("Result")
 

@@ -41,7 +41,8 @@ def ladder(cfg: Config, network: Graph, worst_first: Ranking) -> Iterator[Recipe
     yield first
     layers = worst_first(first)
     if cfg.QUANT.CALIBRATION == "auto":
-        yield _calibrated("W8A8 by MSE", with_overrides(at_full_width, {"QUANT.CALIBRATION": "mse"}))
+        title, method = ("min-max", "minmax") if cfg.QUANT.POST_TRAINING else ("MSE", "mse")
+        yield _calibrated(f"W8A8 by {title}", with_overrides(at_full_width, {"QUANT.CALIBRATION": method}))
     yield from _trained("W8A8", at_full_width)
     yield from _widened("W8A8", at_full_width, layers, "float")
 

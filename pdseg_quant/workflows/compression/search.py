@@ -7,6 +7,7 @@ import math
 import time
 from contextlib import closing
 from dataclasses import asdict, dataclass
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -35,6 +36,7 @@ from pdseg_quant.metrics.tally import new_tally
 from pdseg_quant.progress import Progress
 from pdseg_quant.tasks.registry import task_for
 from pdseg_quant.workflows.classes import CLASS_KEYS
+from pdseg_quant.workflows.compression.inputs import input_warning
 from pdseg_quant.workflows.compression.journal import CONFIG_HEADING, Journal
 from pdseg_quant.workflows.compression.ladder import Recipe, ladder
 from pdseg_quant.workflows.compression.setup import prepared, validation_halves
@@ -76,6 +78,7 @@ class CompressResult:
     out_of_time: bool
     folder: Path  # the export
     config: Path  # for `train_quant` and then `export_model`
+    warnings: tuple[str, ...] = ()  # reasons to doubt the result, even if the target is met
 
 
 def compress(
@@ -129,11 +132,19 @@ class _Search:
         self._student = shipped_student(cfg)
         self._recipes: dict[str, Recipe] = {}  # by title, in the order of trying
         self._drops: dict[str, float] = {}
+        self._warnings: list[str] = []
 
     def run(self, max_drop: float, deadline: float) -> bool:
         """Try recipes until one fits. Return whether the time ran out first."""
         in_float = self._score(_FLOAT, "choosing")
-        log.info(f"The float model's {self._metric} on {self._runtime} is {100 * in_float:.2f}.")
+        log.info(
+            f"The float model's {self._metric} on {self._runtime} is {100 * in_float:.2f}, on the half that "
+            f"chooses ({len(self._halves.choosing)} validation samples)."
+        )
+        doubt = partial(input_warning, self._network, self._cfg, self._halves.choosing)
+        if warning := self._journal.once("doubts", "input", doubt):
+            log.warning(warning)
+            self._warnings.append(warning)
         for recipe in ladder(self._cfg, self._network, self._worst_first):
             self._recipes[recipe.title] = recipe
             # The first try always runs, so that there is something to keep.
@@ -168,6 +179,7 @@ class _Search:
             out_of_time,
             Path(report["folder"]),
             config,
+            (*self._warnings, *report["quality_warnings"]),
         )
         self._journal.conclude({"max_drop": max_drop, **asdict(result)})
         return result

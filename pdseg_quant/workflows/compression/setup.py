@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,6 +24,8 @@ from pdseg_quant.tasks.registry import task_for
 from pdseg_quant.workflows.classes import CLASS_KEYS, with_own_classes
 from pdseg_quant.workflows.loading import load_trained
 from pdseg_quant.workflows.sources import INPUT_KEYS, holds_checkpoints
+
+log = logging.getLogger(__name__)
 
 _PRECISION_KEYS = ("MODEL.FP16", "MODEL.SCALE_LOSS")
 
@@ -47,7 +50,14 @@ def prepared(cfg: Config, runtime: str) -> tuple[Config, Graph]:
         "TEST.TEST_MODEL": "",
         "DISTILL.WEIGHT": cfg.DISTILL.WEIGHT if _has_labels(cfg, "train") else 1,
     }
-    cfg = with_overrides(cfg, changes | _gentler_schedule(cfg, checkpoint))
+    changes |= _gentler_schedule(cfg, checkpoint)
+    if opaque := checkpoint.graph.opaque_nodes:
+        log.info(
+            f"Only post-training is tried: {len(opaque)} of the model's nodes, the first being "
+            f"'{opaque[0].name}' ({opaque[0].attrs['reason']}), are opaque and have no gradient."
+        )
+        changes["QUANT.NUM_EPOCHS"] = 0
+    cfg = with_overrides(cfg, changes)
     check_served(cfg.FREEZE.FORMATS, cfg.QUANT.TARGET, cfg.QUANT.SCHEME)
     return cfg, task_for(cfg).prediction_graph(checkpoint.graph)
 
