@@ -45,7 +45,9 @@ class _Flags:
         )
 
 
-def add_training_flags(parser: argparse.ArgumentParser) -> None:
+def add_training_flags(parser: argparse.ArgumentParser, gentler: bool = False) -> None:
+    """`gentler` lowers the file's rate and length, which would undo much of a trained model."""
+    parser.set_defaults(gentler=gentler)
     flags = _Flags(parser, _PRETRAINED, "the model.pdparams, URL or checkpoint to start from")
     flags.add("--iters", "iters", type=int, metavar="N", help="steps; with 0, train_quant does not train")
     flags.add("--batch_size", "batch_size", type=int, metavar="N", help="for each device")
@@ -127,4 +129,11 @@ def paddleseg_config(args: argparse.Namespace) -> Config:
     has_network = is_checkpoint(model) or is_model_file(model) or ours.get("TRAIN.RESUME_MODEL_DIR")
     check = None if has_network or not keys else model_problems
     cfg = load_paddleseg_config(Path(args.cfg), opts, ours, key == _PRETRAINED, check)
-    return with_overrides(cfg, {key: local_weights(model)})  # only now, so that a refusal downloads nothing
+    changes: dict[str, Any] = {key: local_weights(model)}  # only now, so that a refusal downloads nothing
+    if getattr(args, "gentler", False):
+        stated = {*ours, *(opt.partition("=")[0] for opt in opts)}
+        if stated.isdisjoint({"lr_scheduler.learning_rate", "SOLVER.LR", "QUANT.LR"}):
+            changes["QUANT.LR"] = cfg.SOLVER.LR / 10
+        if stated.isdisjoint({"iters", "SOLVER.NUM_STEPS"}) and cfg.SOLVER.NUM_STEPS:
+            changes["SOLVER.NUM_STEPS"] = -(-cfg.SOLVER.NUM_STEPS // 4)
+    return with_overrides(cfg, changes)
