@@ -85,7 +85,8 @@ def resumed_config(saved: Checkpoint, source: Path, cfg: Config, quantize: bool)
     if _shape_of_loss(saved.cfg) != _shape_of_loss(cfg):
         conflicts += [changed[key] for key in ("SOLVER.LOSS", "DISTILL.WEIGHT") if key in changed]
     if not conflicts and _steps_left(saved, cfg) < 0:
-        conflicts.append(f"it is past SOLVER.NUM_EPOCHS, which is {cfg.SOLVER.NUM_EPOCHS}")
+        length = "NUM_STEPS" if cfg.SOLVER.NUM_STEPS else "NUM_EPOCHS"
+        conflicts.append(f"it is past SOLVER.{length}, which is {cfg.SOLVER[length]}")
     if conflicts:
         raise _refusal(source, "; ".join(conflicts))
     if _steps_left(saved, cfg):

@@ -5,10 +5,12 @@ from __future__ import annotations
 import logging
 from collections.abc import Sequence, Set
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 from pdseg_quant.config import Config
 from pdseg_quant.config.components import Component
+from pdseg_quant.config.keys import KEYS
 from pdseg_quant.config.loading import flatten
 from pdseg_quant.config.model_files import is_model_file
 from pdseg_quant.data.preprocessing import for_channels
@@ -98,8 +100,18 @@ def _from_model_file(source: str, cfg: Config) -> Checkpoint:
     if (scores, task_for(cfg).num_outputs) == (1, 2) and cfg.TASK != "retrieval":
         graph = with_two_classes(graph)
     learnt = (key for node in graph.nodes for role, key in node.params.items() if role in _LEARNT_ROLES)
-    cfg = for_channels(cfg, graph.channels)
+    cfg, values = for_channels(cfg, graph.channels), flatten(cfg)
+    if graph.channels == 3 and all(values[key] == KEYS[key].default for key in INPUT_KEYS):
+        _warn_of_default_input(source)
     return Checkpoint(cfg, graph, dict.fromkeys(learnt, Policy()), own_graph=True)
+
+
+@cache  # a command may open the file several times
+def _warn_of_default_input(source: str) -> None:
+    log.warning(
+        f"{source} is fed with the defaults, BGR with MEAN and STD 0.5, since a model file does not say what "
+        "it takes. If it was trained otherwise, set MEAN, STD and AUG.TO_RGB."
+    )
 
 
 def _shape_of_network(cfg: Config) -> tuple[object, ...]:
