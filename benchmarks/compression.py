@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
+from paired import hits_and_chances, interval, scores_of
 from tabulate import tabulate
 
 import pdseg_quant
@@ -18,11 +19,10 @@ from pdseg_quant.data.samples import eval_samples
 from pdseg_quant.deploy.machine import this_cpu
 from pdseg_quant.deploy.manifest import Manifest
 from pdseg_quant.deploy.runtimes import runtimes_for
-from pdseg_quant.deploy.scoring import file_scorer, scored
+from pdseg_quant.deploy.scoring import batched, file_scorer, prediction_of
 from pdseg_quant.deploy.timing import interleaved_latencies
 
 CONFIGS = Path(__file__).resolve().parents[1] / "configs"
-RESAMPLES = 2000
 
 
 @dataclass(frozen=True)
@@ -58,9 +58,10 @@ ROWS = [
     ),
     Row("camvid_float_faster", "Float, with the extra steps at 3e-4", RECOVERING, quantize=False),
     Row("camvid_w4a8_ptq", "W4A8, post-training", W4 | CALIBRATED),
-    Row("camvid_w4a8", "W4A8", W4 | LOW_BIT_TRAINING),
+    Row("camvid_w4a8", "W4A8", W4 | LOW_BIT_TRAINING, against="float_faster"),
     Row("camvid_w4a4_ptq", "W4A4, post-training", W4A4 | CALIBRATED),
-    Row("camvid_w4a4", "W4A4", W4A4 | LOW_BIT_TRAINING),
+    Row("camvid_w4a4", "W4A4", W4A4 | LOW_BIT_TRAINING, against="float_faster"),
+    Row("camvid_w2a8", "W2A8", {"QUANT.WEIGHT_BITS": 2} | LOW_BIT_TRAINING, against="float_faster"),
     Row("camvid_pruned", "30% of FLOPs pruned, W8A8", RECOVERING | {"PRUNE.FLOPS_RATIO": 0.3}),
     Row("cifar_float", "Float", quantize=False, from_scratch=True),
     Row(
@@ -130,6 +131,7 @@ def measure(row, args):
         pdseg_quant.train(cfg, quantize=row.quantize)
     pdseg_quant.export(cfg)
     samples, manifest, counts = eval_samples(cfg), Manifest.read(folder / "export"), {}
+    prediction = prediction_of(manifest)
     for name in manifest.formats:
         scorer = file_scorer(
             next(each for each in runtimes_for(name, folder / "export", manifest) if each.files[0].exists()),
@@ -137,28 +139,15 @@ def measure(row, args):
         )
         loaded = (samples.load(0, index) for index in range(len(samples)))
         counts[name] = [
-            hits_and_chances(sample["label"], scores) for sample, scores in scored(scorer, loaded, manifest)
+            hits_and_chances(
+                sample["label"], found if sample["label"].ndim else found.argmax(), manifest.num_classes
+            )
+            for batch in batched(loaded, prediction)
+            for sample, found in zip(
+                batch, prediction.predict(scorer, [each["image"] for each in batch]), strict=True
+            )
         ]
     np.savez(folder / "counts.npz", **counts)
-
-
-def hits_and_chances(label, scores):
-    """For one sample. Summed over samples, their ratio is top-1, or each class's IoU."""
-    predicted = scores.argmax(axis=0)
-    if not label.ndim:
-        return [[predicted == label], [1]]
-    counted = label < len(scores)
-    truth, guess = (np.arange(len(scores))[:, None] == mask[counted] for mask in (label, predicted))
-    return [(truth & guess).sum(axis=1), (truth | guess).sum(axis=1)]
-
-
-def scores_of(counts):
-    """The score, then those of the resamples, which are the same for every row of a data set."""
-    size = len(counts)
-    draws = np.vstack(
-        [np.ones(size), np.random.default_rng(0).multinomial(size, np.full(size, 1 / size), RESAMPLES)]
-    )
-    return 100 * ((draws @ counts[:, 0]) / np.maximum(draws @ counts[:, 1], 1)).mean(axis=1)
 
 
 def table_lines(row, out):
@@ -170,8 +159,7 @@ def table_lines(row, out):
     for name in counts.files:
         file, own = next(each for each in files if each["format"] == name), scores_of(counts[name])
         difference = own - scores_of(reference[reference.files[0]])
-        low, high = np.percentile(difference[1:], [2.5, 97.5])
-        compared = [f"{difference[0]:+.2f} ({low:+.2f} to {high:+.2f})", against]
+        compared = [interval(difference), against]
         yield [
             row.title,
             name,

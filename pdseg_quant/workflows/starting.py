@@ -10,6 +10,7 @@ from dataclasses import replace
 from pdseg_quant.config import Config
 from pdseg_quant.config.loading import flatten, with_overrides
 from pdseg_quant.engine.checkpoint import Checkpoint, origin_of
+from pdseg_quant.engine.inference_images import inference_images
 from pdseg_quant.engine.schedule import Schedule
 from pdseg_quant.engine.students import starting_student, student_of
 from pdseg_quant.engine.training_data import TrainingData
@@ -19,8 +20,9 @@ from pdseg_quant.graph.flops import flops
 from pdseg_quant.graph.freeze import dequantized, freeze
 from pdseg_quant.graph.heads import without_final_softmax
 from pdseg_quant.graph.members import PEER, TEACHER, joined, members
-from pdseg_quant.methods.calibration import calibrate
+from pdseg_quant.methods.calibration import calibrate, is_unlearnt_norm
 from pdseg_quant.methods.norm_statistics import NormEstimator, follows_batches
+from pdseg_quant.methods.post_training import post_training
 from pdseg_quant.methods.pruning import prune_on_images
 from pdseg_quant.models.timm_weights import backbone_weights
 from pdseg_quant.programs.optimizer import Policy
@@ -68,9 +70,9 @@ def _outputs(cfg: Config) -> tuple[str, int]:
 
 def fresh_start(cfg: Config, source: Checkpoint | None, data: TrainingData, quantize: bool) -> Checkpoint:
     samples, chosen = len(data.samples), source and student_of(source, starting_student(cfg))
-    in_float = _float_student(cfg, chosen)
+    in_float, trained = _float_student(cfg, chosen)
     teacher = _teacher(cfg, in_float.graph) if cfg.DISTILL.WEIGHT else None
-    start = _prepared(in_float, data, quantize)
+    start = _prepared(in_float, trained, data, quantize)
     if cfg.MUTUAL.ENABLE:
         start = _with_peer(start, source, data, quantize)
     return replace(
@@ -101,8 +103,11 @@ def _network_at(cfg: Config, key: str) -> Checkpoint:
     return student_of(source, 1)
 
 
-def _float_student(cfg: Config, source: Checkpoint | None) -> Checkpoint:
-    """With the weights of TRAIN.PRETRAINED_MODEL_DIR if it is set, else of MODEL.PRETRAINED_BACKBONE."""
+def _float_student(cfg: Config, source: Checkpoint | None) -> tuple[Checkpoint, bool]:
+    """With the weights of TRAIN.PRETRAINED_MODEL_DIR if it is set, else of MODEL.PRETRAINED_BACKBONE.
+
+    Also whether they are those of a whole network that was trained in float.
+    """
     task, path = task_for(cfg), cfg.TRAIN.PRETRAINED_MODEL_DIR
     own_graph, legacy_names = bool(source and source.own_graph), {}
     if source and own_graph:
@@ -112,43 +117,49 @@ def _float_student(cfg: Config, source: Checkpoint | None) -> Checkpoint:
         model = trace_model(cfg, task.num_outputs)
         graph, policies, legacy_names = model.graph, model.policies, model.legacy_names
     graph = replace(graph, weights=graph.weights | task.loss_weights())
+    unset = list(graph.weights)
     if source:
         ranges = source.graph.range_keys
-        graph, _ = take_weights(
+        graph, unset = take_weights(
             graph, {k: v for k, v in source.graph.weights.items() if k not in ranges}, path
         )
     elif path:
-        graph, _ = take_weights(graph, legacy_weights(path, legacy_names), path)
+        graph, unset = take_weights(graph, legacy_weights(path, legacy_names), path)
     elif cfg.MODEL.PRETRAINED_BACKBONE:
         graph, _ = take_weights(graph, backbone_weights(cfg), cfg.MODEL.PRETRAINED_BACKBONE)
     if cfg.DISTILL.WEIGHT == 1:  # nothing would train the auxiliary heads or the loss's weights
         graph = graph.computing(graph.outputs[:1])
     policies = {**policies, **dict.fromkeys(task.loss_weights(), Policy())}
     policies = {key: policy for key, policy in policies.items() if key in graph.weights}
-    return Checkpoint(cfg, graph, policies, own_graph=own_graph, pruned=bool(source and source.pruned))
+    shipped = graph.computing(graph.outputs[:1])
+    trained = not (
+        shipped.weights.keys() & unset
+        or any(is_unlearnt_norm(shipped, node) for node in shipped.nodes)
+        or (source and source.graph.quantized)
+    )
+    pruned = bool(source and source.pruned)
+    return Checkpoint(cfg, graph, policies, own_graph=own_graph, pruned=pruned), trained
 
 
-def _prepared(student: Checkpoint, data: TrainingData, quantize: bool) -> Checkpoint:
+def _prepared(student: Checkpoint, trained: bool, data: TrainingData, quantize: bool) -> Checkpoint:
     cfg = student.cfg
     # One config serves `train` and then `train_quant`, and its pruning is meant once.
     if (cfg.PRUNE.RATIO or cfg.PRUNE.FLOPS_RATIO) and not student.pruned:
         student = replace(student, graph=_pruned(student.graph, cfg, data), own_graph=True, pruned=True)
-    if not quantize:
-        return student
-    graph, quant = place_quantizers(student.graph, QuantSettings.from_config(cfg.QUANT)), cfg.QUANT
+    return replace(student, graph=_quantized(student.graph, trained, cfg, data)) if quantize else student
+
+
+def _quantized(graph: Graph, trained: bool, cfg: Config, data: TrainingData) -> Graph:
+    """Fitted to the float network if there is a trained one to keep, and else only calibrated."""
+    graph, quant = place_quantizers(graph, QuantSettings.from_config(cfg.QUANT)), cfg.QUANT
+    ranges = {"method": quant.CALIBRATION, "percentile": quant.CALIBRATION_PERCENTILE}
+    if trained and quant.POST_TRAINING and quant.SCHEME != "legacy" and quant.ENGINE == "native":
+        images = inference_images(cfg, data.samples.rows)
+        return post_training(graph, images, cfg.DEVICE, steps=quant.POST_TRAINING, **ranges)
     with closing(
         data.calibration_images(quant.CALIBRATION_BATCHES, "Calibrating activation ranges")
     ) as batches:
-        will_train = cfg.SOLVER.NUM_EPOCHS > 0
-        graph = calibrate(
-            graph,
-            batches,
-            will_train,
-            cfg.DEVICE,
-            method=quant.CALIBRATION,
-            percentile=quant.CALIBRATION_PERCENTILE,
-        )
-    return replace(student, graph=graph)
+        return calibrate(graph, batches, cfg.SOLVER.NUM_EPOCHS > 0, cfg.DEVICE, **ranges)
 
 
 def _pruned(whole: Graph, cfg: Config, data: TrainingData) -> Graph:
@@ -200,7 +211,7 @@ def _with_peer(
                 "Both students start from the same weights, so they have little to teach each other. Set "
                 "MUTUAL.PEER."
             )
-    peer = _prepared(_float_student(own_cfg, chosen), data, quantize)
+    peer = _prepared(*_float_student(own_cfg, chosen), data, quantize)
     policies = {
         PEER + key: Policy(policy.rate_factor * mutual.LR_FACTOR, policy.decay, mutual.OPTIMIZER)
         for key, policy in peer.policies.items()

@@ -1,0 +1,305 @@
+"""Quantizing without training, scored from the files, beside ONNX Runtime's quantizer and NNCF.
+
+    python benchmarks/post_training.py deeplab=output/camvid_deeplabv3p_resnet18/float/best_model \
+        efficientnet=efficientnet_lite0.onnx --camvid dataset/camvid --imagenet dataset/imagenet
+
+A checkpoint is scored on CamVid. The files named efficientnet, resnet18, resnet50 and vit are scored on every
+other ImageNet image, and ppocr on those with text drawn on them. All methods calibrate on the same images,
+which are not among those. Finished rows are kept in --out. Needs the dependency group `benchmarks`.
+"""
+
+import argparse
+import json
+import multiprocessing
+import os
+import resource
+import string
+import time
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+
+import cv2
+import numpy as np
+from paired import hits_and_chances, interval, scores_of
+from tabulate import tabulate
+
+import pdseg_quant
+from pdseg_quant.data.preprocessing import Preprocessing, centre_crop
+from pdseg_quant.engine.inference_images import image_count, in_batches
+
+os.environ |= {"ORT_DISABLE_TELEMETRY": "1", "NNCF_CI": "1", "CI": "true"}  # or else they send usage events
+
+IMAGENET = {"MEAN": [0.485, 0.456, 0.406], "STD": [0.229, 0.224, 0.225], "AUG.TO_RGB": True}
+HALVES = {"MEAN": [0.5] * 3, "STD": [0.5] * 3, "AUG.TO_RGB": True}
+FILES = {
+    "efficientnet": {"MEAN": [127 / 255] * 3, "STD": [128 / 255] * 3, "AUG.TO_RGB": True},
+    "resnet18": IMAGENET,
+    "resnet50": IMAGENET,
+    "vit": HALVES,
+    "ppocr": HALVES | {"AUG.TO_RGB": False},
+}
+TEXT_THRESHOLD = 0.3  # PP-OCR's own
+METHODS = ["float", "w8a8", "calibrated", "onnxruntime", "nncf", "w4a8", "w3a8", "w2a8", "w4a4", "scaled"]
+
+
+class Subject:
+    """A float model, with the images that calibrate it and those that score it."""
+
+    def __init__(self, name, path, args):
+        self.name, self.path, self.folder, self._batches = name, Path(path), args.out / name, args.batches
+        if self.path.is_dir():
+            from pdseg_quant.engine.checkpoint import load_checkpoint
+
+            self.cfg, self._data = load_checkpoint(path).cfg, args.camvid
+            self._known, self._scored = (self._list(split) for split in ("train", "val"))
+        else:
+            size = (320, 320) if name == "ppocr" else (224, 224)
+            settings = {"TRAIN_CROP_SIZE": size, "EVAL_CROP_SIZE": size, "DATASET.NUM_CLASSES": 1000}
+            self.cfg = pdseg_quant.load_config(None, {"TASK": "classification", **settings, **FILES[name]})
+            self._data = args.imagenet
+            self._known, self._scored = self._list("val")[::2], self._list("val")[1::2]
+        self.size, self._preprocessing = self.cfg.EVAL_CROP_SIZE, Preprocessing.from_config(self.cfg)
+
+    def graph(self):
+        from pdseg_quant.engine.checkpoint import load_checkpoint
+        from pdseg_quant.importing.files import read_model_file
+        from pdseg_quant.tasks.registry import task_for
+
+        if self.path.is_dir():
+            return task_for(self.cfg).prediction_graph(load_checkpoint(self.path).graph)
+        return read_model_file(self.path, self.size)
+
+    def float_file(self):
+        return self.folder / "float" / "model.onnx" if self.path.is_dir() else self.path
+
+    def calibration_images(self):
+        picked = np.random.default_rng(0).permutation(len(self._known))
+        return (
+            self._image(self._known[index][0]) for index in picked[: image_count(self.size, self._batches)]
+        )
+
+    def samples(self):
+        for image, label in self._scored:
+            yield (
+                self._image(image),
+                cv2.imread(str(self._data / label), 0) if self.path.is_dir() else np.array(int(label)),
+            )
+
+    def decide(self, output):
+        return (
+            (output[0] > TEXT_THRESHOLD).astype(np.uint8) if self.name == "ppocr" else output.argmax(axis=0)
+        )
+
+    def _list(self, split):
+        return [line.split() for line in (self._data / f"{split}.txt").read_text().splitlines()]
+
+    def _image(self, name):
+        image = cv2.imread(str(self._data / name))
+        image = (
+            with_text(centre_crop(image, self.size), name)
+            if self.name == "ppocr"
+            else self._preprocessing.resize(image)
+        )
+        return self._preprocessing.normalize(image)
+
+
+def with_text(image, seed):
+    rng, image = np.random.default_rng(list(seed.encode())), image.copy()
+    for row in rng.choice(np.arange(35, len(image), 45), 3, replace=False).tolist():
+        word = "".join(rng.choice(list(string.ascii_letters + string.digits), rng.integers(4, 12)))
+        colour = [0 if image[row - 20 : row].mean() > 128 else 255] * 3
+        place = int(rng.integers(5, 120)), row
+        cv2.putText(
+            image, word, place, cv2.FONT_HERSHEY_SIMPLEX, rng.uniform(0.6, 1.1), colour, 2, cv2.LINE_AA
+        )
+    return image
+
+
+def with_scaled_channel(graph):
+    """The same function, with one channel between two convolutions in the middle 1000 times as large."""
+    from pdseg_quant.graph.fusion import fused_chains
+
+    readers, pairs = graph.readers(), []
+    for chain in fused_chains(graph).values():
+        following = readers[chain[-1].name]
+        if [node.op for node in (*chain, *following)] == ["conv", "batch_norm", "relu", "conv"]:
+            pairs += [(chain[1], following[0])] if following[0].attrs["groups"] == 1 else []
+    norm, reader = pairs[len(pairs) // 2]
+    weights = {key: array.copy() for key, array in graph.weights.items()}
+    channel = graph.param(norm, "scale").argmax()
+    weights[norm.params["scale"]][channel] *= 1000
+    weights[norm.params["offset"]][channel] *= 1000
+    weights[reader.params["weight"]][:, channel] /= 1000
+    return replace(graph, weights=weights)
+
+
+def ours(subject, method, folder):
+    from pdseg_quant.config.loading import with_overrides
+    from pdseg_quant.deploy.folder import write_files
+    from pdseg_quant.deploy.manifest import Manifest
+    from pdseg_quant.graph.freeze import freeze
+    from pdseg_quant.methods.calibration import calibrate
+    from pdseg_quant.methods.post_training import post_training
+    from pdseg_quant.quant.placement import place_quantizers
+    from pdseg_quant.quant.settings import QuantSettings
+
+    graph = with_scaled_channel(subject.graph()) if method == "scaled" else subject.graph()
+    if method != "float":
+        bits = {"weight_bits": int(method[1]), "activation_bits": int(method[3])} if method[0] == "w" else {}
+        graph = place_quantizers(graph, QuantSettings(**bits))
+        batches = in_batches(subject.calibration_images(), subject.size)
+        graph = calibrate(graph, batches) if method == "calibrated" else post_training(graph, batches)
+    frozen = freeze(graph)
+    write_files(
+        frozen, folder, Manifest.describing(frozen, with_overrides(subject.cfg, {"FREEZE.FORMATS": "onnx"}))
+    )
+
+
+def onnx_runtime(subject, method, folder):
+    import onnx
+    from onnxruntime import quantization
+
+    name = onnx.load(subject.float_file()).graph.input[0].name
+
+    class Reader(quantization.CalibrationDataReader):
+        feeds = ({name: image[None]} for image in subject.calibration_images())
+
+        def get_next(self):
+            return next(self.feeds, None)
+
+    prepared, model = folder / "prepared.onnx", onnx.load(subject.float_file())
+    if next(each.version for each in model.opset_import if not each.domain) < 13:  # no scales by channel
+        model = onnx.version_converter.convert_version(model, 13)
+    quantization.quant_pre_process(model, prepared, skip_symbolic_shape=True)
+    unsigned = quantization.QuantType.QUInt8
+    quantization.quantize_static(
+        prepared, folder / "model.onnx", Reader(), per_channel=True, activation_type=unsigned
+    )
+    prepared.unlink()
+
+
+def nncf(subject, method, folder):
+    import nncf
+    import openvino
+
+    images = [image[None] for image in subject.calibration_images()]
+    kind = nncf.ModelType.TRANSFORMER if subject.name == "vit" else None
+    model = openvino.Core().read_model(subject.float_file())
+    model.reshape(images[0].shape)
+    model = nncf.quantize(model, nncf.Dataset(images), subset_size=len(images), model_type=kind)
+    openvino.save_model(model, folder / "model.xml", compress_to_fp16=False)
+
+
+def make(subject, method, folder):
+    """In a process of its own, so that the time and the memory are this method's, imports included."""
+    {"onnxruntime": onnx_runtime, "nncf": nncf}.get(method, ours)(subject, method, folder)
+    return {
+        "seconds": time.process_time(),
+        "bytes": 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss,
+    }
+
+
+def runner(file):
+    if file.suffix == ".xml":
+        import openvino
+
+        model = openvino.Core().compile_model(
+            file, "CPU", {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": 1}
+        )
+        return lambda image: model(image[None])[0][0]
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(file, options)
+    return lambda image: session.run(None, {session.get_inputs()[0].name: image[None]})[0][0]
+
+
+def measure(subject, method):
+    folder, cost = subject.folder / method, {}
+    folder.mkdir(parents=True, exist_ok=True)
+    if method != "float" or subject.path.is_dir():
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+            cost = process.submit(make, subject, method, folder).result()
+    file = folder / ("model.xml" if method == "nncf" else "model.onnx")
+    run, outputs, decisions, labels = runner(subject.float_file() if method == "float" else file), [], [], []
+    for image, label in subject.samples():
+        output = run(image)
+        outputs.append(output[:, ::4, ::4].copy() if output.ndim == 3 else output)
+        decisions.append(subject.decide(output).astype(np.int16))
+        labels.append(label)
+    (folder / "cost.json").write_text(json.dumps(cost))
+    np.savez(folder / "results.npz", outputs=outputs, decisions=decisions, labels=labels)
+
+
+def figures(subject, method):
+    """Score, agreement with float, and the output's RMS error over its deviation: each with its resamples."""
+    own, exact = (dict(np.load(subject.folder / each / "results.npz")) for each in (method, "float"))
+    text = subject.name == "ppocr"  # it has no labels, so its masks are scored against the float file's
+    pairs = zip(exact["decisions" if text else "labels"], own["decisions"], strict=True)
+    counts = [hits_and_chances(*pair, 2 if text else subject.cfg.DATASET.NUM_CLASSES) for pair in pairs]
+    ones = np.ones((len(counts), 1))
+    agreement, error = (
+        scores_of(np.stack([values.reshape(len(ones), -1).mean(axis=1, keepdims=True), ones], axis=1))
+        for values in (
+            own["decisions"] == exact["decisions"],
+            (own["outputs"] - exact["outputs"]) ** 2 / exact["outputs"].var(),
+        )
+    )
+    return scores_of(np.array(counts, float)), agreement, 10 * np.sqrt(error)
+
+
+def table_lines(subject):
+    done = [method for method in METHODS if (subject.folder / method / "results.npz").exists()]
+    found = {method: figures(subject, method) for method in done}
+    yield [subject.name, "float", f"{found.pop('float')[0][0]:.2f}"]
+    for method, (score, agreement, error) in found.items():
+        cost = json.loads((subject.folder / method / "cost.json").read_text())
+        peer = method in ("onnxruntime", "nncf") and "w8a8" in found
+        yield [
+            "",
+            method,
+            f"{score[0]:.2f}",
+            interval(score - figures(subject, "float")[0]),
+            f"{agreement[0]:.2f}",
+            interval(agreement - found["w8a8"][1]) if peer else "",
+            f"{error[0]:.2f}",
+            interval(error - found["w8a8"][2]) if peer else "",
+            f"{cost['seconds']:.0f}",
+            f"{cost['bytes'] / 1e9:.1f}",
+        ]
+
+
+def main():
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("models", nargs="+", metavar="NAME=PATH")
+    parser.add_argument("--camvid", type=Path, default=Path("dataset/camvid"))
+    parser.add_argument("--imagenet", type=Path, default=Path("dataset/imagenet"))
+    parser.add_argument("--methods", nargs="*", choices=METHODS, default=METHODS[:7])
+    parser.add_argument("--batches", type=int, default=8, help="as QUANT.CALIBRATION_BATCHES")
+    parser.add_argument("--out", type=Path, default=Path("output/post_training"))
+    args = parser.parse_args()
+    subjects = [Subject(*each.split("=", 1), args) for each in args.models]
+    for subject in subjects:
+        for method in ["float", *args.methods]:
+            if not (subject.folder / method / "results.npz").exists():
+                measure(subject, method)
+    headers = [
+        "Model",
+        "Method",
+        "Score",
+        "From float (95%)",
+        "Agreement",
+        "From w8a8",
+        "Error %",
+        "From w8a8",
+    ]
+    lines = [line for subject in subjects for line in table_lines(subject)]
+    print(tabulate(lines, [*headers, "CPU seconds", "GB"], "github", disable_numparse=True))
+
+
+if __name__ == "__main__":
+    main()
