@@ -6,7 +6,7 @@ RESAMPLES = 2000
 
 
 def hits_and_chances(label, predicted, classes):
-    """For one sample: a class or a mask each. Summed over samples, their ratio is top-1, or each class's IoU."""
+    """For one sample: two classes or masks. Summed over samples, their ratio is top-1, or each IoU."""
     if not label.ndim:
         return [[predicted == label], [1]]
     counted = label < classes

@@ -21,7 +21,7 @@ from pdseg_quant.programs.session import Session
 from pdseg_quant.progress import track
 from pdseg_quant.quant.layers import FULL_BITS
 from pdseg_quant.quant.network import Network
-from pdseg_quant.quant.quantizers import quantize_activation
+from pdseg_quant.quant.quantizers import round_onto
 
 _PROBE, _ROUNDED = "probe", "rounded/"
 _WITHOUT_GRADIENT = ("opaque", "argmax")
@@ -88,7 +88,7 @@ def _energies(network: Network, roundings: dict[str, _Rounding]) -> Value:
     nodes = graph.by_name()
 
     def rounded(x: Value, quantizer: Node) -> Value:
-        return quantize_activation(x, paddle.full([1], graph.peak(quantizer).item()), quantizer)
+        return round_onto(x, graph.grid(quantizer))
 
     with paddle_api.building(network.program):
         probe = paddle.static.data(_PROBE, output.shape)

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from pdseg_quant.config import Config
 from pdseg_quant.config.loading import flatten, with_overrides
+from pdseg_quant.data.preprocessing import for_channels
 from pdseg_quant.engine.checkpoint import Checkpoint, origin_of
 from pdseg_quant.engine.inference_images import inference_images
 from pdseg_quant.engine.schedule import Schedule
@@ -51,6 +52,7 @@ def opened_start(cfg: Config, quantize: bool) -> tuple[Config, Checkpoint | None
     """`cfg` with the classes that the run will have, and the checkpoint or model file that it starts from."""
     path = cfg.TRAIN.PRETRAINED_MODEL_DIR
     source = _opened(cfg, PRETRAINED) if path else None
+    cfg = _with_input_for(source, cfg)
     # Float training that goes on from a model is fine-tuning, whose classes may be any.
     retrains = not quantize and cfg.SOLVER.NUM_EPOCHS
     if retrains or not source or _outputs(source.cfg) != _outputs(cfg):
@@ -88,12 +90,17 @@ def fresh_start(cfg: Config, source: Checkpoint | None, data: TrainingData, quan
 
 
 def _opened(cfg: Config, key: str) -> Checkpoint | None:
-    source, ours = open_source(cfg, key), flatten(cfg)
+    source = open_source(cfg, key)
+    ours = flatten(_with_input_for(source, cfg))
     theirs = flatten(source.cfg) if source else ours
     for name in INPUT_KEYS:
         if theirs[name] != ours[name]:
             log.warning(f"{ours[key]} was trained with {name} {theirs[name]}, but this run has {ours[name]}.")
     return source
+
+
+def _with_input_for(source: Checkpoint | None, cfg: Config) -> Config:
+    return for_channels(cfg, source.graph.channels) if source and source.own_graph else cfg
 
 
 def _network_at(cfg: Config, key: str) -> Checkpoint:

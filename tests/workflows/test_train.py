@@ -254,5 +254,5 @@ def test_a_run_says_what_it_will_do_and_parses_its_list_once(
         f"Quantizing tiny from {float_run.final} on 12 images: 12 steps in 4 epochs, with batches of 4. "
         f"Saving to {tmp_path}"
     )
-    assert "Calibrating activation ranges: 0/2 batches" in caplog.messages
+    assert "Calibrating: 0/1 batches" in caplog.messages
     assert opened == ["train.txt"]

@@ -1,0 +1,57 @@
+"""When `train_quant` fits, and on which images."""
+
+import cv2
+import numpy as np
+import pytest
+from support.projects import tensors
+
+from pdseg_quant import evaluate, train
+from pdseg_quant.data.samples import train_samples
+from pdseg_quant.engine.checkpoint import load_checkpoint
+from pdseg_quant.engine.inference_images import inference_images
+from pdseg_quant.graph.freeze import freeze
+
+COARSE = {"QUANT.LAYER_BITS": "=W2", "QUANT.NUM_EPOCHS": 0}
+
+
+def test_no_epochs_is_the_fit_and_training_starts_from_it(project, float_run, tmp_path):
+    def run(name, more):
+        settings = {"TRAIN.PRETRAINED_MODEL_DIR": float_run.final, **COARSE, **more}
+        return train(project.cfg(settings, tmp_path / name), quantize=True).final
+
+    fitted, plain = run("fitted", {}), run("plain", {"QUANT.POST_TRAINING": []})
+    stepped = run("stepped", {"QUANT.NUM_EPOCHS": 1, "QUANT.LR": 1e-4})
+
+    scores = [evaluate(project.cfg({"TEST.TEST_MODEL": each})).score for each in (fitted, plain, stepped)]
+    assert min(scores[0], scores[2]) > scores[1] + 0.02
+    before, after = (freeze(load_checkpoint(each).graph).weights for each in (fitted, stepped))
+    integers = [key for key, array in before.items() if array.dtype == np.int8]
+    assert integers and all((before[key] == after[key]).mean() > 0.99 for key in integers)
+    exact, calibrated = tensors(float_run.final), tensors(plain)
+    assert all(np.array_equal(exact[key], calibrated[key]) for key in exact)
+
+
+@pytest.mark.parametrize("case", ["untrained", "new head", "quantized", "legacy"])
+def test_what_has_no_float_model_to_keep_is_only_calibrated(
+    case, project, float_run, quant_run, tmp_path, caplog
+):
+    source = {"untrained": "", "quantized": quant_run.final}.get(case, float_run.final)
+    more = {"new head": {"DATASET.NUM_CLASSES": 5}, "legacy": {"QUANT.SCHEME": "legacy"}}.get(case, {})
+    caplog.clear()
+    settings = {"TRAIN.PRETRAINED_MODEL_DIR": source, "QUANT.NUM_EPOCHS": 0, **more}
+    train(project.cfg(settings, tmp_path), quantize=True)
+    assert "Calibrating activation ranges" in caplog.text and "Fitting" not in caplog.text
+
+
+def test_the_images_are_those_of_inference(project):
+    def images(settings):
+        cfg = project.cfg({"MEAN": [0] * 3, "STD": [1] * 3, **settings})
+        found = np.concatenate(list(inference_images(cfg, train_samples(cfg).rows)))
+        return np.rint(255 * found).astype(np.uint8).transpose(0, 2, 3, 1)
+
+    files = [cv2.imread(str(entry.image)) for entry in train_samples(project.cfg()).rows]
+    assert sorted(map(np.ndarray.tobytes, images({}))) == sorted(map(np.ndarray.tobytes, files))
+    tiles = images({"TEST.TILE_SIZE": (16, 16)})
+    assert tiles.shape == (4 * len(files), 16, 16, 3)
+    assert min(cv2.matchTemplate(file, tiles[0], cv2.TM_SQDIFF_NORMED).min() for file in files) < 1e-5
+    assert images({"EVAL_CROP_SIZE": (2048, 1024)}).shape[1:] == (24, 24, 3)
