@@ -10,8 +10,10 @@ from pathlib import Path
 from typing import TypeVar
 
 from pdseg_quant.config import Config
+from pdseg_quant.config.named_sets import patterns_of
 from pdseg_quant.data.decoding import PICTURE_SUFFIXES
 from pdseg_quant.data.labelme import is_labelme
+from pdseg_quant.data.named_sets import named_pairs
 from pdseg_quant.errors import UserError
 
 SPLITS = ("train", "val", "test")
@@ -51,17 +53,21 @@ def labels_required(cfg: Config, split: str) -> bool:
 
 
 def has_list(dataset: Config, split: str) -> bool:
-    return any(map(os.path.exists, _candidates(dataset, split)))
+    return any(map(_exists, _candidates(dataset, split)))
 
 
 def list_path(dataset: Config, split: str) -> Path:
     candidates = _candidates(dataset, split)
-    if found := next(filter(os.path.exists, candidates), None):
+    if found := next(filter(_exists, candidates), None):
         return found
     raise UserError(
         f"The {split} list {' or '.join(map(str, candidates))} does not exist. Correct DATASET.DATA_DIR or "
         f"DATASET.{split.upper()}_FILE_LIST, or have `pdseg-quant init` write the lists."
     )
+
+
+def _exists(listed: Path) -> bool:
+    return bool(patterns_of(listed)) or os.path.exists(listed)  # noqa: PTH110 (Path's can raise)
 
 
 def _candidates(dataset: Config, split: str) -> list[Path]:
@@ -93,6 +99,9 @@ def scan_list(
 ) -> Iterator[Entry | UserError]:
     """An entry or an error for each line. Blank lines, comments, titles and a header row give neither."""
     folder, started, label_first = as_path(data_dir), False, False
+    if patterns := patterns_of(path):  # such as Cityscapes:train
+        yield from (Entry(*pair, str(path)) for pair in named_pairs(patterns, folder, read_lines))
+        return
     for number, line in enumerate(read_lines(path), 1):
         where, line = f"{path}, line {number}", line.strip(PADDING)
         names = _names(line, folder, separator)

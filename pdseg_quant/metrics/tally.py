@@ -9,6 +9,7 @@ import numpy as np
 
 from pdseg_quant.config import Config
 from pdseg_quant.metrics.pixels import PixelTally
+from pdseg_quant.metrics.protocol import ProtocolTally
 from pdseg_quant.metrics.retrieval import RetrievalTally
 from pdseg_quant.metrics.top_k import TopKTally
 
@@ -32,6 +33,8 @@ class Tally(Protocol):
 
 
 def new_tally(cfg: Config) -> Tally:
+    if cfg.TEST.PROTOCOL:
+        return ProtocolTally(cfg.DATASET.NUM_CLASSES, cfg.DATASET.IGNORE_INDEX, cfg.TEST.PROTOCOL.auc_roc)
     if cfg.TASK == "segmentation":
         return PixelTally(cfg.DATASET.NUM_CLASSES, cfg.DATASET.IGNORE_INDEX)
     if cfg.TASK == "retrieval":

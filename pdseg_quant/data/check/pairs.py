@@ -47,7 +47,9 @@ class PairCheck(Check[Entry]):
             self._report.problems.insert(0, Problem(Topic.LABELS, fix, fatal=True))
         if not self._report.errors:  # otherwise these would be mere consequences
             self._warn_of_labels()
-        if self._eval_size != self._cfg.EVAL_CROP_SIZE and not self._cfg.TEST.TILE_SIZE:
+        if self._eval_size != self._cfg.EVAL_CROP_SIZE and not (
+            self._cfg.TEST.TILE_SIZE or self._cfg.TEST.PROTOCOL
+        ):
             self._report.warn(
                 Topic.EVAL_SIZE,
                 f"Some val images are larger than EVAL_CROP_SIZE {self._cfg.EVAL_CROP_SIZE} after resizing. "
