@@ -20,6 +20,7 @@ from paddle.base import core
 from paddle.base import executor as executors
 
 from pdseg_quant.paddle_api import Program, Scope, Value, building, is_float32, paddle, static_mode
+from pdseg_quant.paddle_api.jobs import plan_of
 
 _CPU, _TRACER = core.CPUPlace(), paddle.base.dygraph.Tracer()
 _NUMPY_TYPES = {core.DataType.FLOAT32: "<f4", core.DataType.INT32: "<i4", core.DataType.INT64: "<i8"}
@@ -120,7 +121,7 @@ class Compiled:
         values = [copies.look_up(value) for value in fetch]
         # Paddle 3.3 copies what it fetches three times and keeps two copies, too many for large scores.
         self._hands_over = rewrite is not None and len(values) == 1 and _is_final_image(values[0])
-        with building(self._program), without_call_stacks():
+        with building(self._program):
             if self._hands_over:
                 _handing_over()(values, like=values)
             for index, value in enumerate([] if self._hands_over else values):
@@ -131,10 +132,9 @@ class Compiled:
             if op.name() == "pd_op.data" and not op.result(0).persistable
         }
         if rewrite:
-            with without_call_stacks():
-                rewrite(self._program)
+            rewrite(self._program)
         with static_mode():
-            self._plan = core.Plan([core.Job("default")], {"default": self._program})
+            self._plan, self._jobs = plan_of(self._program)
             self._locals = scope.new_scope()  # an Executor never frees the scope that it makes in here
             self._executor = executors._StandaloneExecutor(place, self._plan, self._locals)
 

@@ -1,0 +1,153 @@
+"""Paddle's collectives: joining the ranks, the all-reduce, and one that runs beside other ops."""
+
+from __future__ import annotations
+
+import ctypes
+import io
+import os
+import threading
+from contextlib import redirect_stderr
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from paddle import _C_ops
+from paddle.base import core
+
+from pdseg_quant.paddle_api import Value, paddle, running
+
+ALL_REDUCE = "pd_op.all_reduce_"
+SUM, MAX = paddle.distributed.ReduceOp.SUM, paddle.distributed.ReduceOp.MAX
+_RING = 0
+_ONE_REQUEST = threading.Lock()  # to the store, which has one socket
+_GLOO_TIMEOUT_MS, _A_YEAR_MS = 30_000, 365 * 86_400_000
+
+
+@cache
+def join_ranks(backend: str) -> None:
+    """Join the launcher's other processes."""
+    # Paddle makes the group only in dynamic mode, and prints a table of flags on every rank.
+    with paddle.base.dygraph.guard(), redirect_stderr(io.StringIO()):
+        if not paddle.distributed.is_initialized():
+            os.environ["PADDLE_DISTRI_BACKEND"] = backend
+            paddle.distributed.init_parallel_env()
+        if backend == "gloo":
+            for ring in (_RING, _second_group().id):
+                _lift_gloo_timeout(ring)
+        else:
+            # The group makes its communicator late, and under another key than the one that ops look for.
+            # This is the call with which Paddle's own static data-parallel training makes theirs.
+            paddle.distributed.collective._init_parallel_env(backend)
+
+
+def add_to_counter(name: str, amount: int) -> int:
+    """The new value of a counter that rank 0 keeps for all. This needs no other rank to take part."""
+    with _ONE_REQUEST:
+        return int(core.create_or_get_global_tcp_store().add(name, int(amount)))
+
+
+def all_reduce(value: Value, how: int) -> Value:
+    """On a copy: the op that works in place is the one that `paddle.distributed.all_reduce` emits."""
+    result = _C_ops.all_reduce_(paddle.assign(value), _RING, how)
+    result.stop_gradient = value.stop_gradient or how != SUM
+    return result
+
+
+def store(value: Value, variable: Value) -> Value:
+    """Copy `value` into `variable`. An op that reads the result runs after the copy."""
+    return _C_ops.assign_out_(value, variable)
+
+
+class StreamSums:
+    """Sums over ranks, in place, on a stream of their own."""
+
+    def __init__(self, place: Any) -> None:
+        self._place = place
+
+    def start(self, stored: Value) -> None:
+        op = _C_ops.all_reduce_(stored, _RING, SUM).get_defining_op()
+        op.set_execution_stream("gradient_sums")
+        op.set_scheduling_priority(0)  # otherwise every op that is ready goes before a collective
+
+    def wait(self) -> None:
+        paddle.device.synchronize(self._place)
+
+
+class ThreadSums:
+    """The same on a CPU, whose ops have no streams: a thread sums through a second group of the ranks."""
+
+    def __init__(self) -> None:
+        self._latest: threading.Thread | None = None
+        self._failures: list[Exception] = []
+        self._op = running.PythonOp("start_sum", self._start_thread, 1, 1)
+
+    def start(self, stored: Value) -> None:
+        self._op([stored], like=[stored])
+
+    def wait(self) -> None:
+        if self._latest:
+            self._latest.join()
+        if self._failures:
+            raise self._failures[0]
+
+    def _start_thread(self, array: Any) -> list[Any]:
+        tensor = core.eager.Tensor()  # of its own, since the Executor is about to empty the op's input
+        tensor.get_tensor()._share_data_with(array.base.tensor.get_tensor())
+        # A daemon, so that a rank that has failed does not wait for the others on its way out.
+        self._latest = threading.Thread(target=self._sum, args=(tensor, self._latest), daemon=True)
+        self._latest.start()
+        return [running.new_array([1])]
+
+    def _sum(self, tensor: Any, earlier: threading.Thread | None) -> None:
+        if earlier:
+            earlier.join()
+        try:
+            if not self._failures:
+                _second_group().process_group.all_reduce(tensor, core.ReduceOp.SUM, True)
+        except Exception as error:
+            self._failures.append(error)
+
+
+@cache
+def _second_group() -> Any:
+    return paddle.distributed.new_group(list(range(paddle.distributed.get_world_size())), "gloo")
+
+
+class _ShortString(ctypes.Structure):
+    """A std::string of libstdc++, of under 16 bytes."""
+
+    _fields_ = (("start", ctypes.c_void_p), ("length", ctypes.c_size_t), ("text", ctypes.c_char * 16))
+
+
+class _GlooCommContext(ctypes.Structure):
+    """The start of the class in Paddle's gloo_comm_context.h."""
+
+    _fields_ = (
+        ("methods", ctypes.c_void_p),
+        ("rank", ctypes.c_int),
+        ("size", ctypes.c_int),
+        ("gloo", ctypes.c_void_p),
+    )
+
+
+def _lift_gloo_timeout(ring: int) -> None:
+    """Gloo gives up on a rank after 30 s, and Paddle 3.3 has no setting for that. So call Gloo's own setter.
+
+    Waiting at a barrier of another kind before each collective would leave a pause within one fatal.
+    """
+    library = ctypes.CDLL(str(Path(paddle.__file__).parent / "libs" / "libphi_core.so"))
+    manager = ctypes.c_char.in_dll(
+        library, "_ZZN3phi11distributed18CommContextManager11GetInstanceEvE8instance"
+    )
+    find = library[
+        "_ZNK3phi11distributed18CommContextManager3GetERKNSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE"
+    ]
+    find.restype = ctypes.POINTER(_GlooCommContext)
+    key = _ShortString(length=len(str(ring)), text=str(ring).encode())
+    key.start = ctypes.addressof(key) + _ShortString.text.offset
+    gloo = ctypes.c_void_p(find(ctypes.byref(manager), ctypes.byref(key)).contents.gloo)
+    if library["_ZNK4gloo7Context10getTimeoutEv"](gloo) != _GLOO_TIMEOUT_MS:
+        raise RuntimeError(f"Paddle {paddle.__version__} keeps Gloo's context elsewhere than 3.3.1 does.")
+    library["_ZN4gloo7Context10setTimeoutENSt6chrono8durationIlSt5ratioILl1ELl1000EEEE"](
+        gloo, ctypes.c_int64(_A_YEAR_MS)
+    )
