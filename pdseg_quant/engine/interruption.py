@@ -8,7 +8,7 @@ import signal
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from pdseg_quant.errors import Interrupted, RunError
@@ -65,8 +65,9 @@ class Watchdog:
     A collective cannot be cancelled from Python, so there is no gentler way out of one.
     """
 
-    def __init__(self, timeout: float, ranks: Ranks) -> None:
-        self._timeout, self._ranks = timeout, ranks
+    def __init__(self, timeout: float, ranks: Ranks, *, by_heartbeat: bool = False) -> None:
+        """With `by_heartbeat`, it is progress enough that all ranks are running: one may work for long."""
+        self._timeout, self._ranks, self._by_heartbeat = timeout, ranks, by_heartbeat
         self._finished = threading.Event()
         self.beat()
 
@@ -77,10 +78,21 @@ class Watchdog:
         self.beat()
         if self._ranks.count > 1:
             threading.Thread(target=self._watch, daemon=True).start()
+            if self._by_heartbeat:
+                threading.Thread(target=self._listen, daemon=True).start()
         return self
 
     def __exit__(self, *_: object) -> None:
         self._finished.set()
+
+    def _listen(self) -> None:
+        heard = [0] * self._ranks.count
+        with suppress(RuntimeError, OSError, ValueError):  # rank 0 has ended, which a collective will report
+            while not self._finished.wait(min(self._timeout / 10, 1)):
+                counts = self._ranks.heartbeats()
+                if all(now > then for now, then in zip(counts, heard, strict=True)):
+                    heard = counts
+                    self.beat()
 
     def _watch(self) -> None:
         while not self._finished.wait(self._deadline - time.monotonic()):

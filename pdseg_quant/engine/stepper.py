@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -33,6 +34,7 @@ class StepResult:
     learning_rate: float
     labels: np.ndarray  # this rank's
     scores: np.ndarray | None  # this rank's, if a hook wants them and the loss has any
+    news: np.ndarray  # a row for each rank
 
 
 class Stepper:
@@ -56,7 +58,15 @@ class Stepper:
     def norms_are_fixed(self, step: int) -> bool:
         return self._is_late(step, self._cfg.QUANT.FREEZE_NORMS_AT)
 
-    def take(self, step: int, batch: Sample, tickets: list[Ticket], wants_scores: bool) -> StepResult:
+    def take(
+        self,
+        step: int,
+        batch: Sample,
+        tickets: list[Ticket],
+        wants_scores: bool,
+        news: Callable[[], Sequence[float]] = tuple,
+    ) -> StepResult:
+        """`news` gives numbers for all ranks to hear. They travel with the losses, in one collective."""
         self._prepare(step)
         programs, ranks = self._programs, self._ranks
         scaling = {LOSS_SCALE: np.array(self._scale.value, np.float32)} if self._scale else {}
@@ -74,9 +84,10 @@ class Stepper:
                 for feed in self._feeds(batch, tickets)
             ]
         own = [np.mean([part[name].item() for part in parts]) for name in programs.terms]
-        *losses, overflowed = (
-            ranks.total(np.array([*own, not np.isfinite(parts[-1]["checksum"]).all()], float)) / ranks.count
-        )
+        own.append(not np.isfinite(parts[-1]["checksum"]).all())
+        ranks.finish_sums()
+        rows = ranks.gather(np.array([*own, *news()], float))
+        *losses, overflowed = rows[:, : len(own)].mean(0)
         if not math.isfinite(sum(losses)):
             raise self.diverged(f"The loss is {sum(losses)} at step {step}")
         if overflowed and not self._scale:  # a ReLU can turn a NaN into a number, and hide it from the loss
@@ -93,9 +104,8 @@ class Stepper:
         if self._scale:
             self._scale.record(bool(overflowed))
         scores = np.concatenate([part["scores"] for part in parts]) if "scores" in fetch else None
-        return StepResult(
-            dict(zip(programs.terms, map(float, losses), strict=True)), rate, batch["label"], scores
-        )
+        terms = dict(zip(programs.terms, map(float, losses), strict=True))
+        return StepResult(terms, rate, batch["label"], scores, rows[:, len(own) :])
 
     def diverged(self, problem: str) -> RunError:
         return RunError(
@@ -131,4 +141,8 @@ class Stepper:
 
     def _optimizer_for(self, graph: Graph) -> Optimizer:
         ranges = {key: Policy(*policy) for key, policy in learned_ranges(graph, self._cfg).items()}
-        return Optimizer(graph.weights, {**self._start.policies, **ranges}, self._cfg.SOLVER)
+        policies = {**self._start.policies, **ranges}
+        # In the order of their first use. Those of the loss come last.
+        in_order = dict.fromkeys([*(key for node in graph.nodes for key in node.params.values()), *policies])
+        ordered = {key: policies[key] for key in in_order if key in policies}
+        return Optimizer(graph.weights, ordered, self._cfg.SOLVER)

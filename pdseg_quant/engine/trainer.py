@@ -21,7 +21,7 @@ from pdseg_quant.engine.interruption import StopRequest, Watchdog
 from pdseg_quant.engine.schedule import Schedule
 from pdseg_quant.engine.stepper import Stepper, StepResult
 from pdseg_quant.engine.training_data import TrainingData
-from pdseg_quant.errors import Interrupted
+from pdseg_quant.errors import Interrupted, RunError, UserError
 from pdseg_quant.programs.ranks import Ranks
 from pdseg_quant.programs.session import Session
 from pdseg_quant.tasks.task import Task
@@ -39,6 +39,10 @@ class Hook:
         """Open what the hook needs, without talking to other ranks."""
 
     def before_first_step(self, trainer: Trainer) -> None: ...
+
+    def is_due(self, trainer: Trainer) -> bool:
+        """For what goes by a clock. It is asked during each step, and rank 0's answer holds on all ranks."""
+        return False
 
     def after_step(self, trainer: Trainer, result: StepResult) -> None: ...
 
@@ -61,6 +65,8 @@ class Trainer:
         self.watchdog = Watchdog(self.cfg.TRAIN.RANK_TIMEOUT, ranks)
         self.stop_signal = 0  # once set, it is set on all ranks
         self.hooks: Sequence[Hook] = ()
+        self.due: list[Hook] = []  # those whose `is_due` held in the last step
+        self._batch: Sample | None = None
         self._start = start
         self.reader_cost = self.batch_cost = 0.0  # the last step's seconds: waiting for data, and in all
         self.stepper = Stepper(start, self.schedule, task, session, ranks)
@@ -131,16 +137,38 @@ class Trainer:
         return islice(self.data.tickets(epochs_done + 1, self.ranks), steps_done, steps_done + steps_left)
 
     def _take_step(self, batches: Iterator[Sample], tickets: list[Ticket], stop: StopRequest) -> StepResult:
+        """All that the ranks must agree on travels with the step's losses."""
         began = time.perf_counter()
-        with self.ranks.failing_together():
-            batch = next(batches)
-            self.reader_cost = time.perf_counter() - began
+        batch, failure = self._next_batch(batches)
+        self.reader_cost = time.perf_counter() - began
         result = self.stepper.take(
-            self.step + 1, batch, tickets, any(hook.wants_scores for hook in self.hooks)
+            self.step + 1,
+            batch,
+            tickets,
+            any(hook.wants_scores for hook in self.hooks),
+            lambda: [failure is not None, stop.signal, *(hook.is_due(self) for hook in self.hooks)],
         )
+        failed, signals, *due = result.news.T
+        if failed.any():
+            with self.ranks.failing_together():
+                if failure:
+                    raise failure
         self.step += 1
         # A signal is acted on only here, where every rank hears of it at the same step.
-        signals, signalled = self.ranks.total(np.array([stop.signal, bool(stop.signal)], float))
-        self.stop_signal = round(signals / max(signalled, 1))
+        self.stop_signal = int(signals.max())
+        self.due = [hook for hook, answers in zip(self.hooks, due, strict=True) if answers[0]]
         self.batch_cost = time.perf_counter() - began
         return result
+
+    def _next_batch(self, batches: Iterator[Sample]) -> tuple[Sample, Exception | None]:
+        """A rank that cannot read its batch runs its last one again, since the others are in the step
+        already. Then the run ends with its error, and nothing of that step is saved."""
+        if self._batch is None or self.ranks.count == 1:
+            with self.ranks.failing_together():
+                self._batch = next(batches)
+            return self._batch, None
+        try:
+            self._batch = next(batches)
+        except (UserError, RunError) as error:
+            return self._batch, error
+        return self._batch, None

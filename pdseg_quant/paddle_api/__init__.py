@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-import io
 import logging
 import os
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, redirect_stderr
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 
-# Importing Paddle sets this to 1 if it is unset and scolds if it is more, so it is taken out of sight.
-REQUESTED_THREADS = os.environ.pop("OMP_NUM_THREADS", None)
+from pdseg_quant import installation
+
 os.environ.setdefault("GLOG_minloglevel", "2")
 warnings.filterwarnings("ignore", "No ccache found")
 warnings.filterwarnings("ignore", "Tensor do not have .place. interface")
@@ -25,7 +25,18 @@ _first_import = "paddle" not in sys.modules
 _root_log = logging.getLogger()
 _root_setup = _root_log.level, list(_root_log.handlers)
 
-import paddle  # noqa: E402
+# Importing Paddle sets this to 1 if it is unset and scolds if it is more, so it is taken out of sight.
+_requested_threads = os.environ.pop("OMP_NUM_THREADS", None)
+try:
+    import paddle
+except Exception as error:
+    raise installation.import_failure(error) from error
+finally:
+    os.environ.pop("OMP_NUM_THREADS", None)
+    if _requested_threads is not None:
+        os.environ["OMP_NUM_THREADS"] = _requested_threads
+installation.check_version(paddle.__version__)
+
 from paddle import _C_ops, pir  # noqa: E402
 from paddle.base import core  # noqa: E402
 
@@ -59,7 +70,12 @@ def static_mode() -> Iterator[None]:
 
 @contextmanager
 def building(program: Program, startup: Program | None = None) -> Iterator[None]:
-    with static_mode(), paddle.static.program_guard(program, startup or paddle.static.Program()):
+    # Paddle 3.3 records the Python stack for each op, which takes longer than making it, and never frees it.
+    with (
+        static_mode(),
+        paddle.static.program_guard(program, startup or paddle.static.Program()),
+        mock.patch.object(sys, "tracebacklimit", 0, create=True),
+    ):
         yield
 
 
@@ -136,10 +152,10 @@ def free_tensors_in_batches(enabled: bool) -> None:
 
 
 def gradients(loss: Value, weights: Sequence[Value]) -> list[Value]:
-    # Paddle lists all ops three times for each one that it differentiates. While they are held here, it
-    # finds their Python objects instead of making them again.
-    _held = paddle.static.default_main_program().global_block().ops
-    return paddle.static.gradients(loss, list(weights))
+    """Moved to `backward`."""
+    from pdseg_quant.paddle_api import backward
+
+    return backward.gradients(loss, weights)
 
 
 def round_to_grid(x: Value, peak: Value, signed_bits: int) -> Value:
@@ -173,20 +189,6 @@ def own_weight_decay(parameter: Value) -> float | None:
 
 def defining_op(value: Value) -> Operation:
     return value.get_defining_op() if isinstance(value, pir.Value) else value.op
-
-
-def join_ranks(backend: str) -> None:
-    """Join the launcher's other processes. Paddle makes the group only in dynamic mode."""
-    if paddle.distributed.is_initialized():
-        return
-    os.environ["PADDLE_DISTRI_BACKEND"] = backend
-    # It prints a table of flags on every rank.
-    with paddle.base.dygraph.guard(), redirect_stderr(io.StringIO()):
-        paddle.distributed.init_parallel_env()
-
-
-def all_reduce(value: Value, how: int) -> Value:
-    return without_gradient(_C_ops.all_reduce(value, 0, how))
 
 
 def without_gradient(value: Value) -> Value:

@@ -9,7 +9,7 @@ from operator import add
 from pdseg_quant import paddle_api
 from pdseg_quant.config import Config
 from pdseg_quant.graph.core import Graph
-from pdseg_quant.paddle_api import Program, Value, paddle
+from pdseg_quant.paddle_api import Program, Value, backward, paddle
 from pdseg_quant.programs.forward import ForwardBuilder
 from pdseg_quant.programs.objective import build_objective
 from pdseg_quant.programs.optimizer import LOSS_SCALE, Optimizer
@@ -51,12 +51,13 @@ def build_training(
         with paddle_api.building(network.program):
             terms, scores = build_objective(network, policies, task, cfg, ranks)
             loss = reduce(add, terms.values())
+            if ranks.count > 1:  # so that the sum of the ranks' gradients is their mean
+                loss = loss / ranks.count
             if mixed:
                 loss = loss * paddle.static.data(LOSS_SCALE, [])
-            gradients = paddle_api.gradients(loss, [network.variables[key] for key in policies])
-            if sync_norm:
-                sync_norm.complete_backward()
-            buckets = optimizer.accumulate(dict(zip(policies, gradients, strict=True)))
-            checksum = reduce(add, map(paddle.mean, buckets))
+            keys = list(policies)
+            gradients = backward.gradients_as_completed(loss, [network.variables[key] for key in keys])
+            checksums = optimizer.buckets.fill(((keys[index], each) for index, each in gradients), ranks)
+            checksum = reduce(add, checksums)
         engine.after_backward(network, ranks.max)
     return TrainPrograms(network.program, optimizer.update_program(ranks, mixed), terms, scores, checksum)

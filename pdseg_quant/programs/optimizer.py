@@ -1,4 +1,4 @@
-"""Gradients gather in flat buckets; a second Program averages those over ranks and updates the weights."""
+"""The Program that updates the weights from a step's gradients."""
 
 from __future__ import annotations
 
@@ -11,10 +11,10 @@ from pdseg_quant import paddle_api
 from pdseg_quant.config import Config
 from pdseg_quant.graph.core import Weights
 from pdseg_quant.paddle_api import Program, Value, paddle
+from pdseg_quant.programs.buckets import Buckets
 from pdseg_quant.programs.ranks import Ranks
 
 LEARNING_RATE, LOSS_SCALE = "learning_rate", "loss_scale"
-BUCKET_FLOATS = 2**23  # 32 MB
 
 
 class Policy(NamedTuple):
@@ -29,54 +29,27 @@ class Optimizer:
     def __init__(self, weights: Weights, policies: Mapping[str, Policy], solver: Config) -> None:
         self.policies, self._solver = policies, solver
         self._shapes = {key: weights[key].shape for key in policies}
-        self._sizes = {key: weights[key].size for key in policies}
-        self._buckets: dict[str, list[str]] = {}
-        filled = BUCKET_FLOATS
-        for key, size in self._sizes.items():
-            if filled + size > BUCKET_FLOATS:
-                bucket, filled = self._buckets.setdefault(f"gradients/{len(self._buckets)}", []), 0
-            bucket.append(key)
-            filled += size
+        self.buckets = Buckets({key: weights[key].size for key in policies}, solver.ACCUMULATION_STEPS)
 
     def initial_state(self) -> Weights:
         """What a checkpoint keeps beside the weights."""
         return {name: array for key in self.policies for name, array in self._state_of(key).items()}
 
     def empty_buckets(self) -> Weights:
-        return {name: np.zeros(self._length(name), np.float32) for name in self._buckets}
-
-    def accumulate(self, gradients: Mapping[str, Value]) -> list[Value]:
-        """Append the ops that put this batch's gradients in the buckets, and return the buckets."""
-        filled = []
-        for name, keys in self._buckets.items():
-            bucket = paddle_api.variable(name, [self._length(name)])
-            joined = paddle.concat([_flat(gradients[key]) for key in keys])
-            filled.append(bucket + joined if self._solver.ACCUMULATION_STEPS > 1 else joined)
-            paddle.assign(filled[-1], bucket)
-        return filled
+        return self.buckets.empty()
 
     def update_program(self, ranks: Ranks, scaled_loss: bool = False) -> Program:
         program = paddle_api.new_program()
-        parts = ranks.count * self._solver.ACCUMULATION_STEPS
         with paddle_api.building(program):
             rate = paddle.static.data(LEARNING_RATE, [1])
-            divisor = paddle.static.data(LOSS_SCALE, []) * parts if scaled_loss else parts
             rates = {
                 factor: rate * factor
                 for factor in sorted({each.rate_factor for each in self.policies.values()})
             }
-            for name, keys in self._buckets.items():
-                bucket = paddle_api.variable(name, [self._length(name)])
-                mean = ranks.sum(bucket) / divisor if scaled_loss or parts > 1 else bucket
-                gradients = paddle.split(mean, [self._sizes[key] for key in keys])
-                for key, gradient in zip(keys, gradients, strict=True):
-                    self._update(key, gradient, rates[self.policies[key].rate_factor])
-                if self._solver.ACCUMULATION_STEPS > 1:
-                    paddle.assign(paddle.zeros_like(bucket), bucket)
+            gradients = self.buckets.drain(ranks, paddle.static.data(LOSS_SCALE, []) if scaled_loss else None)
+            for key, gradient in gradients.items():
+                self._update(key, gradient, rates[self.policies[key].rate_factor])
         return program
-
-    def _length(self, bucket: str) -> int:
-        return sum(self._sizes[key] for key in self._buckets[bucket])
 
     def _is_sgd(self, key: str) -> bool:
         return (self.policies[key].optimizer or self._solver.OPTIMIZER) == "sgd"
@@ -104,7 +77,3 @@ class Optimizer:
             paddle_api.momentum_update(weight, gradient, state[0], rate, solver.MOMENTUM)
         else:
             paddle_api.adam_update(weight, gradient, state, rate, (solver.MOMENTUM, solver.MOMENTUM2))
-
-
-def _flat(value: Value) -> Value:
-    return value if len(value.shape) == 1 else value.flatten()  # every op saved counts when Paddle compiles

@@ -11,29 +11,29 @@ import numpy as np
 from pdseg_quant import paddle_api
 from pdseg_quant.data.parallel import usable_cores
 from pdseg_quant.graph.core import Weights
+from pdseg_quant.launcher import requested_threads
 from pdseg_quant.paddle_api import Program, Value, old_ir, paddle, running
 from pdseg_quant.programs.cpu.lowering import lower
 from pdseg_quant.programs.cpu.memory import return_memory, reuse_memory
 from pdseg_quant.programs.devices import place_of
+from pdseg_quant.programs.kernels import uses_onednn
 
 _PROGRAMS_KEPT = 10
 
 
 def threads_per_rank(ranks_here: int) -> int:
-    if paddle_api.REQUESTED_THREADS:
-        return int(paddle_api.REQUESTED_THREADS)
-    return max(1, usable_cores() // ranks_here)
+    return requested_threads() or max(1, usable_cores() // ranks_here)
 
 
 class Session:
     def __init__(self, device: str = "cpu", *, plain: bool = False) -> None:
         """With `plain`, every op runs on Paddle's own kernel."""
-        self.place = place_of(device)
+        self.device, self.place = device, place_of(device)
         paddle_api.run_ops_in_order()
         self._threads = threads_per_rank(int(os.environ.get("PADDLE_LOCAL_SIZE", "1")))
         self.scope = paddle.static.Scope()
         self._executor = paddle.static.Executor(self.place)
-        self._lower = lower if device == "cpu" and not plain and paddle_api.ONEDNN_LIBRARY.exists() else None
+        self._lower = lower if device == "cpu" and not plain and uses_onednn() else None
         if self._lower:
             reuse_memory()
         self._recent: dict[tuple[object, ...], running.Compiled] = {}  # the latest to run comes last

@@ -14,7 +14,7 @@ import time
 from pdseg_quant.engine.interruption import StopRequest
 from pdseg_quant.errors import RunError, UserError
 from pdseg_quant.launcher import selection_variable
-from pdseg_quant.programs.devices import accelerator_count
+from pdseg_quant.programs.devices import usable_accelerators
 from pdseg_quant.programs.session import threads_per_rank
 
 log = logging.getLogger(__name__)
@@ -29,7 +29,7 @@ def ranks_to_start(requested: int | None, device: str) -> int:
         threading.Thread(target=_stop_when_orphaned, args=[int(os.environ[_STARTED_BY])], daemon=True).start()
     if "PADDLE_TRAINER_ID" in os.environ:
         return 0
-    available = None if device == "cpu" else accelerator_count(device)
+    available = None if device == "cpu" else len(usable_accelerators(device))
     count = (available or 1) if requested is None else requested
     if count < 1 or count > (available or count):
         raise UserError(f"--ranks must be at least 1 and at most the number of devices, not {count}.")
@@ -53,7 +53,11 @@ def run_ranks(count: int, device: str) -> int:
         try:
             for rank, endpoint in enumerate(endpoints):
                 own = {"PADDLE_TRAINER_ID": str(rank), "PADDLE_CURRENT_ENDPOINT": endpoint}
-                own |= {} if device == "cpu" else {selection_variable(device): str(rank)}
+                own |= (
+                    {}
+                    if device == "cpu"
+                    else {selection_variable(device): str(usable_accelerators(device)[rank])}
+                )
                 ranks.append(
                     subprocess.Popen([sys.executable, *sys.orig_argv[1:]], env=os.environ | shared | own)
                 )

@@ -13,9 +13,9 @@ from pathlib import Path
 from pdseg_quant import progress
 from pdseg_quant.config import Config
 from pdseg_quant.config.loading import on_device, with_overrides
+from pdseg_quant.config.targets import check_served
 from pdseg_quant.data.check import check_dataset
-from pdseg_quant.data.fingerprint import fingerprint
-from pdseg_quant.data.samples import Samples, eval_samples, eval_splits, train_samples
+from pdseg_quant.data.samples import Samples, eval_splits, train_samples
 from pdseg_quant.deploy.preflight import check_exportable
 from pdseg_quant.engine.checkpoint import Checkpoint, on_all_ranks
 from pdseg_quant.engine.hooks.precise_norm import PreciseNorm
@@ -23,7 +23,7 @@ from pdseg_quant.engine.hooks.profiling import Profiling
 from pdseg_quant.engine.hooks.progress import Progress
 from pdseg_quant.engine.hooks.records import Records
 from pdseg_quant.engine.hooks.saving import BestModel, Snapshots, deciding_metric
-from pdseg_quant.engine.inputs import Inputs
+from pdseg_quant.engine.interruption import Watchdog
 from pdseg_quant.engine.run_folder import BEST, FINAL, RunFolder
 from pdseg_quant.engine.schedule import Schedule
 from pdseg_quant.engine.students import starting_student
@@ -32,9 +32,11 @@ from pdseg_quant.engine.training_data import TrainingData
 from pdseg_quant.errors import UserError
 from pdseg_quant.graph.freeze import freeze
 from pdseg_quant.programs.devices import check_half_precision
+from pdseg_quant.programs.kernels import on_chosen_kernels
 from pdseg_quant.programs.ranks import Ranks
 from pdseg_quant.programs.session import Session
 from pdseg_quant.tasks.registry import task_for
+from pdseg_quant.workflows.data_check import check_data, help_check_data
 from pdseg_quant.workflows.epoch_exports import EpochExports
 from pdseg_quant.workflows.resuming import (
     check_length,
@@ -56,6 +58,7 @@ class TrainResult:
     best_score: float | None
 
 
+@on_chosen_kernels
 def train(
     cfg: Config,
     *,
@@ -92,25 +95,28 @@ def train(
     hooks = [hook for hook in wanted if hook]
     with ExitStack() as cleanup:
         start, samples = None, None
-        with ranks.failing_together():
-            if ranks.leads:
-                _check_options(cfg, ranks, quantize, log_steps)
-                cleanup.enter_context(folder.locked())
-                folder.check_is_ours()
-                for hook in hooks:
-                    hook.check(cfg)
-                start, samples = _starting_point(cfg, folder, quantize, do_eval)
-        start = on_all_ranks(start, ranks)
-        with ranks.failing_together():
-            data = TrainingData(start.cfg, samples or train_samples(start.cfg), use_mpio)
-        with progress.Progress("Building the training step", announce=False):
-            trainer = Trainer(start, data, task, Session(cfg.DEVICE), ranks)
+        with Watchdog(cfg.TRAIN.RANK_TIMEOUT, ranks, by_heartbeat=True):
+            with ranks.failing_together():
+                if ranks.leads:
+                    _check_options(cfg, ranks, quantize, log_steps)
+                    cleanup.enter_context(folder.locked())
+                    folder.check_is_ours()
+                    for hook in hooks:
+                        hook.check(cfg)
+                    start, samples = _starting_point(cfg, folder, quantize, do_eval, ranks)
+                else:
+                    help_check_data(ranks)
+            start = on_all_ranks(start, ranks)
+            with ranks.failing_together():
+                data = TrainingData(start.cfg, samples or train_samples(start.cfg), use_mpio)
+                with progress.Progress("Building the training step", announce=False):
+                    trainer = Trainer(start, data, task, Session(cfg.DEVICE), ranks)
         trainer.run(hooks, deadline)
     return TrainResult(folder.path / FINAL, None if best.best is None else folder.path / BEST, best.best)
 
 
 def _starting_point(
-    cfg: Config, folder: RunFolder, quantize: bool, do_eval: bool
+    cfg: Config, folder: RunFolder, quantize: bool, do_eval: bool, ranks: Ranks
 ) -> tuple[Checkpoint, Samples]:
     """The quick refusals come first. Nothing in `folder` changes until the last has passed."""
     with progress.Progress("Opening the model", announce=False):
@@ -124,10 +130,11 @@ def _starting_point(
     if saved:
         check_length(saved, path, len(samples))
     log.info(_opening_line(cfg, len(samples), quantize))
-    _check_data(cfg, splits, samples)
-    names = cfg.DATASET.CLASS_NAMES
-    validation = fingerprint(eval_samples(cfg).rows, names) if do_eval else None
-    inputs = Inputs(fingerprint(samples.rows, names), validation)
+    inputs = check_data(cfg, splits, samples, do_eval, saved, ranks)
+    if len(samples) < cfg.BATCH_SIZE:
+        raise UserError(
+            f"BATCH_SIZE is {cfg.BATCH_SIZE}, but the training list has {len(samples)} images. Lower it."
+        )
     if saved:
         start = resumed(saved, path, cfg, inputs)
     else:
@@ -176,6 +183,8 @@ def _check_options(cfg: Config, ranks: Ranks, quantize: bool, log_steps: int) ->
         raise UserError(
             "QUANT.ENGINE paddleslim runs on one rank. On several, use QUANT.SCHEME legacy instead."
         )
+    if quantize:
+        check_served(cfg.FREEZE.FORMATS, cfg.QUANT.TARGET, cfg.QUANT.SCHEME)
     if cfg.MODEL.FP16:
         check_half_precision(cfg.DEVICE)
     if (
@@ -197,15 +206,4 @@ def _check_options(cfg: Config, ranks: Ranks, quantize: bool, log_steps: int) ->
             f"BATCH_SIZE {cfg.BATCH_SIZE} is the total over all ranks, and does not divide among "
             f"{ranks.count} rank(s) with SOLVER.ACCUMULATION_STEPS {parts}. Make it a multiple of "
             f"{ranks.count * parts}."
-        )
-
-
-def _check_data(cfg: Config, splits: Sequence[str], samples: Samples) -> None:
-    report = check_dataset(cfg, splits, parsed={"train": samples.rows})
-    report.raise_if_failed()
-    for warning in report.warnings:
-        log.warning(warning)
-    if len(samples) < cfg.BATCH_SIZE:
-        raise UserError(
-            f"BATCH_SIZE is {cfg.BATCH_SIZE}, but the training list has {len(samples)} images. Lower it."
         )

@@ -1,6 +1,8 @@
 """The fast CPU kernels, against Paddle's own."""
 
+import platform
 import signal
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -11,14 +13,22 @@ from support.graphs import Builder
 
 from pdseg_quant import paddle_api
 from pdseg_quant.graph.core import INPUT
-from pdseg_quant.paddle_api import paddle
-from pdseg_quant.programs.cpu import pointwise
+from pdseg_quant.paddle_api import backward, paddle
+from pdseg_quant.programs.cpu import onednn, pointwise
 from pdseg_quant.programs.cpu.lowering import lower
 from pdseg_quant.programs.forward import ForwardBuilder
 from pdseg_quant.programs.session import Session
 
-pytestmark = pytest.mark.skipif(not paddle_api.ONEDNN_LIBRARY.exists(), reason="this Paddle has no oneDNN")
+pytestmark = pytest.mark.skipif(
+    (sys.platform, platform.machine()) != ("linux", "x86_64"), reason="Paddle ships oneDNN only on x86 Linux"
+)
 seeded = settings(max_examples=30, deadline=None, derandomize=True, database=None)
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _kernels_run():
+    """Otherwise every test would compare Paddle's kernels with themselves."""
+    assert onednn.why_unusable() is None
 
 
 def differentiated(graph, size, session, **options):
@@ -33,7 +43,7 @@ def differentiated(graph, size, session, **options):
     sources = {key: network.variables[key] for key in trainable} | {"pixels": network.values[INPUT]}
     sources["pixels"].stop_gradient = False
     with paddle_api.building(network.program):
-        gradients = paddle_api.gradients(paddle.sin(network.outputs[0]).sum(), list(sources.values()))
+        gradients = backward.gradients(paddle.sin(network.outputs[0]).sum(), list(sources.values()))
     return network.program, network.values | dict(zip(sources, gradients, strict=True))
 
 
@@ -135,7 +145,7 @@ def test_cross_entropy_over_pixels():
         scores, label = (paddle.static.data(name, x.shape, x.dtype.name) for name, x in feed.items())
         scores.stop_gradient = False
         losses = paddle.nn.functional.cross_entropy(scores, label, ignore_index=255, reduction="none", axis=1)
-        results = [losses, *paddle_api.gradients((losses * losses).sum(), [scores])]
+        results = [losses, *backward.gradients((losses * losses).sum(), [scores])]
     fast, plain = (Session(plain=plain).run(program, feed, results) for plain in (False, True))
     for actual, expected in zip(fast, plain, strict=True):
         np.testing.assert_allclose(actual, expected, atol=1e-4, strict=True)

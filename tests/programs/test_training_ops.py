@@ -7,6 +7,7 @@ from support.graphs import Builder
 from pdseg_quant import load_config, paddle_api
 from pdseg_quant.graph.core import INPUT
 from pdseg_quant.paddle_api import paddle
+from pdseg_quant.programs import buckets
 from pdseg_quant.programs import optimizer as optimizers
 from pdseg_quant.programs.forward import SAMPLE_SEEDS, ForwardBuilder, sample_seeds
 from pdseg_quant.programs.ranks import Ranks
@@ -15,7 +16,7 @@ from pdseg_quant.programs.session import Session
 
 @pytest.mark.parametrize("kind", ["sgd", "adam"])
 def test_updates_follow_the_formulas(kind, monkeypatch):
-    monkeypatch.setattr(optimizers, "BUCKET_FLOATS", 10)  # so that there are two buckets
+    monkeypatch.setattr(buckets, "BUCKET_FLOATS", 10)  # so that there are two buckets
     settings = {"SOLVER.OPTIMIZER": kind, "SOLVER.WEIGHT_DECAY": 0.1, "SOLVER.ACCUMULATION_STEPS": 2}
     solver = load_config(None, {"TRAIN_CROP_SIZE": (8, 8), "EVAL_CROP_SIZE": (8, 8), **settings}).SOLVER
     rng = np.random.default_rng(0)
@@ -34,7 +35,9 @@ def test_updates_follow_the_formulas(kind, monkeypatch):
     )
     session.write(weights | optimizer.initial_state() | optimizer.empty_buckets())
     with paddle_api.building(gather):
-        optimizer.accumulate({key: paddle.static.data(f"d{key}", weights[key].shape) for key in weights})
+        optimizer.buckets.fill(
+            [(key, paddle.static.data(f"d{key}", weights[key].shape)) for key in weights], Ranks()
+        )
     update = optimizer.update_program(Ranks())
     first, second = dict.fromkeys(weights, 0.0), dict.fromkeys(weights, 0.0)
 

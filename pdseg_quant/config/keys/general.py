@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 
 from pdseg_quant.config.keys.key import TASKS, Key, Values
@@ -28,7 +29,10 @@ KEYS: dict[str, Key] = {
     "TRAIN_CROP_SIZE": Key((), SIZE, "Training images are padded and cropped to this. Required."),
     "EVAL_CROP_SIZE": Key((), SIZE, "Evaluated images are padded to at least this. Required."),
     "DEVICE": Key(
-        "cpu", one_of("cpu", "gpu", "xpu"), "Where to train and evaluate. `--use_gpu` means `gpu`."
+        "cpu", TEXT, "`cpu`, `gpu` (as `--use_gpu`), `xpu`, or the type of a Paddle plug-in, such as `npu`."
+    ),
+    "KERNELS": Key(
+        "auto", one_of("auto", "onednn", "paddle"), "On a CPU. `auto` is `onednn` where Paddle ships it."
     ),
     "NUM_TRAINERS": Key(1, COUNT, "Set by the launcher; another value is refused."),
     "TRAINER_ID": Key(0, whole(0), "Set by the launcher; another value is refused."),
@@ -45,6 +49,11 @@ def problems(values: Values) -> Iterator[str]:
                 f"{name} has {len(values[name])} values, but DATASET.IMAGE_TYPE "
                 f"{values['DATASET.IMAGE_TYPE']} needs {values['DATASET.DATA_DIM']}."
             )
+    if not re.fullmatch(r"[a-z][a-z0-9_]*", values["DEVICE"]):
+        yield (
+            f"DEVICE is '{values['DEVICE']}'. Name a kind of device in lower case, such as cpu, gpu or npu. "
+            "FLAGS_selected_gpus or CUDA_VISIBLE_DEVICES chooses among GPUs."
+        )
     for name in ("NUM_TRAINERS", "TRAINER_ID"):
         if values[name] != KEYS[name].default:
             yield f"{name} comes from the launcher, not the config. Remove it, and see docs/distributed.md."

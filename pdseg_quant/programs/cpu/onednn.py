@@ -22,6 +22,7 @@ Arrays = dict[int, np.ndarray]  # by Arg
 TRAINING, BACKWARD = 64, 128
 _FLOAT32, _CPU, _ANY_LAYOUT, _IN_ORDER, _OWN_SCRATCHPAD, _QUERY_ARGUMENT = 3, 1, 1, 1, 1, 255
 _OUT_OF_MEMORY = 1
+_VERSION = 3, 6  # the numbers below are from its headers, and some have changed between minor versions
 
 
 class Arg(IntEnum):
@@ -73,6 +74,24 @@ class Then(NamedTuple):
     algorithm: Algorithm
     numbers: tuple[float, float] = (0.0, 0.0)
     operand: Layout | None = None
+
+
+def version() -> str:
+    return ".".join(map(str, _library().dnnl_version()[:3]))
+
+
+@cache
+def why_unusable() -> str | None:
+    """None if the library is there, and has the interface that this module spells out."""
+    if not paddle_api.ONEDNN_LIBRARY.exists():
+        return f"this Paddle has no {paddle_api.ONEDNN_LIBRARY.name}, as only those for x86 Linux do"
+    try:
+        found = tuple(_library().dnnl_version()[:2])
+    except OSError as error:
+        return f"Paddle's oneDNN cannot be loaded ({error})"
+    if found != _VERSION:
+        return f"Paddle's oneDNN is {version()}, and our kernels are written for {_VERSION[0]}.{_VERSION[1]}"
+    return None
 
 
 def layout(array: np.ndarray) -> Layout:
@@ -168,6 +187,7 @@ class _Binding(ctypes.Structure):
 @cache
 def _library() -> ctypes.CDLL:
     library = ctypes.CDLL(str(paddle_api.ONEDNN_LIBRARY))
+    library.dnnl_version.restype = ctypes.POINTER(c_int)  # major, minor, patch
     library.dnnl_primitive_desc_query_md.restype = c_void_p
     library.dnnl_memory_desc_get_size.restype = c_size_t
     return library
