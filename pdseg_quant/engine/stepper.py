@@ -18,7 +18,7 @@ from pdseg_quant.graph.core import INPUT, Graph, Weights
 from pdseg_quant.methods.norm_statistics import with_norm_momentum
 from pdseg_quant.programs.builder import build_training
 from pdseg_quant.programs.forward import SAMPLE_SEEDS, sample_seeds
-from pdseg_quant.programs.optimizer import LEARNING_RATE, LOSS_SCALE, Optimizer, Policy
+from pdseg_quant.programs.optimizer import LEARNING_RATE, LOSS_SCALE, Optimizer, Policy, with_groups
 from pdseg_quant.programs.precision import LossScale
 from pdseg_quant.programs.ranks import Ranks
 from pdseg_quant.programs.session import Session
@@ -141,7 +141,7 @@ class Stepper:
 
     def _optimizer_for(self, graph: Graph) -> Optimizer:
         ranges = {key: Policy(*policy) for key, policy in learned_ranges(graph, self._cfg).items()}
-        policies = {**self._start.policies, **ranges}
+        policies = with_groups(self._start.policies, self._cfg.SOLVER) | ranges
         # In the order of their first use. Those of the loss come last.
         in_order = dict.fromkeys([*(key for node in graph.nodes for key in node.params.values()), *policies])
         ordered = {key: policies[key] for key in in_order if key in policies}

@@ -170,18 +170,6 @@ def round_channels(weight: Value, bits: int, axis: int) -> Value:
     return _C_ops.fake_channel_wise_quantize_dequantize_abs_max(weight, bits, HALF_TO_EVEN, axis)[0]
 
 
-def momentum_update(weight: Value, gradient: Value, velocity: Value, rate: Value, momentum: float) -> None:
-    _C_ops.momentum_(weight, gradient, velocity, rate, None, momentum, False, "", 0.0, False, 1.0)
-
-
-def adam_update(
-    weight: Value, gradient: Value, state: Sequence[Value], rate: Value, betas: tuple[float, float]
-) -> None:
-    first, second, beta1_power, beta2_power = state
-    tensors = (weight, gradient, rate, first, second, None, beta1_power, beta2_power, None, None)
-    _C_ops.adam_(*tensors, *betas, 1e-8, False, 1000, False, False, False)
-
-
 def own_weight_decay(parameter: Value) -> float | None:
     """The L2 factor in a parameter's ParamAttr, if it has one."""
     return None if parameter.regularizer is None else float(parameter.regularizer._coeff)

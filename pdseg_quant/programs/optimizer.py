@@ -11,7 +11,9 @@ from pdseg_quant import paddle_api
 from pdseg_quant.config import Config
 from pdseg_quant.graph.core import Weights
 from pdseg_quant.paddle_api import Program, Value, paddle
+from pdseg_quant.paddle_api.updates import adam_update, momentum_update
 from pdseg_quant.programs.buckets import Buckets
+from pdseg_quant.programs.clipping import clipped
 from pdseg_quant.programs.ranks import Ranks
 
 LEARNING_RATE, LOSS_SCALE = "learning_rate", "loss_scale"
@@ -23,6 +25,26 @@ class Policy(NamedTuple):
     rate_factor: float = 1.0
     decay: float | None = None  # None: SOLVER.WEIGHT_DECAY
     optimizer: str | None = None  # None: SOLVER.OPTIMIZER
+    decoupled_decay: float = 0.0  # AdamW's; `with_groups` sets it
+
+
+def with_groups(policies: Mapping[str, Policy], solver: Config) -> dict[str, Policy]:
+    """The network's policies under SOLVER.GROUPS and AdamW, as Paddle's optimizers have them.
+
+    Groups replace every weight's own rate factor and, except under AdamW, its own L2 decay.
+    """
+
+    def resolved(key: str, policy: Policy) -> Policy:
+        group = next((each for each in solver.GROUPS if each["name"] in key), {})
+        share = group.get("weight_decay_mult")
+        decay = solver.WEIGHT_DECAY * (1 if share is None else share)
+        if solver.GROUPS:
+            policy = policy._replace(rate_factor=group.get("lr_mult", 1.0))
+        if (policy.optimizer or solver.OPTIMIZER) == "adamw":
+            return policy._replace(decay=policy.decay or 0.0, decoupled_decay=decay)
+        return policy._replace(decay=decay) if solver.GROUPS else policy
+
+    return {key: resolved(key, policy) for key, policy in policies.items()}
 
 
 class Optimizer:
@@ -47,7 +69,7 @@ class Optimizer:
                 for factor in sorted({each.rate_factor for each in self.policies.values()})
             }
             gradients = self.buckets.drain(ranks, paddle.static.data(LOSS_SCALE, []) if scaled_loss else None)
-            for key, gradient in gradients.items():
+            for key, gradient in clipped(gradients, self._solver.GRADIENT_CLIP).items():
                 self._update(key, gradient, rates[self.policies[key].rate_factor])
         return program
 
@@ -74,6 +96,7 @@ class Optimizer:
         if decay := solver.WEIGHT_DECAY if policy.decay is None else policy.decay:
             gradient = gradient + weight * decay
         if self._is_sgd(key):
-            paddle_api.momentum_update(weight, gradient, state[0], rate, solver.MOMENTUM)
+            momentum_update(weight, gradient, state[0], rate, solver.MOMENTUM, solver.NESTEROV)
         else:
-            paddle_api.adam_update(weight, gradient, state, rate, (solver.MOMENTUM, solver.MOMENTUM2))
+            betas = solver.MOMENTUM, solver.MOMENTUM2
+            adam_update(weight, gradient, state, rate, betas, solver.EPSILON, policy.decoupled_decay)

@@ -154,7 +154,8 @@ def _parsed(cfg: Config, splits: Sequence[str]) -> Samples:
 
 
 def _opening_line(cfg: Config, samples: int, quantize: bool) -> str:
-    steps, epochs = Schedule(cfg.SOLVER, samples, cfg.BATCH_SIZE).total_steps, cfg.SOLVER.NUM_EPOCHS
+    schedule = Schedule(cfg.SOLVER, max(samples, cfg.BATCH_SIZE), cfg.BATCH_SIZE)  # too few are refused next
+    steps, epochs = schedule.total_steps, schedule.epoch_of(schedule.total_steps)
     model = " from ".join(filter(None, (cfg.MODEL.MODEL_NAME, cfg.TRAIN.PRETRAINED_MODEL_DIR)))
     return (
         f"{'Quantizing' if quantize else 'Training'} {model} on {samples} "
