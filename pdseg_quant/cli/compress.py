@@ -7,6 +7,7 @@ import json
 from typing import TYPE_CHECKING
 
 from pdseg_quant.cli.options import add_config_arguments, add_device_arguments, config_from
+from pdseg_quant.cli.paddleseg_flags import add_training_flags
 from pdseg_quant.errors import RunError
 
 if TYPE_CHECKING:
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_config_arguments(parser)
     add_device_arguments(parser)
+    add_training_flags(parser, gentler=True)
     add = parser.add_argument
     add(
         "--max_drop",

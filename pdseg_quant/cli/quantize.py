@@ -11,7 +11,9 @@ _LISTS = ("--mean", "--std")
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("model", metavar="MODEL", help="an .onnx file, or a Paddle model's .json or .pdmodel")
+    add(
+        "model", metavar="MODEL", help="an .onnx, .json or .pdmodel file, or a folder that PaddleSeg exported"
+    )
     add("--data", metavar="FOLDER", required=True, help="images like those that the model will see")
     add("--out", metavar="DIR", required=True, help="the exported folder; its model.onnx replaces MODEL")
     add(

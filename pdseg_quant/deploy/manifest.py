@@ -22,6 +22,7 @@ from pdseg_quant.data.records import class_names
 from pdseg_quant.deploy.contents import MANIFEST, Contents, file_names
 from pdseg_quant.deploy.endings import RAW, scores_graph
 from pdseg_quant.deploy.interface import Interface
+from pdseg_quant.deploy.paddleseg import deploy_section
 from pdseg_quant.errors import UserError
 from pdseg_quant.graph.core import Graph
 from pdseg_quant.graph.heads import without_final_softmax
@@ -41,8 +42,10 @@ _KEYS = {
         *("DATASET.IMAGE_TYPE", "DATASET.NUM_CLASSES", "DATASET.CLASS_NAMES"),
         *("AUG.AUG_METHOD", "AUG.FIX_RESIZE_SIZE", "AUG.INF_RESIZE_VALUE", "AUG.CROP_RATIO", "AUG.TO_RGB"),
         *("FREEZE.FORMATS", "FREEZE.END_TO_END", "FREEZE.MODEL_FILENAME", "FREEZE.PARAMS_FILENAME"),
+        *("TEST.PROTOCOL", "FREEZE.OUTPUT_OP"),
     )
 }
+_OPTIONAL = ("PROTOCOL", "OUTPUT_OP")  # written only where they are set
 _FLAGS = ("QUANTIZED", "FIXED_SIZE", "PROBABILITIES", "NORMALIZE_EMBEDDINGS")
 # Only legacy PaddleSeg's predictors read these, and their users set them by hand.
 _LEGACY_DEFAULTS = {
@@ -75,6 +78,8 @@ class Manifest:
     model_filename: str
     params_filename: str
     interface: Interface | None = None  # of the file that `quantize` was given
+    protocol: dict[str, Any] | None = None  # PaddleSeg 2.x's resizing and test-time augmentation
+    output_op: str | None = None  # ends the Paddle model, for PaddleSeg 2.x's deploy script
     by_paddleslim: bool = False  # matters only for writing, so it is not stored
     contents: Contents = field(default_factory=lambda: Contents({}))  # of the folder that it was read from
 
@@ -121,6 +126,7 @@ class Manifest:
         files = [folder / name for name in names if name != MANIFEST and (folder / name).is_file()]
         preprocessing = self.preprocessing
         own = {name.upper(): getattr(self, name) for name in _OWN_FIELDS}
+        own = {name: value for name, value in own.items() if value or name not in _OPTIONAL}
         settings = {
             "FORMAT_VERSION": FORMAT_VERSION,
             **{name: list(value) if isinstance(value, tuple) else value for name, value in own.items()},
@@ -135,19 +141,26 @@ class Manifest:
         }
         checksums = {path.name: sha256_of(path) for path in files}
         checksums[MANIFEST] = _settings_checksum(settings)
-        text = yaml.safe_dump(
-            {"DEPLOY": settings}, sort_keys=False, default_flow_style=None, allow_unicode=True
-        )
+        sections = {**self._for_paddleseg(), "DEPLOY": settings}
+        text = yaml.safe_dump(sections, sort_keys=False, default_flow_style=None, allow_unicode=True)
         listed = yaml.safe_dump({"SHA256": checksums}, sort_keys=False, allow_unicode=True)  # a line each
         content = (text + textwrap.indent(listed, "  ")).encode()
         if len(content) > _MAX_BYTES:
             raise UserError(f"{MANIFEST} would be over {_MAX_BYTES >> 20} MB. Shorten the class names.")
         (folder / MANIFEST).write_bytes(content)
 
+    def _for_paddleseg(self) -> dict[str, Any]:
+        if not (self.protocol and self.output_op and "paddle" in self.formats):
+            return {}
+        files, fixed = (self.model_filename, self.params_filename), self.size if self.fixed_size else None
+        return {"Deploy": deploy_section(files, self.preprocessing, self.protocol, self.output_op, fixed)}
+
     def file_input(self, images: np.ndarray) -> np.ndarray:
         """From an NHWC batch of what `Preprocessing.read` gives."""
         if not self.end_to_end:
             return self.preprocessing.normalize_batch(images)
+        if images.dtype != np.uint8:  # TEST.PROTOCOL resizes in float
+            images = images.round().clip(0, 255).astype(np.uint8)
         return np.ascontiguousarray(images[..., ::-1] if self.preprocessing.to_rgb else images)
 
     def class_name(self, label: int) -> str:
@@ -263,10 +276,10 @@ def _checked(stored: dict[str, Any], path: Path) -> dict[str, Any]:
     except (LookupError, TypeError, ValueError):
         raise UserError(f"INTERFACE in {path} is damaged. Restore it, or quantize again.") from None
     for name, key in _KEYS.items():
-        if name not in deploy:
+        if name not in deploy and name not in _OPTIONAL:
             raise UserError(f"{path} has no {name}. Restore it, or export again.")
-        is_raw = (name, deploy[name]) == ("TASK", RAW) and settings["INTERFACE"]
-        settings[name] = RAW if is_raw else checked_value(key, deploy[name], str(path))
+        is_raw = (name, deploy.get(name)) == ("TASK", RAW) and settings["INTERFACE"]
+        settings[name] = RAW if is_raw else checked_value(key, deploy.get(name), str(path))
     return settings
 
 

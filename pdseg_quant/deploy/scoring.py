@@ -18,6 +18,7 @@ from pdseg_quant.deploy.manifest import Manifest
 from pdseg_quant.deploy.runtimes.base import ReplacingRuntime, Runtime
 from pdseg_quant.errors import RunError, UserError
 from pdseg_quant.tasks.predictions import Classes, Embeddings, Masks, Prediction, Scorer
+from pdseg_quant.tasks.protocol import following
 
 T = TypeVar("T")
 
@@ -36,9 +37,10 @@ def prediction_of(manifest: Manifest) -> Prediction:
         return Values(manifest.preprocessing, normalize=False)
     if manifest.per_pixel:
         tiles = manifest.tile_size, manifest.tile_overlap
-        return Masks(
+        masks = Masks(
             manifest.preprocessing, manifest.num_classes, *tiles, manifest.fixed_size, manifest.size_multiple
         )
+        return following(masks, manifest.protocol)
     if manifest.task == "retrieval":
         return Embeddings(manifest.preprocessing, normalize=manifest.normalize_embeddings)
     return Classes(manifest.preprocessing, manifest.num_segments)

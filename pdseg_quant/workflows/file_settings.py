@@ -38,6 +38,7 @@ def stated_settings(
     std: Sequence[float] | float | None,
     bgr: bool,
     size: Sequence[int] | None,
+    exported: Mapping[str, Any],
 ) -> dict[str, Any]:
     """What the user has said, by config key. It is checked before the model is read."""
     words = as_settings(overrides)
@@ -63,6 +64,7 @@ def stated_settings(
         if key in stated:
             raise UserError(f"Both {flag} and {key} are given. Remove one.")
         stated[key] = checked_value(key, values if key == "EVAL_CROP_SIZE" else [*map(float, values)], flag)
+    stated = {**exported, **stated}
     if not {"MEAN", "STD"} <= stated.keys():
         raise UserError(
             "A model file does not say how its images are normalized. Give the --mean and --std that it was "
@@ -88,13 +90,14 @@ def config_for(
         )
     stated |= _input_settings(model, channels, stated)
     target = target_named(stated.get("QUANT.TARGET", "x86"))
+    unwanted = () if stated.get("FREEZE.OUTPUT_OP") else ("paddle",)  # PaddleSeg's deploy script needs it
     settings: dict[str, Any] = {
         "RECIPE": model.stem,
         "TRAIN_CROP_SIZE": size,
         "EVAL_CROP_SIZE": size,
         "DATASET.NUM_CLASSES": ending.classes if task == ending.task else 2,
         "FREEZE.SAVE_DIR": str(folder),
-        "FREEZE.FORMATS": [*(name for name in target.default_formats if name != "paddle"), "onnx"],
+        "FREEZE.FORMATS": [*(name for name in target.default_formats if name not in unwanted), "onnx"],
         "QUANT.NUM_EPOCHS": 0,
     }
     if task in ("segmentation", RAW):  # the whole image is stretched to the network's size

@@ -13,6 +13,7 @@ import numpy as np
 from pdseg_quant.config import Config
 from pdseg_quant.config.loading import Overrides
 from pdseg_quant.config.model_files import is_model_file
+from pdseg_quant.config.paddleseg.translation import exported_settings
 from pdseg_quant.config.targets import check_served
 from pdseg_quant.data.class_lists import Record
 from pdseg_quant.data.images import read_image
@@ -58,12 +59,14 @@ def quantize(
 ) -> Report:
     """Quantize a model file on the images in `data`, with no training, and return the report of `out`.
 
-    `mean` and `std` are required. They apply to pixel / 255, in the model's channel order, which is RGB
-    unless `bgr`. `size` is (width, height). `out`/model.onnx has the input and the outputs of `model`.
+    `mean` and `std` are required, but for a folder that PaddleSeg 2.x exported. They apply to pixel / 255,
+    in the model's channel order, which is RGB unless `bgr`. `size` is (width, height). `out`/model.onnx has
+    the input and the outputs of `model`.
     """
     path, folder = Path(model).expanduser(), Path(out).expanduser().resolve()
+    path, exported = exported_settings(path) or (path, {})
     _check(path)
-    stated = stated_settings(overrides, mean, std, bgr, size)
+    stated = stated_settings(overrides, mean, std, bgr, size, exported)
     images = find_inputs([data], "classification")
     with Progress(f"Reading {path}"):
         source, size = _opened(path, stated.get("EVAL_CROP_SIZE"), images)

@@ -31,6 +31,8 @@ class PaddleInference(Runtime):
 
     @property
     def gives_probabilities(self) -> bool:
+        if self.manifest.output_op in ("argmax", "none"):
+            return self.manifest.probabilities
         return self.manifest.task != "retrieval"
 
     @property
@@ -46,8 +48,11 @@ class PaddleInference(Runtime):
         self.files[1].write_bytes(built.parameter_bytes())
 
     def load(self, threads: int | None = None) -> Run:
-        predictor = self._predictor(self.files[0].read_bytes(), threads)
-        return lambda batch: _run(predictor, batch)[0]
+        program = self.files[0].read_bytes()
+        predictor = self._predictor(
+            _with_scores(program) if self.manifest.output_op == "argmax" else program, threads
+        )
+        return lambda batch: _run(predictor, batch)[-1]
 
     def tensors(self, batch: np.ndarray, names: Sequence[str]) -> list[np.ndarray]:
         program = parse_program(self.files[0].read_bytes())
@@ -89,6 +94,14 @@ def runtimes(folder: Path, manifest: Manifest) -> list[Runtime]:
     if manifest.quantized and paddle.inference.Config().onednn_enabled():
         return [PaddleOneDnn(folder, manifest), portable]
     return [portable]
+
+
+def _with_scores(serialized: bytes) -> bytes:
+    """Also fetch what goes into the final argmax, since scores are resized and averaged before it."""
+    program = parse_program(serialized)
+    last = next(op for op in reversed(program.blocks[0].ops) if op.type == "arg_max")
+    add_op(program.blocks[0], "fetch", {"X": last.inputs[0].arguments[0]}, {"Out": "fetch"}, col=1)
+    return bytes(program.SerializeToString())
 
 
 def _run(predictor: Any, batch: np.ndarray) -> list[np.ndarray]:

@@ -79,7 +79,8 @@ def _check(cfg: Config, runtime: str) -> None:
     source = cfg.TRAIN.PRETRAINED_MODEL_DIR
     if runtime not in FORMATS:
         raise UserError(f"--runtime must be one of {', '.join(FORMATS)}, not {runtime!r}.")
-    if not (source and Path(source).exists() and (is_model_file(source) or holds_checkpoints(source))):
+    has_network = cfg.MODEL.PADDLESEG or is_model_file(source) or holds_checkpoints(source)
+    if not (source and Path(source).exists() and has_network):
         raise UserError(
             f"TRAIN.PRETRAINED_MODEL_DIR is {source!r}, but compress needs it to be a float checkpoint, such "
             "as output/RECIPE/float/best_model, or a model file."
@@ -120,7 +121,7 @@ def _has_labels(cfg: Config, split: str) -> bool:
 
 def _gentler_schedule(cfg: Config, source: Checkpoint) -> dict[str, Any]:
     """The rate and the length that trained the float model would undo much of it."""
-    if is_model_file(cfg.TRAIN.PRETRAINED_MODEL_DIR):
+    if is_model_file(cfg.TRAIN.PRETRAINED_MODEL_DIR) or cfg.SOLVER.NUM_STEPS:  # 2.x's flags have seen to it
         return {}
     gentler = {"LR": cfg.SOLVER.LR / 10, "NUM_EPOCHS": -(-cfg.SOLVER.NUM_EPOCHS // 4)}
     return {
