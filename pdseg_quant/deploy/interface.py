@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -28,6 +28,8 @@ class Interface:
     outputs: tuple[Port, ...]
     meaning: Meaning
     class_axis: int | None  # of the first output; labels, or a single score, may have none
+    # An ONNX file's own properties, in which some programs find their class names. Only writing needs them.
+    metadata: Mapping[str, str] = field(default_factory=dict, compare=False)
 
     def to_dict(self) -> dict[str, Any]:
         ports = [

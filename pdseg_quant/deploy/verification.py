@@ -89,16 +89,24 @@ class Verifier:
         if asked is None and not constant and self._is_as_unstable(runtime, found.worst_images):
             return (
                 f"{fault} No layer diverges, and the model's own scores move about as much when 1% of its "
-                "input changes by one grey level. Train it longer before you ship it."
+                "input changes by one grey level. "
+                + (
+                    "Check that it is trained."
+                    if self._manifest.interface
+                    else "Train it longer before you ship it."
+                )
             )
         raise RunError(
-            f"{fault} No one layer diverges: small errors add up. Heed any warning above, train longer, or "
+            f"{fault} No one layer diverges: small errors add up. Heed any warning above, "
+            f"{'add images' if self._manifest.interface else 'train longer'}, or "
             "lower FREEZE.MIN_AGREEMENT."
         )
 
     def check_outputs(self, runtime: Runtime, found: Outputs, in_float: Outputs, images: np.ndarray) -> None:
         """Raise if an output behind the first is not the model's. `check` sees the first alone."""
         assert runtime.interface
+        if len(runtime.interface.outputs) == 1:
+            return
         errors, losses = (output_errors(self._outputs, each, images) for each in (found, in_float))
         for port, error, loss in [*zip(runtime.interface.outputs, errors, losses, strict=True)][1:]:
             if error > max(_OUTPUT_ERROR, _INSTABILITY_FACTOR * loss):

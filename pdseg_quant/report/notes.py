@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from pathlib import PurePath
 
+from pdseg_quant.config.model_files import is_model_file
 from pdseg_quant.deploy.endings import RAW
 from pdseg_quant.deploy.summary import Report
 from pdseg_quant.deploy.writers.base import PACKED_BITS
@@ -74,16 +76,26 @@ def method_notes(report: Report) -> Iterator[str]:
         yield f"Verified on {count} validation {kind}s" + (
             "." if report["labelled"] else ", which have no labels."
         )
+    if fit:
+        yield "The table's agreement is with our simulation of the quantized model: it verifies each file."
     if report["task"] in ("retrieval", RAW):
         vector = "first output" if report["task"] == RAW else "embedding"
         yield f"An image agrees if its {vector} and the model's have a cosine of {MIN_COSINE} or more."
     else:
-        yield f"Agreement is the share of {report['unit']} that get the same class as from the trained model."
+        yield f"Agreement is the share of {report['unit']} that get the same class" + (
+            " from both." if fit else " as from the trained model."
+        )
     vnni = (", with VNNI" if cpu["vnni"] else ", without VNNI") if cpu["x86"] else ""
     yield f"Times are for one {width}x{height} {kind} on one thread of {cpu['name']}{vnni}."
     if report["quantized"]:
-        source = report["float_model"]["checkpoint"] or "the trained weights without their quantizers"
-        yield f"The float model is {source}."
+        source = report["float_model"]["checkpoint"]
+        name = short_path(source) if source else "the trained weights without their quantizers"
+        yield f"The float model is {name}."
+
+
+def short_path(path: str) -> str:
+    """Enough to tell which model is meant. A page is passed on, and should not show its machine's folders."""
+    return str(PurePath(*PurePath(path).parts[1:][-1 if is_model_file(path) else -2 :]))
 
 
 def _counted(count: int, noun: str) -> str:

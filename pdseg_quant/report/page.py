@@ -13,7 +13,7 @@ from pdseg_quant.deploy.summary import Report
 from pdseg_quant.quant.layers import SATURATION_SAFE_BITS
 from pdseg_quant.report.cards import Card, class_colour
 from pdseg_quant.report.curves import training_stages
-from pdseg_quant.report.notes import method_notes
+from pdseg_quant.report.notes import method_notes, short_path
 from pdseg_quant.report.table import agreement, percent, size
 
 
@@ -25,6 +25,7 @@ def render_page(report: Report, examples: Sequence[Card] | None) -> bytes:
     page = _template().render(
         report=report,
         title=report["recipe"] or PurePath(report["checkpoint"]).name,
+        model=short_path(report["checkpoint"]),
         bits=_usual_bits(layers),
         fastest=min(report["files"], key=lambda entry: entry["latency_ms"]),
         method=list(method_notes(report)),

@@ -23,6 +23,7 @@ from pdseg_quant.deploy.exporting import SourceFile
 from pdseg_quant.deploy.folder import check_export_folder, replacing_export
 from pdseg_quant.deploy.interface import Interface
 from pdseg_quant.deploy.preflight import check_exportable
+from pdseg_quant.deploy.runtimes.source_file import metadata_of
 from pdseg_quant.deploy.sources import PathLike, find_inputs
 from pdseg_quant.deploy.summary import Report
 from pdseg_quant.engine.inference_images import image_count, inference_images
@@ -71,7 +72,7 @@ def quantize(
     with Progress(f"Reading {path}"):
         source, size = _opened(path, stated.get("EVAL_CROP_SIZE"), images)
     cfg, interface = config_for(path, source.graph.channels, ending_of(source, size), size, stated, folder)
-    interface = _with_true_sides(interface, source.graph, path)
+    interface = replace(_with_true_sides(interface, source.graph, path), metadata=metadata_of(path))
     check_export_folder(folder, cfg)
     placed = _placed(source.graph, cfg, interface, path)
     fitting, held_out = _split(images, cfg)

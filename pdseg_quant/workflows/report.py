@@ -99,6 +99,9 @@ def _read_report(path: Path) -> Report:
 
 def _examples_again(report: Report, config: str | None, overrides: Sequence[object]) -> list[Card] | None:
     """An export's figures are in its report.json, but its pictures come from the model and the data."""
+    if "fit" in report:
+        log.warning("The page shows no images: only `quantize` itself has those of its --data.")
+        return None
     model = Path(report["checkpoint"])
     if is_checkpoint(model) or (config and model.exists()):
         student = ["TEST.STUDENT", report["student"]]

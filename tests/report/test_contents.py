@@ -100,3 +100,8 @@ def test_notes_say_what_fewer_bits_buy(weights, inputs, starts):
     ]
     notes = bit_notes({"files": files, "layers": [{"weights": {"bits": weights}, "input": {"bits": inputs}}]})
     assert all(note.startswith(start) for note, start in zip(notes, starts, strict=True))
+
+
+def test_the_page_names_its_models_without_this_machines_folders(run):
+    page = (run / "export/report.html").read_text(encoding="utf-8")
+    assert f"The model is {run.name}/quant." in page and str(run.parent) not in page

@@ -63,7 +63,9 @@ class File:
         return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
 
     def save(self, path, outputs):
-        onnx.save(self.model(outputs), path)
+        model = self.model(outputs)
+        helper.set_model_props(model, {"names": "sky, road, car"})
+        onnx.save(model, path)
         return path
 
 

@@ -31,9 +31,10 @@ from support.model_files import (
 )
 
 import pdseg_quant
-from pdseg_quant import Predictor, UserError
+from pdseg_quant import Predictor, RunError, UserError
 from pdseg_quant.cli import main
 from pdseg_quant.deploy import summary
+from pdseg_quant.deploy.writers.onnx_runtime import OrtWriter
 
 FLAGS = ["--mean", *map(str, MEAN), "--std", *map(str, STD)]
 UNSEEN = [picture(seed) for seed in range(100, 112)]
@@ -93,6 +94,7 @@ def test_the_file_replaces_its_source(write, images, tmp_path):
     assert ports(out / "model.onnx") == ports(source)
     assert report["files"][0]["integer_kernels"] >= 3
     before, after = InferenceSession(source), InferenceSession(out / "model.onnx")
+    assert after.get_modelmeta().custom_metadata_map == {"names": "sky, road, car"}
     takes_any = before.get_inputs()[0].shape[0] == "batch"
     for batch in [[UNSEEN[0]], *[[picture(7, (48, 20))] * 3] * takes_any]:
         for old, new in zip(outputs_of(before, *batch), outputs_of(after, *batch), strict=True):
@@ -162,7 +164,8 @@ def test_infer_saves_outputs_that_are_neither_masks_nor_classes(images, tmp_path
 def test_one_image_is_enough_but_is_said_to_flatter(tmp_path, caplog):
     report = quantize(classifier(tmp_path / "float.onnx"), write_pictures(tmp_path / "one", 1))
     assert report["fit"] == {"images": 1, "held_out": 0} and "few images" in caplog.text
-    assert "flatters" in (tmp_path / "out/report.html").read_text()
+    page = (tmp_path / "out/report.html").read_text()
+    assert "flatters" in page and str(tmp_path) not in page
 
 
 def test_images_of_mixed_sizes_in_nested_folders_need_a_size(tmp_path):
@@ -220,6 +223,26 @@ def test_the_source_is_never_overwritten(images, tmp_path):
     with pytest.raises(UserError, match=r"model\.onnx is in the way"):
         pdseg_quant.quantize(source, images, tmp_path, mean=MEAN, std=STD)
     assert source.read_bytes() == content
+
+
+def test_weights_in_a_file_of_their_own_count_in_the_float_size(images, tmp_path):
+    source = logits(tmp_path / "float.onnx")
+    onnx.save(onnx.load(source), source, save_as_external_data=True, location="weights", size_threshold=0)
+    entry = quantize(source, images)["files"][0]
+    assert entry["float_bytes"] == source.stat().st_size + (tmp_path / "weights").stat().st_size
+    assert entry["float_agreement"] > 0.9
+
+
+def test_a_second_output_that_is_written_wrongly_fails_verification(images, tmp_path, monkeypatch):
+    write = OrtWriter.write_conv
+
+    def faulty(writer, node, x):
+        return write(writer, node, writer.op("Neg", x) if node.name == "other" else x)
+
+    monkeypatch.setattr(OrtWriter, "write_conv", faulty)
+    with pytest.raises(RunError, match=r"The output 'Flatten_\d+' of model.onnx .* diverges is 'other'"):
+        quantize(small_and_several(tmp_path / "float.onnx"), images)
+    assert not (tmp_path / "out").exists()
 
 
 def test_a_damaged_image_is_named(images, tmp_path):

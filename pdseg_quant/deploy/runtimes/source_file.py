@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -28,9 +29,9 @@ class OnnxSource(OnnxRuntime):
         super().__init__(path.parent, replace(manifest, interface=replace(manifest.interface, image=image)))
         self._path = path
 
-    @property
+    @cached_property
     def files(self) -> list[Path]:
-        weights = onnx.load(self._path, format="protobuf", load_external_data=False).graph.initializer
+        weights = _structure(self._path).graph.initializer
         apart = {ExternalDataInfo(each).location for each in weights if uses_external_data(each)}
         return [self._path, *(self.folder / name for name in sorted(apart))]
 
@@ -40,7 +41,7 @@ class PaddleSource(OnnxSource):
     version = paddle.__version__
     format = ""
 
-    @property
+    @cached_property
     def files(self) -> list[Path]:
         path = self._path
         return [path, path.with_suffix(".pdiparams") if path.suffix else path.with_name("__params__")]
@@ -62,3 +63,12 @@ class PaddleSource(OnnxSource):
 
 def source_runtime(path: Path, manifest: Manifest) -> OnnxSource:
     return (OnnxSource if kind_of_file(path) == ".onnx" else PaddleSource)(path, manifest)
+
+
+def metadata_of(path: Path) -> dict[str, str]:
+    properties = _structure(path).metadata_props if kind_of_file(path) == ".onnx" else ()
+    return {each.key: each.value for each in properties}
+
+
+def _structure(path: Path) -> onnx.ModelProto:
+    return onnx.load(path, format="protobuf", load_external_data=False)

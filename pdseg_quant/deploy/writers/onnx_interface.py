@@ -35,6 +35,7 @@ def onnx_model(writer: OnnxWriter, interface: Interface | None) -> ModelProto:
     names = {port.name: interface.inner_name(port.name) for port in ports}
     names |= {value.name: port.name for value, port in zip((image, *results), ports, strict=True)}
     _rename(model.graph, names)
+    helper.set_model_props(model, dict(interface.metadata))
     return model
 
 
