@@ -10,9 +10,9 @@ import numpy as np
 
 from pdseg_quant.config import Config
 from pdseg_quant.data.class_lists import Record
-from pdseg_quant.data.images import read_image
 from pdseg_quant.data.lists import Entry
 from pdseg_quant.data.preprocessing import Preprocessing, Size, size_of
+from pdseg_quant.data.sizing import sized
 from pdseg_quant.data.video import ClipReader
 from pdseg_quant.errors import UserError
 from pdseg_quant.progress import track
@@ -48,7 +48,7 @@ def inference_images(cfg: Config, rows: Sequence[Entry] | Sequence[Record]) -> I
         preprocessing.normalize(window)
         for row in track(picked, "Reading calibration images", unit="images", announce=False)
         for window in _windows(
-            preprocessing.pad(preprocessing.resize(_image(row, cfg, rng)), size),
+            preprocessing.pad(_image(row, preprocessing, cfg, rng), size),
             size,
             count // len(picked),
             rng,
@@ -57,14 +57,20 @@ def inference_images(cfg: Config, rows: Sequence[Entry] | Sequence[Record]) -> I
     return in_batches(windows, size)
 
 
-def _image(row: Entry | Record, cfg: Config, rng: np.random.Generator) -> np.ndarray:
+def _image(
+    row: Entry | Record, preprocessing: Preprocessing, cfg: Config, rng: np.random.Generator
+) -> np.ndarray:
+    """The row's image, or a frame of its clip, at the size that it is evaluated at."""
     try:
         if isinstance(row, Record) and cfg.TASK == "video":
             frames = ClipReader.from_config(cfg).read(row.path, None)
-            return frames[int(rng.integers(len(frames)))]
-        return read_image(row.path if isinstance(row, Record) else row.image, cfg.DATASET.IMAGE_TYPE)
+            image = frames[int(rng.integers(len(frames)))]
+        else:
+            image = preprocessing.read(row.path if isinstance(row, Record) else row.image)
     except UserError as error:
         raise UserError(f"{row.where}: {error}") from None
+    steps = cfg.TEST.PROTOCOL.transforms if cfg.TEST.PROTOCOL and not cfg.TEST.TILE_SIZE else ()
+    return sized(preprocessing.resize(image), steps, preprocessing.padding_colour)[0]
 
 
 def _windows(image: np.ndarray, size: Size, most: int, rng: np.random.Generator) -> Iterator[np.ndarray]:

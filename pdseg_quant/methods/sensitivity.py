@@ -15,7 +15,7 @@ from pdseg_quant.graph.fusion import fused_chains
 from pdseg_quant.graph.heads import without_final_softmax
 from pdseg_quant.graph.shapes import infer_shapes
 from pdseg_quant.methods.statistics import Probe, size_of_batch
-from pdseg_quant.paddle_api import Value, paddle
+from pdseg_quant.paddle_api import Value, backward, paddle
 from pdseg_quant.programs.forward import ForwardBuilder, weighted_product
 from pdseg_quant.programs.session import Session
 from pdseg_quant.progress import track
@@ -94,7 +94,7 @@ def _energies(network: Network, roundings: dict[str, _Rounding]) -> Value:
         probe = paddle.static.data(_PROBE, output.shape)
         ends = [each.after.inputs[0] for each in roundings.values() if each.after]
         names = list(dict.fromkeys([*roundings, *ends]))
-        found = paddle_api.gradients((output * probe).sum(), [values[name] for name in names])
+        found = backward.gradients((output * probe).sum(), [values[name] for name in names])
         gradients, energies = dict(zip(names, found, strict=True)), []
         for name, (weight, before, after) in roundings.items():
             layer, weight = nodes[name], paddle_api.variable(_ROUNDED + name, weight.shape)

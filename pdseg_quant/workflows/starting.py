@@ -41,6 +41,7 @@ from pdseg_quant.workflows.sources import (
     legacy_weights,
     open_source,
     take_weights,
+    with_pretrained_parts,
 )
 
 log = logging.getLogger(__name__)
@@ -132,6 +133,8 @@ def _float_student(cfg: Config, source: Checkpoint | None) -> tuple[Checkpoint, 
         )
     elif path:
         graph, unset = take_weights(graph, legacy_weights(path, legacy_names), path)
+    elif cfg.TRAIN.PRETRAINED_PARTS:
+        graph = with_pretrained_parts(graph, cfg.TRAIN.PRETRAINED_PARTS)
     elif cfg.MODEL.PRETRAINED_BACKBONE:
         graph, _ = take_weights(graph, backbone_weights(cfg), cfg.MODEL.PRETRAINED_BACKBONE)
     if cfg.DISTILL.WEIGHT == 1:  # nothing would train the auxiliary heads or the loss's weights
