@@ -10,7 +10,13 @@ from typing import NamedTuple
 from pdseg_quant.data.preprocessing import Size
 from pdseg_quant.deploy.interface import Interface, Meaning
 from pdseg_quant.graph.core import Graph, Node
-from pdseg_quant.graph.heads import class_scores, per_pixel_scores, with_two_classes, without_final_softmax
+from pdseg_quant.graph.heads import (
+    class_scores,
+    flat_scores,
+    per_pixel_scores,
+    with_two_classes,
+    without_final_softmax,
+)
 from pdseg_quant.graph.shapes import infer_shapes
 from pdseg_quant.importing.model import Port, SourceModel
 
@@ -66,11 +72,8 @@ def scores_graph(graph: Graph, per_pixel: bool, size: Size) -> Graph:
     graph = without_final_softmax(class_scores(graph))
     if per_pixel:
         return per_pixel_scores(graph, size)
-    shape = infer_shapes(graph, size)[graph.outputs[0]]
-    if len(shape) > 2:
-        flat = Node("flat_scores", "reshape", graph.outputs, {"shape": (0, shape[1])})
-        graph = replace(graph, nodes=(*graph.nodes, flat), outputs=(flat.name,))
-    return with_two_classes(graph) if shape[1] == 1 else graph
+    graph = flat_scores(graph)
+    return with_two_classes(graph) if infer_shapes(graph, size)[graph.outputs[0]][1] == 1 else graph
 
 
 def _last_computing(graph: Graph) -> Node:

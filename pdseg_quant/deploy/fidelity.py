@@ -66,6 +66,6 @@ def _difference(found: np.ndarray, expected: np.ndarray) -> tuple[float, float, 
         return np.inf, 1.0, counts
     found, expected = found.ravel().astype(float), expected.ravel().astype(float)
     if counts:
-        return np.count_nonzero(found != expected), found.size, True
+        return int(np.count_nonzero(found != expected)), found.size, True
     finite = np.isfinite(expected)
     return np.square(found[finite] - expected[finite]).sum(), np.square(expected[finite]).sum(), False

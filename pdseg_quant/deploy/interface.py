@@ -9,6 +9,7 @@ from typing import Any, Literal, get_args
 import numpy as np
 
 from pdseg_quant.data.preprocessing import Size
+from pdseg_quant.graph.heads import UPSAMPLING
 from pdseg_quant.graph.resampling import resize_matrix
 from pdseg_quant.importing.model import Port
 
@@ -18,7 +19,6 @@ Meaning = Literal["scores", "softmax", "sigmoid", "multi_label", "labels", "valu
 RunFile = Callable[[np.ndarray], Sequence[np.ndarray]]  # from a file's own input to all of its outputs
 
 _TINY = np.finfo(np.float32).tiny
-_UPSAMPLING = {"mode": "bilinear", "align_corners": True}  # as in `graph.heads.per_pixel_scores`
 
 
 @dataclass(frozen=True)
@@ -99,7 +99,7 @@ class Interface:
             scores = scores == np.arange(classes).reshape(-1, *[1] * (scores.ndim - 2))
         scores = np.asarray(scores, np.float32)
         if size and scores.shape[2:] != size[::-1]:
-            down, across = (resize_matrix(scores.shape[2 + n], size[1 - n], _UPSAMPLING, n) for n in (0, 1))
+            down, across = (resize_matrix(scores.shape[2 + n], size[1 - n], UPSAMPLING, n) for n in (0, 1))
             scores = down @ scores @ across.T
         if self.meaning in ("sigmoid", "multi_label"):
             scores = _log(scores) - _log(1 - scores)

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Any
 
 from pdseg_quant.graph.core import INPUT, Graph, Node
 from pdseg_quant.graph.draft import Draft
 from pdseg_quant.graph.shapes import infer_shapes, symbolic_shapes
 from pdseg_quant.graph.simplify import join_moves
 from pdseg_quant.graph.sizes import HEIGHT, WIDTH
+
+UPSAMPLING = {"mode": "bilinear", "align_corners": True}  # of scores that are smaller than the image
 
 _DECISIONS = ("argmax", "softmax", "log_softmax", "sigmoid")
 _FAINT = 1e-6  # keeps the logarithm of a probability finite
@@ -92,17 +95,29 @@ def with_two_classes(graph: Graph) -> Graph:
     return replace(graph, nodes=(*graph.nodes, background, scores), outputs=(scores.name,))
 
 
+def flat_scores(graph: Graph) -> Graph:
+    """Scores of [N, K, 1, 1], as a global pool leaves them, as [N, K]."""
+    shape = symbolic_shapes(graph)[graph.outputs[0]]
+    if set(shape[2:]) != {1}:
+        return graph
+    return _ending_in(graph, "flat_scores", "reshape", shape=(0, shape[1]))
+
+
 def per_pixel_scores(graph: Graph, size: tuple[int, int]) -> Graph:
     """The first head alone, at the image's size, with a score for every class."""
     graph = graph.computing(graph.outputs[:1])
-    nodes, shapes = list(graph.nodes), infer_shapes(graph, size)
+    shapes = infer_shapes(graph, size)
     output = shapes[graph.outputs[0]]
     if output[2:] != shapes[INPUT][2:]:
-        attrs = {
-            "mode": "bilinear",
-            "align_corners": True,
-            "size": graph.size[::-1] if graph.size else (HEIGHT, WIDTH),
-        }
-        nodes.append(Node("full_size_scores", "resize", (nodes[-1].name,), attrs))
-    graph = replace(graph, nodes=tuple(nodes), outputs=(nodes[-1].name,))
+        sides = graph.size[::-1] if graph.size else (HEIGHT, WIDTH)
+        graph = _ending_in(graph, "full_size_scores", "resize", **UPSAMPLING, size=sides)
     return with_two_classes(graph) if output[1] == 1 else graph
+
+
+def _ending_in(graph: Graph, name: str, op: str, **attrs: Any) -> Graph:
+    """With one more node on the scores. A final softmax stays last."""
+    scores = without_final_softmax(graph)
+    nodes = [Node(name, op, scores.outputs[:1], attrs)]
+    if scores is not graph:
+        nodes.append(replace(graph.by_name()[graph.outputs[0]], inputs=(name,)))
+    return replace(graph, nodes=(*scores.nodes, *nodes), outputs=(nodes[-1].name,))

@@ -8,7 +8,7 @@ from pdseg_quant.config.model_files import kind_of_file
 from pdseg_quant.data.preprocessing import Size
 from pdseg_quant.errors import UserError
 from pdseg_quant.graph.core import Graph
-from pdseg_quant.graph.heads import class_scores
+from pdseg_quant.graph.heads import class_scores, flat_scores
 from pdseg_quant.importing.model import SourceModel
 from pdseg_quant.importing.onnx_file import read_onnx
 from pdseg_quant.importing.paddle_files import read_paddle_json, read_pdmodel
@@ -38,4 +38,4 @@ def open_model_file(path: Path, *sizes: Size) -> SourceModel:
 
 def read_model_file(path: Path, *sizes: Size) -> Graph:
     """The network that gives the scores behind the file's first output, with the classes on axis 1."""
-    return class_scores(open_model_file(path, *sizes).graph)
+    return flat_scores(class_scores(open_model_file(path, *sizes).graph))

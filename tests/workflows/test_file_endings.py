@@ -65,6 +65,38 @@ def test_a_file_is_compressed_on_its_true_score(ending, tmp_path, caplog):
     assert "fed wrongly" not in caplog.text
 
 
+def test_a_small_softmax_is_exported_as_it_is_evaluated(tmp_path):
+    def write(path):
+        net = files.File()
+        return net.save(path, {net.op("Softmax", net.scores(3, stride=4), axis=1): None})
+
+    cfg = labelled(tmp_path, write, lambda y: y.argmax(0).repeat(4, 0).repeat(4, 1), {})()
+    report = export(cfg)
+    assert report["trained_model"]["score"] == pytest.approx(evaluate(cfg).score, abs=1e-3)
+    shares = outputs_of(InferenceSession(tmp_path / "export/model.onnx"), picture(0))[0]
+    assert shares.shape[2:] == (HEIGHT, WIDTH) and np.allclose(shares.sum(axis=1), 1, atol=1e-5)
+    assert "PROBABILITIES: true" in (tmp_path / "export/deploy.yaml").read_text()
+
+
+@pytest.mark.parametrize(("classes", "ending"), [(4, "Softmax"), (1, "Sigmoid")])
+def test_a_classifier_may_keep_the_axes_of_its_pool(classes, ending, tmp_path):
+    net = files.File()
+    net.scores(classes, pooled=True)
+    model = net.save(
+        tmp_path / "model.onnx", {net.op(ending, "head", **{"axis": 1} if classes > 1 else {}): None}
+    )
+    shares = outputs_of(InferenceSession(model), *map(picture, range(16)))[0][..., 0, 0]
+    labels = shares.argmax(1) if classes > 1 else (shares[:, 0] > 0.5).astype(int)
+    files.write_pictures(tmp_path, 16)
+    (tmp_path / "val.txt").write_text("".join(f"{n}.png {label}\n" for n, label in enumerate(labels)))
+    settings = {
+        **dict.fromkeys(["TRAIN_CROP_SIZE", "EVAL_CROP_SIZE"], (WIDTH, HEIGHT)),
+        **{"TASK": "classification", "MEAN": [*MEAN], "STD": [*STD], "AUG.TO_RGB": True, "AUG.CROP_RATIO": 1},
+        **{"DATASET.DATA_DIR": tmp_path, "DATASET.NUM_CLASSES": max(classes, 2), "TEST.TEST_MODEL": model},
+    }
+    assert len(set(labels)) > 1 and evaluate(load_config(None, settings)).score == 1
+
+
 def test_a_file_with_opaque_nodes_is_only_post_trained(tmp_path):
     cfg = labelled(tmp_path, files.opaque, lambda y: y.argmax(0), {})
     with pytest.raises(UserError, match="'unknown'"):
