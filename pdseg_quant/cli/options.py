@@ -23,9 +23,8 @@ def add_config_arguments(parser: argparse.ArgumentParser, required: bool = True)
 def config_from(args: argparse.Namespace) -> Config:
     from pdseg_quant.config import load_config
     from pdseg_quant.config.paddleseg.files import is_paddleseg
-    from pdseg_quant.config.yaml_file import read_settings
 
-    if args.cfg and is_paddleseg(read_settings(Path(args.cfg))):
+    if args.cfg and is_paddleseg(Path(args.cfg)):
         return paddleseg_config(args)
     refuse_flags(args)
     return load_config(args.cfg, args.overrides)

@@ -5,7 +5,6 @@ The names, arguments and defaults are PaddleSeg 2.x's. A rule fills in the defau
 
 from __future__ import annotations
 
-import difflib
 import json
 import math
 from collections.abc import Iterable, Mapping
@@ -81,7 +80,8 @@ def component(table: Mapping[str, Fields], tag: str = "type") -> Rule:
         if not isinstance(value, Mapping) or not isinstance(kind := value.get(tag), str):
             raise ValueError(value)
         if kind not in table:
-            raise Faults(f" is {kind}, which is not supported. {choices(kind, table.keys() - {REGISTERED})}")
+            known = ", ".join(sorted(table.keys() - {REGISTERED}))
+            raise Faults(f" is {kind}, which is not supported. Those that are: {known}.")
         arguments = {name: each for name, each in value.items() if name != tag}
         return {tag: kind, **checked(record(table[kind]), arguments, f" ({kind})")}
 
@@ -95,12 +95,6 @@ def each_of(item: Rule) -> Rule:
         return _all_checked(((item, each, f"[{index}]") for index, each in enumerate(value)), [])
 
     return Rule(f"a list, each item {item.expects}", normalize)
-
-
-def choices(wrong: str, names: Iterable[str]) -> str:
-    names = sorted(names)
-    close = difflib.get_close_matches(wrong, names, n=1, cutoff=0.85)
-    return f"Did you mean {close[0]}?" if close else f"Those that are: {', '.join(names)}."
 
 
 def arguments_of(spec: Component) -> dict[str, Any]:

@@ -33,9 +33,9 @@ def load_config(path: str | os.PathLike[str] | None = None, overrides: Overrides
     """Read and validate a config. `overrides` is `{KEY: value}` or `[KEY, value, ...]`, with dotted keys."""
     if path is None:
         return _build({}, overrides)
-    if is_paddleseg(settings := read_settings(Path(path))):
-        return load_paddleseg_config(Path(path), overrides=overrides)
-    return _build({"RECIPE": Path(path).stem, **checked_settings(settings, str(path))}, overrides)
+    if is_paddleseg(path := Path(path)):
+        return load_paddleseg_config(path, overrides=overrides)
+    return _build({"RECIPE": path.stem, **checked_settings(read_settings(path), str(path))}, overrides)
 
 
 def load_paddleseg_config(

@@ -15,7 +15,8 @@ _NAME_LISTS = ("CLASS_NAMES", "CLASS_FOLDERS")
 _PADDLECLAS = {"Global", "Arch"}
 
 
-def read_settings(path: Path) -> dict[Any, Any]:
+def read_settings(path: Path, last_wins: bool = False) -> dict[Any, Any]:
+    """With `last_wins` a key may be given twice, as it is in some of PaddleSeg's own configs."""
     try:
         with path.open("rb") as file:
             content = file.read(MAX_CONFIG_BYTES + 1)
@@ -23,13 +24,13 @@ def read_settings(path: Path) -> dict[Any, Any]:
         raise UserError(f"Cannot read the config {path}: {error.strerror}. Check --cfg.") from None
     if len(content) > MAX_CONFIG_BYTES:
         raise UserError(f"{path} is over {MAX_CONFIG_BYTES // 1024} KB, the limit for a config. Check --cfg.")
-    return parse_settings(content, path)
+    return parse_settings(content, path, last_wins)
 
 
-def parse_settings(content: bytes, path: Path) -> dict[Any, Any]:
+def parse_settings(content: bytes, path: Path, last_wins: bool = False) -> dict[Any, Any]:
     most_values = max(len(content), MAX_CONFIG_BYTES) // _BYTES_PER_VALUE
     try:
-        _check_tree(root := yaml.compose(content, yaml.SafeLoader), path, most_values)
+        _check_tree(root := yaml.compose(content, yaml.SafeLoader), path, most_values, last_wins)
         settings = root and yaml.SafeLoader("").construct_document(root)
     except yaml.reader.ReaderError as error:
         raise UserError(f"{path} is not UTF-8 text (at byte {error.position}). Save it as UTF-8.") from None
@@ -58,7 +59,7 @@ def _keep_as_typed(names: yaml.Node) -> None:
             name.tag = "tag:yaml.org,2002:str"
 
 
-def _check_tree(root: yaml.Node | None, path: Path, most_values: int) -> None:
+def _check_tree(root: yaml.Node | None, path: Path, most_values: int, last_wins: bool) -> None:
     """Refuse a key given twice, of which YAML would drop the first, and aliases that multiply without end."""
     pending = [root]
     for _ in range(most_values):
@@ -74,7 +75,7 @@ def _check_tree(root: yaml.Node | None, path: Path, most_values: int) -> None:
                 # A deploy.yaml has both PaddleSeg 2.x's `Deploy` and legacy's `DEPLOY`.
                 name = key.value if key.value == "Deploy" else str(key.value).upper()
                 line = key.start_mark.line + 1
-                if name in lines:
+                if name in lines and not last_wins:
                     raise UserError(f"{path} sets {key.value} on lines {lines[name]} and {line}. Keep one.")
                 lines[name] = line
                 if name.endswith(_NAME_LISTS):

@@ -53,7 +53,9 @@ def model_problems(spec: Component, place: str = "model") -> Iterator[str]:
         return
     kind = str(spec.get("type"))
     if (factory := _networks().get(kind)) is None:
-        close = "".join(f" Did you mean {name}?" for name in difflib.get_close_matches(kind, _networks(), 1))
+        close = "".join(
+            f" Did you mean {name}?" for name in difflib.get_close_matches(kind, _networks(), 1, 0.9)
+        )
         yield f"{place} is {kind}, which paddleseg {_package().__version__} lacks.{close}"
     else:
         try:

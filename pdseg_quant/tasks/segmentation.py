@@ -11,8 +11,10 @@ from pdseg_quant.graph.core import Graph, Weights
 from pdseg_quant.graph.heads import per_pixel_scores
 from pdseg_quant.metrics.tally import Tally, new_tally
 from pdseg_quant.paddle_api import Value, paddle
+from pdseg_quant.tasks.losses.heads import head_losses
 from pdseg_quant.tasks.losses.per_pixel import segmentation_losses
 from pdseg_quant.tasks.predictions import Masks
+from pdseg_quant.tasks.protocol import following
 from pdseg_quant.tasks.sides import size_multiple
 from pdseg_quant.tasks.task import Objective, OverRanks
 
@@ -32,7 +34,11 @@ class Segmentation:
     def objective(
         self, heads: Sequence[Value], label: Value, weights: Mapping[str, Value], ranks: OverRanks
     ) -> Objective:
-        return Objective(segmentation_losses(heads, label, self._cfg, ranks), heads[0])
+        cfg = self._cfg
+        if losses := cfg.SOLVER.HEAD_LOSSES:
+            terms = head_losses(heads, label, losses, cfg.MODEL.MULTI_LOSS_WEIGHT, cfg.DATASET.IGNORE_INDEX)
+            return Objective(terms, heads[0])
+        return Objective(segmentation_losses(heads, label, cfg, ranks), heads[0])
 
     def soft_scores(self, head: Value) -> Value:
         return paddle.concat([paddle.zeros_like(head), head], axis=1) if head.shape[1] == 1 else head
@@ -42,7 +48,7 @@ class Segmentation:
 
     def prediction(self, graph: Graph) -> Masks:
         cfg, multiple = self._cfg, size_multiple(graph, self._cfg.EVAL_CROP_SIZE)
-        return Masks(
+        masks = Masks(
             Preprocessing.from_config(cfg),
             cfg.DATASET.NUM_CLASSES,
             cfg.TEST.TILE_SIZE,
@@ -50,6 +56,7 @@ class Segmentation:
             fixed_size=multiple is None,
             size_multiple=multiple or (),
         )
+        return following(masks, cfg.TEST.PROTOCOL)
 
     def training_tally(self) -> Tally:
         return new_tally(self._cfg)

@@ -102,8 +102,9 @@ def _step_problems(values: Values) -> Iterator[str]:
         for low in (name for name in step if name.startswith("min_") and step[name] is not None):
             if (high := step.get(f"max_{low[4:]}")) is not None and step[low] > high:
                 yield f"{step['type']} has {low} {step[low]} above max_{low[4:]} {high}."
-        if step["type"] == "RandomDistort" and values["DATASET.IMAGE_TYPE"] == "bands":
-            yield "RandomDistort changes 8-bit colours, which DATASET.IMAGE_TYPE bands lacks. Remove it."
+        needs_bytes = step["type"] == "RandomDistort" or step.get("blur_type") in ("median", "random")
+        if needs_bytes and values["DATASET.IMAGE_TYPE"] == "bands":
+            yield f"This {step['type']} needs 8-bit pixels, which DATASET.IMAGE_TYPE bands lacks. Remove it."
 
 
 def _loss_problems(values: Values) -> Iterator[str]:

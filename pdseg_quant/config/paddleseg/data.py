@@ -60,7 +60,7 @@ class Transforms(NamedTuple):
 
 def data_settings(settings: Mapping[str, Any], problems: Problems, in_training: Problems) -> dict[str, Any]:
     """`in_training` gets the problems that only training has."""
-    sections = {"train": problems.section(settings, "train_dataset")}
+    sections = {"train": in_training.section(settings, "train_dataset")}
     if settings.get("val_dataset") is not None:
         sections["val"] = problems.section(settings, "val_dataset")
     values: dict[str, Any] = {"AUG.AUG_METHOD": "stepscaling"}
@@ -90,7 +90,9 @@ def data_settings(settings: Mapping[str, Any], problems: Problems, in_training: 
     }
     eval_size = protocol.get("crop_size") or stated_size(protocol["transforms"])
     crop_size = _training_size(train.steps, values, in_training) if train else None
-    return values | {
+    return {
+        "AUG.TO_RGB": True,
+        **values,
         **(val or train or Transforms([], {})).normalization,
         "AUG.STEPS": train.steps if train else [],
         "TEST.PROTOCOL": protocol,

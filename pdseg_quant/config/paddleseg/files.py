@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import copy
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -18,8 +18,8 @@ _INHERITED = "_inherited_"
 _MOST_FILES = 100
 
 
-def is_paddleseg(settings: Mapping[Any, Any]) -> bool:
-    return bool(_MARKS & settings.keys())
+def is_paddleseg(path: Path) -> bool:
+    return bool(_MARKS & read_settings(path, last_wins=True).keys())
 
 
 def read_config(path: Path, opts: Iterable[str] = ()) -> Settings:
@@ -33,7 +33,7 @@ def _with_bases(path: Path, opened: list[Path]) -> Settings:
     opened.append(path)
     if len(opened) > _MOST_FILES:
         raise UserError(f"{opened[0]} reads over {_MOST_FILES} `_base_` files. Does {path} include itself?")
-    settings = read_settings(path)
+    settings = read_settings(path, last_wins=True)
     bases = settings.pop("_base_", [])
     for name in bases if isinstance(bases, list) else [bases]:
         if not (base := path.parent / str(name).replace("\\", "/")).is_file():

@@ -92,7 +92,7 @@ def _model_settings(
     if not isinstance(model.get("type"), str):
         problems.append("model has no type.")
         return {}
-    classes = data.get("DATASET.NUM_CLASSES")
+    classes = data.get("DATASET.NUM_CLASSES", model.get("num_classes"))  # one for export may have no data
     if classes and model.setdefault("num_classes", classes) != classes:
         problems.append(f"model.num_classes is {model['num_classes']}, but train_dataset has {classes}.")
     first = model["backbone"] if isinstance(model.get("backbone"), dict) else model
@@ -104,7 +104,8 @@ def _model_settings(
     if model.get("data_format", "NCHW") != "NCHW":
         problems.append("model.data_format must be NCHW. The weights are the same in both layouts.")
     parts = _take_pretrained(model, "")
-    return {"MODEL.MODEL_NAME": model["type"], "MODEL.PADDLESEG": model, "TRAIN.PRETRAINED_PARTS": parts}
+    values = {"MODEL.MODEL_NAME": model["type"], "MODEL.PADDLESEG": model, "TRAIN.PRETRAINED_PARTS": parts}
+    return values | ({"DATASET.NUM_CLASSES": classes} if classes else {})
 
 
 def _take_pretrained(spec: dict[str, Any], prefix: str) -> list[dict[str, str]]:
