@@ -216,9 +216,25 @@ def einsum(step: Step) -> str:
 def batch_norm(step: Step) -> str:
     if step.attrs.get("training_mode"):
         raise Unsupported("it takes its statistics from the batch")
+    if step.is_tensor(3):
+        return _norm_by_given_statistics(step)
     step.axis(1)
     weights = step.weights("scale", "offset", "mean", "variance")
     return step.add("batch_norm", weights=weights, epsilon=step.attrs.get("epsilon", _EPSILON), momentum=None)
+
+
+def _norm_by_given_statistics(step: Step) -> str:
+    """tf2onnx writes a layer norm so, with a channel for each token."""
+    shape, vectors = step.shape, []
+    for vector in map(step.tensor, range(1, 5)):
+        sides = (1, shape[1]) if step.draft.shapes[vector] == shape[1:2] else shape[:2]
+        vectors.append(step.reshape(vector, sides + (1,) * (len(shape) - 2)))
+    scale, offset, mean, variance = vectors
+    deviation = step.helper(
+        "sqrt", step.helper("scale", variance, scale=1.0, bias=step.attrs.get("epsilon", _EPSILON))
+    )
+    gain = step.helper("div", scale, deviation)
+    return step.add("add", step.helper("mul", step.helper("sub", step.x, mean), gain), offset)
 
 
 def group_norm(step: Step) -> str:

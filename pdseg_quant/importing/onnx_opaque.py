@@ -7,7 +7,7 @@ from fractions import Fraction
 from typing import Any
 
 import numpy as np
-from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper, version_converter
+from onnx import ModelProto, NodeProto, TensorProto, defs, helper, numpy_helper, version_converter
 
 from pdseg_quant.graph.pieces import PIECE_OPSET, inputs_of, plain_session
 from pdseg_quant.graph.shapes import batch_axis
@@ -20,6 +20,8 @@ from pdseg_quant.importing.refusals import Unsupported, first_line
 def keep_opaque(step: Step, result: str, reason: str) -> Tensor:
     """An opaque node for one of the step's results."""
     reading = step.reading
+    if not step.node.domain and not defs.has(step.kind):
+        raise Unsupported("ONNX has no such operator")
     values = {name: reading.values[name] for name in inputs_of(step.node)}
     if any(isinstance(value, Unknown) for value in values.values()):
         raise UnknownSize("it computes a weight or a setting from the image's size")

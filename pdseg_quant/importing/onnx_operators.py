@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from onnx import helper
 
+from pdseg_quant.graph.sizes import BATCH
 from pdseg_quant.importing.onnx_layers import LAYERS
 from pdseg_quant.importing.onnx_shaping import MOVES, operands, resize
 from pdseg_quant.importing.onnx_step import FLOAT, Step, Tensor
@@ -94,7 +95,10 @@ def _reduction(
         axes = step.sizes("axes", 1)
         if not axes and step.attrs.get("noop_with_empty_axes"):
             raise Unsupported("it reduces no axis")
-        axes = sorted(map(step.axis, axes or range(len(step.shape))))
+        axes = sorted(axis % len(step.shape) for axis in axes or range(len(step.shape)))
+        if step.reading.example["batch"] == 1:  # in a file for one image, it reduces each image
+            axes = [axis for axis in axes if step.shape[axis] != BATCH] or axes
+        axes = [*map(step.axis, axes)]
         reduced = step.add(op, before(step) if before else step.x, axes=tuple(axes))
         return _without_axes(step, after(step, reduced) if after else reduced, axes)
 

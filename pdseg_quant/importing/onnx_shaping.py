@@ -341,6 +341,9 @@ def resize(step: Step) -> str:
         attrs.get("mode", "nearest"), attrs.get("mode", "nearest")
     )
     coordinates = attrs.get("coordinate_transformation_mode", "asymmetric" if is_old else "half_pixel")
+    rounding = attrs.get("nearest_mode", "floor" if is_old else "round_prefer_floor")
+    if (mode, coordinates, rounding) == ("nearest", "tf_half_pixel_for_nn", "floor"):
+        coordinates, rounding = "half_pixel", "round_prefer_ceil"
     if coordinates not in COORDINATES:
         raise Unsupported(f"it samples as {coordinates}")
     if (
@@ -373,14 +376,27 @@ def resize(step: Step) -> str:
         and not all(b >= a for a, b in zip(example(shape[2:]), sides, strict=True))
     ):
         raise Unsupported("it shrinks by the rule of opset 10")
-    target |= sampling_attrs(
-        mode, coordinates, attrs.get("nearest_mode", "floor" if is_old else "round_prefer_floor")
-    )
+    if (
+        mode == "nearest"
+        and coordinates == "half_pixel"
+        and rounding.startswith("round")
+        and _repeats(step, x, target)
+    ):
+        coordinates, rounding = "asymmetric", "floor"  # the same pixels, in the way that every runtime has
+    target |= sampling_attrs(mode, coordinates, rounding)
     if mode == "bicubic":
         result = step.add("cubic_resize", x, cubic_coefficient=attrs.get("cubic_coeff_a", -0.75), **target)
     else:
         result = step.add("resize", x, **target)
     return step.helper("transpose", result, perm=(0, 2, 3, 1)) if first == 1 else result
+
+
+def _repeats(step: Step, x: str, target: dict[str, Any]) -> bool:
+    """Whether the resize multiplies both sides by whole numbers."""
+    before = step.draft.shapes[x]
+    after = shape_rules.resize([before], target, {})
+    pairs = zip(before[2:], after[2:], strict=True)
+    return "by_factor" not in target and all(b == a * step.reading.at_example(b // a) for a, b in pairs)
 
 
 def _size(step: Step, source: Shape, size: Shape) -> dict[str, Any]:

@@ -176,6 +176,20 @@ def test_one_probability_becomes_a_logit(end, tmp_path):
     np.testing.assert_allclose(1 / (1 + np.exp(-logits.ravel())), ort(model, images).ravel(), atol=1e-4)
 
 
+def test_the_transposes_of_a_tensorflow_network_cancel(tmp_path):
+    body = ints("pads", 0, 1, 1, 0, 0, 0, 0, 0) + floats("scales", 1, 1, 2, 2)
+    body += (
+        "t = Transpose <perm=[0,2,3,1]> (x) m = ReduceMean <axes=[1,2]> (t) s = Sigmoid (m) g = Mul (t, s) "
+    )
+    body += "c = Mul (g, a) p = Pad (c, pads) b2 = Transpose <perm=[0,3,1,2]> (p) "
+    body += 'y = Resize <coordinate_transformation_mode="tf_half_pixel_for_nn", '
+    body += 'nearest_mode="floor"> (b2, , scales)'
+    model, images = model_of(body, opset=13), images_of(23, 18)
+    graph = open_model_file(saved(model, tmp_path), SIZE).graph
+    assert not {"transpose", "opaque"} & {node.op for node in graph.nodes}
+    np.testing.assert_allclose(Simulator(graph)(images), ort(model, images), atol=1e-4)
+
+
 def test_channels_last_and_several_outputs_are_kept(tmp_path):
     body = 't = Transpose <perm=[0,3,1,2]> (input) x = Conv (t, "stem.weight") y = Relu (x)'
     model, images = model_of(body, "float[N,H,W,3]"), images_of(*SIZE)
