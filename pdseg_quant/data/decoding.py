@@ -57,6 +57,12 @@ class Picture:
         width, height = self.size
         return (height, width) if self.orientation > 4 else (width, height)
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether 8-bit RGB holds all of it."""
+        shallow = self.image is not None and not self.image.mode.startswith(("I", "F"))
+        return shallow and self.stored is None and not self.alpha and self.pages == 1
+
     def samples(self) -> np.ndarray:
         """HWC, at full precision and in the file's order. A palette is looked up."""
         if self.stored is not None:
@@ -112,7 +118,8 @@ def _decode_other(path: Path, file: IO[bytes]) -> Picture:
     file.seek(0)
     image: Any = Image.open(file, formats=_FORMATS)
     require_within_limit(path, image.size)
-    decoder, _, _, arguments = image.tile[0] if image.tile else ("", 0, 0, "")
+    tile: Any = image.tile[0] if image.tile else ("", None)
+    decoder, arguments = tile[0], tile[-1]
     animated = image.format in ("GIF", "PNG", "WEBP") and image.is_animated
     image.load()
     stored = None

@@ -38,13 +38,11 @@ def pixels_of(picture: Picture, image_type: str) -> np.ndarray:
 def what_is_lost(picture: Picture, image_type: str) -> str | None:
     """A warning, if reading the picture as `image_type` drops a part of it."""
     path = picture.path
-    if image_type == "bands":
+    if image_type == "bands" or picture.is_plain:
         return None
     if picture.pages > 1:
         advice = "Save each as an image." if picture.pages_left_out else f"Are they bands? {_USE_BANDS}"
         return f"{path} has {picture.pages} pages, and only the first is read. {advice}"
-    if picture.stored is None and not picture.alpha and picture.image and picture.image.mode[0] != "I":
-        return None
     samples = picture.samples()
     count = samples.shape[2]
     kept = 4 if image_type == "rgba" else 3 if count > 2 else 1

@@ -27,15 +27,6 @@ def is_labelme(path: Path) -> bool:
     return path.suffix.lower() == ".json"
 
 
-def looks_like_labelme(path: Path) -> bool:
-    """Tells an annotation, even a damaged one, from the other JSON files that lie in data sets."""
-    try:
-        content = path.read_bytes()
-    except OSError as error:
-        raise unreadable(path, error) from None
-    return b'"shapes"' in content
-
-
 def read_picture(path: Path) -> Picture:
     with _annotation(path) as annotation:
         return _picture(path, annotation)

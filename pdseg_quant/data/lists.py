@@ -21,6 +21,9 @@ SEARCH_SPLITS = ("gallery", "query")
 MAX_LINE = 10_000
 GAP = r"""[\s,;|"'，]"""
 _LABEL_FIRST_HEADER = re.compile(rf"(label|mask|annotation|gt)s?([ _]?(path|file|name))*{GAP}+(image|img)")
+ANY_SUFFIX = (
+    rf"(?<=\S)\.[A-Za-z][A-Za-z0-9]{{1,4}}(?={GAP}|$)"  # tells a sample of an unknown kind from a title
+)
 PADDING = " \t\n,;|\"'\ufeff"
 
 
@@ -38,6 +41,10 @@ def gap_pattern(separator: str) -> str:
 
 
 _SUFFIX = suffix_pattern(*PICTURE_SUFFIXES, ".json")
+
+
+class NoSamples(UserError):
+    """A file names no image, so it may be no list at all."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,7 +115,7 @@ def scan_list(
         is_comment = line.startswith("#") and not (names and _is_file(folder, names[0]))
         if not line or is_comment:
             continue
-        if not names and not started:
+        if not names and not started and len(re.findall(ANY_SUFFIX, line)) < 2:
             label_first = bool(_LABEL_FIRST_HEADER.match(line.lower()))
             continue
         started = True
@@ -124,25 +131,27 @@ def scan_list(
                 f"The line is {line!r:.200}."
             )
     if not started:
-        raise UserError(
+        raise NoSamples(
             f"{path} names no image. A line holds two paths, such as `images/a.jpg labels/a.png`; "
             "`pdseg-quant init` writes such lists."
         )
 
 
-def read_lines(path: Path) -> Iterator[str]:
+def read_lines(path: Path, longest: int = MAX_LINE) -> Iterator[str]:
     try:
         with Path(path).open(encoding="utf-8-sig") as file:
-            while line := file.readline(MAX_LINE + 1):
+            while line := file.readline(longest + 1):
                 if "\0" in line:
                     raise UnicodeError
-                if len(line) > MAX_LINE:
-                    raise UserError(f"{path} has a line of over {MAX_LINE:,} characters. Is it a file list?")
+                if len(line) > longest:
+                    raise UserError(
+                        f"{path} has a line of over {longest:,} characters. Is it the right file?"
+                    )
                 yield line
     except UnicodeError:
         raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except OSError as error:
-        raise UserError(f"Cannot read the list {path}: {error.strerror}.") from None
+        raise UserError(f"Cannot read {path}: {error.strerror}.") from None
 
 
 def _names(line: str, folder: Path, separator: str) -> list[str]:

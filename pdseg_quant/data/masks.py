@@ -55,12 +55,21 @@ class Labelling:
 
     def read_values(self, path: Path, image: Picture | None = None) -> np.ndarray:
         """The mask's values, lined up with `image` as a viewer shows it."""
+        return self.read_stored(path, image)[0]
+
+    def read_stored(self, path: Path, image: Picture | None) -> tuple[np.ndarray, dict[int, int]]:
+        """Also, if the values are a palette's indices, the colour of each."""
+        palette: dict[int, int] = {}
         if labelme.is_labelme(path):
             values = np.asarray(labelme.draw_mask(path, self.class_names, self.ignore_index))
         else:
             mask = decode(path)
             values = np.ascontiguousarray(turned(self._values(mask), mask.orientation))
-        return values if image is None else _lined_up(values, image, path)
+            if mask.image and mask.image.mode == "P" and values.dtype == np.uint8:
+                table = np.resize(np.array(mask.image.getpalette() or [0], np.uint8), (1, 256, 3))
+                colours = _colour_values(table)[0]
+                palette = {index: int(colours[index]) for index in count_values(values)}
+        return values if image is None else lined_up(values, image, path), palette
 
     def _values(self, mask: Picture) -> np.ndarray:
         image, known = mask.image, self.label_map or {}
@@ -123,7 +132,8 @@ def as_key(value: int) -> int | str:
     return "{},{},{}".format(*(value - _COLOUR).to_bytes(3)) if is_colour(value) else value
 
 
-def _lined_up(values: np.ndarray, image: Picture, path: Path) -> np.ndarray:
+def lined_up(values: np.ndarray, image: Picture, path: object) -> np.ndarray:
+    """A mask as it lies on the upright image."""
     size, shown = values.shape[::-1], image.upright_size
     if size == shown:
         return values

@@ -39,6 +39,12 @@ class ConfusionMatrix:
 
     @property
     def mean_iou(self) -> float:
+        """Of the classes that are not ignored."""
+        return float(self.iou[np.arange(len(self.counts)) != self.ignore_index].mean())
+
+    @property
+    def legacy_mean_iou(self) -> float:
+        """Legacy PaddleSeg's, in which an ignored class counts as 0."""
         return float(self.iou.mean())
 
     @property

@@ -38,7 +38,13 @@ class PixelTally:
     def summary(self) -> list[str]:
         matrix = self.confusion
         iou, precision = (" ".join(f"{x:.4f}" for x in row) for row in (matrix.iou, matrix.precision))
-        return [f"Category IoU: [{iou}]", f"Category Acc: [{precision}]", f"Kappa:{matrix.kappa:.4f}"]
+        lines = [f"Category IoU: [{iou}]", f"Category Acc: [{precision}]", f"Kappa:{matrix.kappa:.4f}"]
+        if matrix.ignore_index < len(matrix.counts):
+            lines.append(
+                f"mIoU without the ignored class {matrix.ignore_index}: {matrix.mean_iou:.4f} "
+                f"(legacy PaddleSeg counts it as 0, and gives {matrix.legacy_mean_iou:.4f})"
+            )
+        return lines
 
     def state(self) -> dict[str, np.ndarray]:
         return {"counts": self.confusion.counts, "loss": np.array([self._loss])}

@@ -1,5 +1,7 @@
 import argparse
+import io
 import re
+import textwrap
 
 import numpy as np
 import pytest
@@ -9,6 +11,7 @@ from support.datasets import data_config, photo, save, stripes, write_pairs
 
 from pdseg_quant.cli import check
 from pdseg_quant.data.check import check_dataset
+from pdseg_quant.data.masks import PALETTE, encode_mask
 from pdseg_quant.data.synthetic import write_shapes
 from pdseg_quant.errors import UserError
 
@@ -145,3 +148,30 @@ def test_the_command_prints_a_summary_and_logs_every_problem(tmp_path, monkeypat
     (tmp_path / "test.txt").unlink()
     check.run(arguments)
     assert "NOT PASS" not in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("ignored", [0, 255])
+def test_classes_from_1_get_fixes_that_drop_none(tmp_path, ignored):
+    write_pairs(tmp_path, [stripes([0, 1, 2, 3])])
+    settings = {"DATASET.NUM_CLASSES": 3, "DATASET.IGNORE_INDEX": ignored}
+    advice = checked(tmp_path, settings, ["train"]).errors[0]
+    fixes = [yaml.safe_load(textwrap.dedent(fix)) for fix in re.findall(r"(?:\n    .*)+", advice)]
+    for fix in fixes if ignored == 0 else fixes[-1:]:
+        report = checked(tmp_path, settings | {"DATASET": fix}, ["train"])
+        scored = report.counts["train"].keys() - {report.ignore_index}
+        assert (report.errors, len(scored), len(report.counts["train"])) == ([], 3, 4)
+    assert len(fixes) > 1
+
+
+def test_masks_stored_in_three_ways_get_one_right_fix(tmp_path):
+    ids = stripes([0, 1, 2])
+    write_pairs(tmp_path, [Image.open(io.BytesIO(encode_mask(ids))), ids, PALETTE[ids]])
+    _, fix = checked(tmp_path, {"DATASET.NUM_CLASSES": 3}, ["train"]).errors[0].splitlines()
+    report = checked(tmp_path, {"DATASET.NUM_CLASSES": 3, "DATASET": yaml.safe_load(fix)}, ["train"])
+    assert (report.errors, report.counts["train"]) == ([], dict.fromkeys(range(3), ids.size))
+
+
+def test_statistics_in_other_units_are_noticed(tmp_path):
+    write_pairs(tmp_path, [GOOD])
+    (warning,) = checked(tmp_path, {"DATASET.IMAGE_TYPE": "bands"}, ["train"]).warnings
+    assert "STD from MEAN" in warning

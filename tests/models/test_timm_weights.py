@@ -104,6 +104,17 @@ def test_an_alpha_channel_starts_at_zero(resnet18_file):
     np.testing.assert_array_equal(alpha, np.zeros((64, 1, 7, 7)))
 
 
+@pytest.mark.parametrize("bands", [1, 2, 3, 4, 10])
+def test_a_stem_for_other_bands_answers_a_grey_image_as_before(resnet18_file, bands):
+    cfg = config(
+        "resnet18", resnet18_file, {".DATASET.IMAGE_TYPE": "bands", ".MEAN": [9] * bands, ".STD": [1]}
+    )
+    stem, rgb = backbone_weights(cfg)["backbone.stem.conv.weight"], reference("resnet18")[2]["conv1.weight"]
+    assert stem.shape == (64, bands, 7, 7)
+    assert stem.any(axis=(0, 2, 3)).all()
+    np.testing.assert_allclose(stem.sum(axis=1), rgb.sum(axis=1), atol=1e-5)
+
+
 def test_weights_that_do_not_fit_are_refused(resnet18_file, tmp_path):
     save_file({**reference("resnet18")[2], "layer1.2.conv1.weight": np.zeros(1)}, tmp_path / "deeper")
     save_file(reference("mobilenetv2_100")[2], tmp_path / "mobile")

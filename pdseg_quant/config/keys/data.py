@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from pdseg_quant.config.keys.key import SEGMENTATION, WHOLE_IMAGE, Key, Values, only_for, under
 from pdseg_quant.config.label_map import LABEL_MAP
@@ -28,6 +29,7 @@ CROP_METHODS = ("resizedcrop", "padcrop")  # for the other tasks
 CHANNELS = {"rgb": 3, "rgba": 4, "gray": 3, "mono": 1}  # of the image types that have 8 bits
 MAX_BANDS = 16
 _MOST_CLASSES, _MOST_MASK_CLASSES = 1_000_000, 255
+_CLASSES = whole(2, _MOST_CLASSES)
 _COUNTED = "If changed, the data check requires the list to have this many images."
 
 KEYS: dict[str, Key] = {
@@ -53,7 +55,9 @@ KEYS: dict[str, Key] = {
         TEST_TOTAL_IMAGES=Key(500, whole(0), _COUNTED),
         NUM_CLASSES=Key(
             19,
-            whole(2, _MOST_CLASSES),
+            replace(
+                _CLASSES, expects=f"{_CLASSES.expects} (a binary model has 2, even with one output channel)"
+            ),
             "Classes, background included (at most 255 for segmentation); for retrieval, the training "
             "identities.",
         ),

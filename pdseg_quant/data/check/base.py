@@ -77,6 +77,10 @@ class Check(ABC, Generic[Row]):
                 Topic.LISTS, f"DATASET.{key} is {stated}, but the list has {counted} images. Remove the key."
             )
 
+    @property
+    def _learns_labels(self) -> bool:
+        return bool(self._cfg.SOLVER.NUM_EPOCHS) and self._cfg.DISTILL.WEIGHT < 1
+
     def _absent_classes(self, split: str) -> str:
         """Their numbers and names; empty if there are none, or if `split` has no labels."""
         counts = self._report.counts.get(split)

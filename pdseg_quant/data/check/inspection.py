@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -19,22 +19,15 @@ from pdseg_quant.data.labelme import is_labelme
 from pdseg_quant.data.lists import Entry
 from pdseg_quant.data.masks import Labelling, SizeMismatch, count_values
 from pdseg_quant.data.parallel import map_ahead, usable_cores
-from pdseg_quant.data.preprocessing import Size
+from pdseg_quant.data.preprocessing import Preprocessing, Size
 from pdseg_quant.data.video import ClipReader
 from pdseg_quant.errors import UserError
 from pdseg_quant.progress import track
 
 Row = TypeVar("Row")
+Result = TypeVar("Result")
 _MAX_THREADS = 8  # each holds a decoded image, and more would only wait for the interpreter
-
-
-class Reading(Protocol):
-    """What the inspection needs of a `Preprocessing`."""
-
-    @property
-    def image_type(self) -> str: ...
-
-    def pixels(self, picture: Picture) -> np.ndarray: ...
+_FAR_FROM_THE_MEAN = 100
 
 
 @dataclass
@@ -42,17 +35,19 @@ class Inspection:
     size: Size | None = None
     digest: bytes = b""  # equal for two copies of an image or clip
     values: dict[int, int] = field(default_factory=dict)  # the mask's pixels by stored value
+    palette: dict[int, int] = field(default_factory=dict)  # the colour of each, if they are its indices
     errors: list[tuple[Topic, str]] = field(default_factory=list)
     warnings: list[tuple[Topic, str]] = field(default_factory=list)
 
     def to_json(self) -> list[Any]:
-        return [self.size, self.digest.hex(), list(self.values.items()), self.errors, self.warnings]
+        tables = [list(table.items()) for table in (self.values, self.palette)]
+        return [self.size, self.digest.hex(), *tables, self.errors, self.warnings]
 
     @classmethod
     def from_json(cls, fields: list[Any]) -> Inspection:
-        size, digest, values, *notes = fields
+        size, digest, values, palette, *notes = fields
         errors, warnings = ([(Topic(topic), message) for topic, message in kind] for kind in notes)
-        return cls(size and tuple(size), bytes.fromhex(digest), dict(values), errors, warnings)
+        return cls(size and tuple(size), bytes.fromhex(digest), dict(values), dict(palette), errors, warnings)
 
     def add_to(self, report: Report, where: str) -> None:
         for notes, add in ((self.errors, report.fail), (self.warnings, report.warn)):
@@ -69,7 +64,7 @@ def alone(inspect: Inspect, rows: Iterable[Any]) -> Iterator[tuple[Any, Inspecti
 
 
 def inspect_pairs(
-    entries: Iterable[Entry], labelling: Labelling, reading: Reading
+    entries: Iterable[Entry], labelling: Labelling, reading: Preprocessing
 ) -> Iterator[tuple[Entry, Inspection]]:
     def inspect(entry: Entry, found: Inspection) -> None:
         picture = _inspect_image(found, entry.image, reading)
@@ -88,11 +83,11 @@ def inspect_pairs(
             )
             found.warnings.append((Topic.SHAPE, advice))
 
-    return _on_threads(inspect, entries)
+    return _inspecting(inspect, entries)
 
 
 def inspect_records(
-    records: Iterable[Record], reading: Reading, clips: ClipReader | None
+    records: Iterable[Record], reading: Preprocessing, clips: ClipReader | None
 ) -> Iterator[tuple[Record, Inspection]]:
     """As images, or with `clips` as clips."""
 
@@ -105,23 +100,29 @@ def inspect_records(
         except UserError as error:
             found.errors.append((Topic.READING, str(error)))
 
-    return _on_threads(inspect, records)
+    return _inspecting(inspect, records)
 
 
-def _on_threads(
-    inspect: Callable[[Row, Inspection], None], rows: Iterable[Row]
-) -> Iterator[tuple[Row, Inspection]]:
-    def inspected(row: Row) -> tuple[Row, Inspection]:
-        inspect(row, found := Inspection())
-        return row, found
-
+def on_threads(
+    function: Callable[[Row], Result], rows: Iterable[Row], title: str = "Reading the data"
+) -> Iterator[tuple[Row, Result]]:
     count = min(usable_cores(), _MAX_THREADS)
     with ThreadPoolExecutor(count) as threads:
-        results = map_ahead(threads, inspected, rows, 2 * count)
-        yield from track(results, "Reading the data", unit="files", announce=False)
+        results = map_ahead(threads, lambda row: (row, function(row)), rows, 2 * count)
+        yield from track(results, title, unit="files", announce=False)
 
 
-def _inspect_image(found: Inspection, path: Path, reading: Reading) -> Picture | None:
+def _inspecting(
+    inspect: Callable[[Row, Inspection], None], rows: Iterable[Row]
+) -> Iterator[tuple[Row, Inspection]]:
+    def inspected(row: Row) -> Inspection:
+        inspect(row, found := Inspection())
+        return found
+
+    return on_threads(inspected, rows)
+
+
+def _inspect_image(found: Inspection, path: Path, reading: Preprocessing) -> Picture | None:
     try:
         picture = read_picture(path)
     except UserError as error:
@@ -136,12 +137,20 @@ def _inspect_image(found: Inspection, path: Path, reading: Reading) -> Picture |
     found.digest = hashlib.sha256(pixels.data).digest()
     if lost := what_is_lost(picture, reading.image_type):
         found.warnings.append((Topic.IMAGE_TYPE, lost))
+    elif reading.image_type == "bands":
+        distance = (np.abs(np.median(pixels[::8, ::8], axis=(0, 1)) - reading.mean) / reading.std).max()
+        if distance > _FAR_FROM_THE_MEAN:
+            advice = (
+                f"{path} lies {distance:,.0f} STD from MEAN. Give both in the file's units, as `init` does."
+            )
+            found.warnings.append((Topic.IMAGE_TYPE, advice))
     return picture
 
 
 def _inspect_mask(found: Inspection, path: Path, picture: Picture | None, labelling: Labelling) -> None:
     try:
-        found.values = count_values(labelling.read_values(path, picture))
+        values, found.palette = labelling.read_stored(path, picture)
+        found.values = count_values(values)
     except SizeMismatch as error:
         found.errors.append((Topic.SHAPE, str(error)))
         _inspect_mask(found, path, None, labelling)

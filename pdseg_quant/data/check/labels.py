@@ -52,7 +52,7 @@ class LabelCheck(Check[Record]):
     def _conclude(self) -> None:
         if self._report.errors:  # of which what follows would be mere consequences
             return
-        if absent := self._absent_classes("train"):
+        if self._learns_labels and (absent := self._absent_classes("train")):
             self._report.warn(
                 Topic.BALANCE,
                 f"Train has no {self._report.noun} of these classes, which cannot be learnt: {absent}. "

@@ -68,7 +68,7 @@ class PairCheck(Check[Entry]):
         if unknown:
             self._report.fail(Topic.LABELS, f"{where}: {self._labelling.describe_unknown(path, unknown)}")
         if not is_labelme(path):
-            self._census.add(found.values)
+            self._census.add(found.values, found.palette)
             if self._ignoring_is_implicit and found.values.keys() == {0, self._labelling.ignore_index}:
                 self._two_level_masks.append(f"{where}: {path}")
 
@@ -88,8 +88,8 @@ class PairCheck(Check[Entry]):
         proposal = self._census.propose(labelling.classes)
         if proposal is None:
             return (
-                "The masks hold too many different values to be classes. Check that the lists give the image "
-                "first. Save masks as PNG, not JPEG, and resize them with nearest-neighbour sampling."
+                f"The masks hold {self._census.obstacle}. Check that the lists give the image first. Save "
+                "all masks in one way, as PNG, not JPEG, and resize them with nearest-neighbour sampling."
             )
         ignoring = f"LABEL_MAP: {as_setting(known | dict.fromkeys(unknown, ignore))}"
         if labelling.label_map:
@@ -106,10 +106,17 @@ class PairCheck(Check[Entry]):
             )
         if needed <= labelling.classes:
             return f"The masks hold colours or grey levels, not class ids. Add under DATASET:{fix}"
-        return (
-            f"The masks hold values that are not classes. If they should be, set under DATASET:{fix}\n"
-            f"  If not, correct the masks, or ignore the other values with:\n    {ignoring}"
-        )
+        advice = f"The masks hold values that are not classes. If they should be, set under DATASET:{fix}"
+        if ignore >= labelling.classes:  # or else the ignored value is taken, and these are real classes
+            advice += f"\n  If not, correct the masks, or ignore the other values with:\n    {ignoring}"
+        if unknown == {labelling.classes} and ignore in (0, 255) and 0 in self._census.pixels:
+            shifted = {0: 255} | {value + 1: value for value in range(labelling.classes)}
+            advice += (
+                "\n  If 0 marks unlabelled pixels and the classes start at 1, as in ADE20K, set instead:"
+            )
+            advice += "\n    IGNORE_INDEX: 255" * (ignore != 255)
+            advice += f"\n    LABEL_MAP: {shifted | ({255: 255} if 255 in self._census.pixels else {})}"
+        return advice
 
     def _warn_of_labels(self) -> None:
         ignore = self._labelling.ignore_index
@@ -120,7 +127,7 @@ class PairCheck(Check[Entry]):
                 "save its class id instead.",
             )
         for split, effect in (("train", "cannot be learnt"), ("val", "score 0 and lower the mIoU")):
-            if absent := self._absent_classes(split):
+            if (absent := self._absent_classes(split)) and (split != "train" or self._learns_labels):
                 self._report.warn(
                     Topic.BALANCE,
                     f"The {split} list has no pixels of these classes, which {effect}: {absent}. "

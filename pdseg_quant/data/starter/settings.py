@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import logging
 import math
 from statistics import median_low
 from typing import Any
 
 from pdseg_quant.data.check.census import as_setting
 from pdseg_quant.data.preprocessing import scaled
-from pdseg_quant.data.starter.survey import Survey
+from pdseg_quant.data.starter.survey import Found, Survey, band_statistics
+
+logger = logging.getLogger(__name__)
 
 _LONG_SIDE = 512  # larger images are shrunk to this
 _CROP_SIDE = 192
@@ -21,7 +24,24 @@ _CLASSIFIER_SIDE = 96
 _CLASSIFIER_BATCH_SIZE, _CLIP_BATCH_SIZE = 32, 8
 
 
-def segmentation_settings(found: Survey, train_count: int) -> dict[str, Any]:
+def starter_settings(task: str, found: Survey, training: list[Found]) -> dict[str, Any]:
+    of_task = {"segmentation": _segmentation, "classification": _classification, "video": _video}[task]
+    settings = of_task(found, len(training))
+    if found.image_type != "bands":
+        return settings
+    mean, std = band_statistics(training)
+    if flat := [str(index + 1) for index, spread in enumerate(std) if not spread]:
+        logger.warning("These bands have one value in all training images: %s.", ", ".join(flat))
+    settings["DATASET"]["IMAGE_TYPE"] = "bands"
+    std[std == 0] = 1
+    digits = [4 - math.floor(math.log10(spread)) for spread in std]
+    rounded = (
+        [round(value, n) for value, n in zip(row.tolist(), digits, strict=True)] for row in (mean, std)
+    )
+    return dict(zip(("MEAN", "STD"), rounded, strict=True)) | settings
+
+
+def _segmentation(found: Survey, train_count: int) -> dict[str, Any]:
     long_side = min(median_low(map(max, found.sizes)), _LONG_SIDE)
     sides = list(zip(*(scaled(size, long_side / max(size)) for size in found.sizes), strict=True))
     dataset: dict[str, Any] = {"NUM_CLASSES": len(found.class_names), "CLASS_NAMES": found.class_names}
@@ -42,12 +62,12 @@ def segmentation_settings(found: Survey, train_count: int) -> dict[str, Any]:
     }
 
 
-def classification_settings(found: Survey, train_count: int) -> dict[str, Any]:
+def _classification(found: Survey, train_count: int) -> dict[str, Any]:
     side = _whole_strides(min(median_low(map(min, found.sizes)), _CLASSIFIER_SIDE))
     return _classifier(found, side) | _training(_CLASSIFIER_BATCH_SIZE, train_count)
 
 
-def video_settings(found: Survey, train_count: int) -> dict[str, Any]:
+def _video(found: Survey, train_count: int) -> dict[str, Any]:
     return _classifier(found, _CLASSIFIER_SIDE) | _training(_CLIP_BATCH_SIZE, train_count)
 
 
