@@ -60,6 +60,20 @@ class Draft:
     def reshape(self, name: str, x: str, shape: Shape) -> str:
         return self.add(name, "reshape", [x], shape=plain_target(self.shapes[x], shape))
 
+    def parameter_behind(self, name: str) -> str | None:
+        """The key of the parameter that this tensor is, perhaps in another shape."""
+        node = self.nodes.get(name)
+        while node and node.op == "reshape":
+            node = self.nodes.get(node.inputs[0])
+        key = node.params["value"] if node and node.op == "constant" else None
+        return key if key in self.parameters else None
+
+    def adopt(self, name: str, role: str, key: str) -> None:
+        """Let a node hold its copy of a parameter under the parameter's own key, in the node's shape."""
+        node = self.nodes[name]
+        self.weights[key] = self.weights[key].reshape(self.weights.pop(node.params[role]).shape)
+        self.nodes[name] = replace(node, params={**node.params, role: key})
+
     def only_read_once(self, name: str) -> bool:
         """In a rule: whether the node at hand is all that reads this tensor."""
         return self._reads[name] == 1

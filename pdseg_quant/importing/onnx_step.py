@@ -15,6 +15,9 @@ from pdseg_quant.importing.onnx_constants import Constant, Sizes, Unknown, attri
 from pdseg_quant.importing.refusals import Unsupported
 
 FLOAT = np.dtype(np.float32)
+# These take a Layer's parameters as their weights. To any other operator a parameter is a tensor.
+_WEIGHTED = ("Conv", "ConvTranspose", "MatMul")
+_WEIGHTED += tuple(f"{kind}Normalization" for kind in ("Batch", "Instance", "Group", "Layer"))
 
 
 class Tensor(NamedTuple):
@@ -47,6 +50,7 @@ class Step:
         self.reading, self.draft, self.node, self.name = reading, reading.draft, node, name
         self.kind, self.attrs, self.opset = node.op_type, attributes(node), reading.opsets[""]
         self.inputs = [reading.values[value] if value else None for value in node.input]
+        self._keys: dict[str, str] = {}  # of the parameters among `weights`, by role
 
     @property
     def x(self) -> str:
@@ -58,7 +62,10 @@ class Step:
         return self.draft.shapes[self.x]
 
     def add(self, op: str, *inputs: str, **attrs: Any) -> str:
-        return self.draft.add(self.name, op, inputs or [self.x], **attrs)
+        name = self.draft.add(self.name, op, inputs or [self.x], **attrs)
+        for role in self._keys.keys() & attrs.get("weights", ()):
+            self.draft.adopt(name, role, self._keys[role])
+        return name
 
     def helper(self, op: str, *inputs: str, **attrs: Any) -> str:
         """A node on the way to this step's result."""
@@ -72,7 +79,13 @@ class Step:
         return value is not None and not (isinstance(value, np.ndarray) and value.size == 0)
 
     def is_tensor(self, index: int) -> bool:
-        return isinstance(self.inputs[index], Tensor)
+        return isinstance(self.inputs[index], Tensor) and not self._key(index)
+
+    def _key(self, index: int) -> str | None:
+        """Of the parameter that this layer has as that input."""
+        value = self.inputs[index]
+        is_weight = index > 0 and self.kind in _WEIGHTED and isinstance(value, Tensor)
+        return self.draft.parameter_behind(value.name) if is_weight else None  # type: ignore[union-attr]
 
     def tensor(self, index: int) -> str:
         """That input as a node. A constant becomes one."""
@@ -85,6 +98,8 @@ class Step:
 
     def constant(self, index: int) -> np.ndarray:
         value = self.inputs[index]
+        if key := self._key(index):
+            return self.draft.weights[key].reshape(self.draft.shapes[self.tensor(index)])
         if isinstance(value, Sizes | Unknown):
             raise UnknownSize("it computes a weight or a setting from the image's size")
         if not isinstance(value, np.ndarray):
@@ -93,7 +108,9 @@ class Step:
 
     def weights(self, *roles: str) -> dict[str, np.ndarray]:
         """The constant inputs that follow the first."""
-        return {role: self.constant(index) for index, role in enumerate(roles, 1) if self.has(index)}
+        given = {role: index for index, role in enumerate(roles, 1) if self.has(index)}
+        self._keys = {role: key for role, index in given.items() if (key := self._key(index))}
+        return {role: self.constant(index) for role, index in given.items()}
 
     def setting(self, name: str, index: int, default: Any = None) -> Any:
         """An attribute in old opsets, and an input in newer ones."""

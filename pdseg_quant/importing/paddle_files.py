@@ -1,76 +1,111 @@
-"""From a Paddle inference model to a float Graph. Its program is only read, never run."""
+"""From a Paddle inference model to a float Graph that has been checked against it.
+
+Only the ops that have been read ever run, so a file cannot bring code or write to the disk.
+"""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 from google.protobuf.message import DecodeError
 
 from pdseg_quant import paddle_api
+from pdseg_quant.data.preprocessing import Size
 from pdseg_quant.errors import UserError
-from pdseg_quant.graph.core import INPUT, Node, Weights
+from pdseg_quant.graph.core import Graph, Weights
 from pdseg_quant.importing import refusals
-from pdseg_quant.importing.model import Port, SourceModel
-from pdseg_quant.importing.old_ir import as_onnx
-from pdseg_quant.importing.onnx_file import read_onnx_model
+from pdseg_quant.importing.model import SourceModel
+from pdseg_quant.importing.model_file import ModelFile
+from pdseg_quant.importing.onnx_step import Reading
+from pdseg_quant.importing.paddle_programs import Listing, PaddleOp, list_old_block, list_program
+from pdseg_quant.importing.paddle_reader import PaddleReader, is_known, named
+from pdseg_quant.importing.paddle_step import OPSET
 from pdseg_quant.models.variable_files import read_tensors
+from pdseg_quant.paddle_api import Program, old_ir
 from pdseg_quant.paddle_api.old_ir import program_schema as schema
-from pdseg_quant.programs.reading import OPAQUE, ProgramReader
+from pdseg_quant.programs.session import Session
 
 _KIND = "a Paddle inference model"
 
 
-def read_pdmodel(path: Path, sizes: Sequence[tuple[int, int]]) -> SourceModel:
+def read_pdmodel(path: Path, sizes: Sequence[Size]) -> SourceModel:
     """The protobuf format, up to Paddle 2 and of our own export."""
     try:
-        blocks = schema.ProgramDesc.FromString(path.read_bytes()).blocks
-        if not blocks or not any(op.type == "fetch" for op in blocks[0].ops):
-            raise DecodeError("it has no output")
-    except DecodeError as error:
+        message = schema.ProgramDesc.FromString(path.read_bytes())
+        listing = list_old_block(message.blocks[0])
+    except (DecodeError, IndexError, KeyError) as error:
         raise refusals.damaged(path, _KIND, error) from error
-    block = blocks[0]
-    refusals.refuse_if_quantized(path, (op.type for op in block.ops))
-    stored = (
-        each for each in block.vars if each.persistable and each.type.type == schema.VarType.DENSE_TENSOR
-    )
-    weights = _weights(path, {each.name: each.type.dense_tensor.tensor.dims for each in stored})
-    return read_onnx_model(path, as_onnx(block, weights), sizes, checked=False)
+
+    def program_of(ops: Sequence[PaddleOp]) -> Program:
+        return old_ir.program_of(message, [op.source for op in ops])
+
+    return _PaddleFile(path, listing, program_of, sizes).read()
 
 
-def read_paddle_json(path: Path, _sizes: Sequence[tuple[int, int]]) -> SourceModel:
+def read_paddle_json(path: Path, sizes: Sequence[Size]) -> SourceModel:
     """Paddle 3's format."""
     try:
         if "program" not in json.loads(path.read_bytes()):
             raise ValueError("it has no program")
         program = paddle_api.read_program(path)
+        listing = list_program(program)
     except (ValueError, TypeError, RuntimeError) as error:
         raise refusals.damaged(path, _KIND, error) from error
-    ops = program.global_block().ops
-    refusals.refuse_if_quantized(path, (op.name() for op in ops))
-    images, stored = (
-        [op.result(0) for op in ops if op.name() == kind] for kind in ("pd_op.data", "builtin.parameter")
-    )
-    if [(image.dtype.name, image.ndim) for image in images] != [("FLOAT32", 4)] or not 1 <= images[0].shape[
-        1
-    ] <= 4:
-        raise refusals.not_one_image(path, " and ".join(f"{each.dtype.name} {each.shape}" for each in images))
-    reader = ProgramReader(program)
-    graph = reader.read().graph
-    output = next((reader.tensor(op.operand_source(0)) for op in ops if op.name() == "pd_op.fetch"), None)
-    graph = graph.computing([output or INPUT])
-    if (problems := [node.attrs["reason"] for node in graph.nodes if node.op == OPAQUE]) or not graph.nodes:
-        raise refusals.unsupported(path, problems)
-    weights = _weights(path, {value.name: value.shape for value in stored})
-    graph = replace(graph, weights={key: weights[key] for key in graph.weights})
-    graph = graph.without(node.name for node in graph.nodes if _is_identity(node))
-    return SourceModel(graph, Port(images[0].name, "float32", ()), False, (), 0.0)
+
+    def program_of(ops: Sequence[PaddleOp]) -> Program:
+        block, kept = program.global_block(), {op.source.id() for op in ops}
+        for op in reversed(block.ops):
+            unpacks = op.name() == "builtin.split" and op.operand_source(0).get_defining_op().id() in kept
+            if op.id() not in kept and not unpacks and all(each.use_empty() for each in op.results()):
+                block.remove_op(op)
+        return program
+
+    return _PaddleFile(path, listing, program_of, sizes).read()
 
 
-def _is_identity(node: Node) -> bool:
-    return node.op == "dropout" or (node.op == "scale" and node.attrs == {"scale": 1, "bias": 0})
+class _PaddleFile(ModelFile):
+    def __init__(
+        self,
+        path: Path,
+        listing: Listing,
+        program_of: Callable[[Sequence[PaddleOp]], Program],
+        sizes: Sequence[Size],
+    ) -> None:
+        if not listing.fetched:
+            raise refusals.damaged(path, _KIND, "it has no output")
+        self._ops = listing.needed_for(value for value, _ in listing.fetched)
+        refusals.refuse_if_quantized(path, (op.kind for op in self._ops))
+        super().__init__(path, listing.fed, listing.fetched, {"": OPSET}, sizes)
+        self._weights = _weights(path, listing.stored)
+        self._handles = listing.handles
+        self._program = program_of(self._ops) if all(map(is_known, self._ops)) else None
+        self._session = Session(plain=True)
+        self._session.write(self._weights)
+
+    def _walk(self, reading: Reading, sizes_as_numbers: bool) -> Mapping[str, str]:
+        reader = PaddleReader(reading, sizes_as_numbers)
+        reading.values |= self._weights
+        reader.read_ops(self._ops)
+        return reader.problems
+
+    def _finished(self, graph: Graph) -> Graph:
+        graph = named(graph.at_inference(), (), by_scope=False)[0]
+        nodes = (
+            replace(node, scope=node.name, origin=node.origin if node.origin in self._handles else "")
+            for node in graph.nodes
+        )
+        return replace(graph, nodes=(*nodes,))
+
+    def _try_two_images(self) -> None:
+        if self._program is not None:
+            super()._try_two_images()
+
+    def _run(self, feed: dict[str, np.ndarray], names: Sequence[str]) -> Sequence[np.ndarray]:
+        return self._session.run(self._program, feed, [self._handles[name] for name in names])
 
 
 def _weights(model: Path, shapes: Mapping[str, Sequence[int]]) -> Weights:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -15,6 +15,14 @@ program_schema = paddle.base.proto.framework_pb2  # the protobuf messages of a m
 def in_use() -> Iterator[None]:
     with static_mode(), paddle.pir_utils.OldIrGuard():
         yield
+
+
+def program_of(message: Any, ops: Sequence[Any]) -> Program:
+    """A Program with the variables of a file's first block, and only these of its ops."""
+    part = program_schema.ProgramDesc(version=message.version)
+    part.blocks.add(idx=0, parent_idx=-1, vars=message.blocks[0].vars, ops=ops)
+    with in_use():
+        return paddle.static.Program.parse_from_string(part.SerializeToString())
 
 
 def set_name_scope(op: Operation, scope: str) -> None:

@@ -2,11 +2,14 @@
 
 import numpy as np
 import pytest
+from support import layers
 from support.graphs import predict
+from support.layers import ELEMENTWISE, Branches, assert_computes, images_of, results_of
 from support.op_graphs import NETWORKS, SIZE, Net, residual, written
 
 from pdseg_quant.errors import UserError
-from pdseg_quant.importing.files import read_model_file
+from pdseg_quant.importing import paddle_operators
+from pdseg_quant.importing.files import open_model_file, read_model_file
 from pdseg_quant.paddle_api import old_ir, paddle
 
 nn, F = paddle.nn, paddle.nn.functional
@@ -47,51 +50,103 @@ class Segmenter(nn.Layer):
         return F.interpolate(x, paddle.shape(image)[2:], mode="bilinear")
 
 
-def exported(layer, path):
-    """Saves it as Paddle does, and gives Paddle's result."""
+def save_json(make, path, shape, images):
+    """Saves a Layer as Paddle does, and gives Paddle's results."""
     paddle.seed(0)
-    layer.eval()
+    layer = make()
     for value in layer.parameters():
         if value.ndim == 1:
             value.set_value(paddle.uniform(value.shape, min=0.5))
-    spec = [paddle.static.InputSpec([None, 3, None, None])]
-    expected = layer(paddle.to_tensor(IMAGES)).numpy()
+    expected = results_of(layer, images)
+    spec = [paddle.static.InputSpec(shape, name="x")]
     paddle.jit.save(paddle.jit.to_static(layer, spec, full_graph=True), str(path.with_suffix("")))
     return expected
 
 
+def save_pdmodel(make, path, shape, images):
+    with old_ir.in_use(), paddle.static.scope_guard(paddle.static.Scope()):
+        program, startup = paddle.static.Program(), paddle.static.Program()
+        with paddle.static.program_guard(program, startup):
+            layer, image = make(), paddle.static.data("x", shape)
+            layer.eval()
+            results = layer(image)
+        executor = paddle.static.Executor()
+        executor.run(startup)
+        expected = executor.run(program, {"x": images}, results)
+        paddle.static.save_inference_model(
+            str(path.with_suffix("")), image, results, executor, program=program
+        )
+    return expected
+
+
+@pytest.fixture(params=[".json", ".pdmodel"])
+def saved(request, tmp_path):
+    def save(make, shape=(-1, 3, -1, -1), images=IMAGES):
+        path = tmp_path / f"模型 1{request.param}"
+        return path, (save_json if request.param == ".json" else save_pdmodel)(
+            make, path, list(shape), images
+        )
+
+    return save
+
+
 @pytest.mark.parametrize("network", [Classifier, Segmenter])
-def test_a_json_model_computes_what_paddle_does(network, tmp_path):
-    expected = exported(network(), path := tmp_path / "模型 1.json")
+def test_a_model_computes_what_paddle_does(network, saved):
+    path, (expected,) = saved(network)
     graph = read_model_file(path, SIZE)
     np.testing.assert_allclose(predict(graph, IMAGES), expected, atol=1e-4)
     assert (graph.nodes[-1].op == "softmax") == (network is Classifier)
 
 
-@pytest.mark.parametrize("network", [Classifier, Segmenter])
-def test_a_pdmodel_computes_what_paddle_does(network, tmp_path):
-    with old_ir.in_use(), paddle.static.scope_guard(paddle.static.Scope()):
-        program, startup, executor = (
-            paddle.static.Program(),
-            paddle.static.Program(),
-            paddle.static.Executor(),
-        )
-        with paddle.static.program_guard(program, startup):
-            layer, image = network(), paddle.static.data("x", [-1, 3, -1, -1])
-            layer.eval()
-            result = layer(image)
-        executor.run(startup)
-        (expected,) = executor.run(program, {"x": IMAGES}, [result])
-        paddle.static.save_inference_model(str(tmp_path / "m"), image, result, executor, program=program)
-    graph = read_model_file(tmp_path / "m.pdmodel", SIZE)
-    np.testing.assert_allclose(predict(graph, IMAGES), expected, atol=1e-4)
-    assert (graph.nodes[-1].op == "softmax") == (network is Classifier)
+def test_every_elementwise_operator_is_read_as_itself(saved):
+    path, expected = saved(lambda: Branches(**ELEMENTWISE))
+    graph = open_model_file(path, SIZE).graph
+    assert [graph.by_name()[name].op for name in graph.outputs] == [*ELEMENTWISE]
+    assert_computes(graph, IMAGES, expected)
 
 
-def test_every_unsupported_op_of_a_json_model_is_named(tmp_path):
-    exported(Segmenter(nn.Sequential(nn.Tanh(), nn.GELU())), tmp_path / "m.json")
-    with pytest.raises(UserError, match=r"tanh.*\n.*gelu"):
-        read_model_file(tmp_path / "m.json", SIZE)
+@pytest.mark.parametrize("make", [layers.activations, layers.layers, layers.moves])
+def test_paddles_layers_hold_at_another_size(make, saved):
+    path, expected = saved(make)
+    assert_computes(open_model_file(path, SIZE).graph, IMAGES, expected)
+
+
+def test_a_transformer_that_was_saved_for_one_image_takes_any_batch(tmp_path):
+    images, path = images_of(16, 16, count=3), tmp_path / "m.json"
+    expected = save_json(lambda: layers.Transformer(5), path, [1, 3, 16, 16], images)
+    assert_computes(open_model_file(path).graph, images, expected)
+
+
+def test_ends_come_as_the_file_has_them(saved):
+    class Ends(nn.Layer):
+        def __init__(self):
+            super().__init__()
+            self.conv = nn.Conv2D(1, 4, 3, data_format="NHWC")
+
+        def forward(self, image):
+            scores = self.conv(image)
+            return [paddle.argmax(scores, 3, dtype="int32"), F.sigmoid(scores[:, :, :, :1])]
+
+    images = images_of(10, 12, channels=1)
+    path, expected = saved(Ends, (-1, 12, 10, 1), images.transpose(0, 2, 3, 1))
+    model = open_model_file(path)
+    assert model.channels_last and model.image == ("x", "float32", ("", 12, 10, 1))
+    assert [port[1:] for port in model.outputs] == [("int32", ("", 10, 8)), ("float32", ("", 10, 8, 1))]
+    assert_computes(model.graph, images, expected)
+    assert (predict(read_model_file(path), images).argmax(1) == expected[0]).all()
+
+
+def test_a_wrong_reading_is_caught(saved, monkeypatch):
+    path, _ = saved(Segmenter)
+    monkeypatch.setitem(paddle_operators.OPERATORS, "relu6", paddle_operators.OPERATORS["abs"])
+    with pytest.raises(UserError, match=r"another model.*\(abs\)"):
+        open_model_file(path, SIZE)
+
+
+def test_every_unsupported_op_is_named(saved):
+    path, _ = saved(lambda: Segmenter(nn.Sequential(nn.Maxout(1), nn.Hardshrink())))
+    with pytest.raises(UserError, match=r"maxout.*\n.*hard_?shrink"):
+        read_model_file(path, SIZE)
 
 
 @pytest.mark.parametrize("network", NETWORKS)

@@ -90,3 +90,53 @@ def test_op_types_and_patterns_leave_layers_in_float():
             if op.name() in ("pd_op.conv2d", "pd_op.matmul")
         }
         assert "quantize" in layers["pd_op.conv2d"] and layers["pd_op.matmul"] == "builtin.parameter"
+
+
+def converted(make, shape, config=None):
+    """Calibrates a Program on one batch. Gives its frozen Graph, the batch, and the Program's result."""
+    paddle.seed(0)
+    programs, executor = [], paddle.static.Executor(paddle.CPUPlace())
+    for for_test in (False, True):
+        main, startup = paddle.static.Program(), paddle.static.Program()
+        with paddle.static.program_guard(main, startup), paddle.utils.unique_name.guard():
+            logits = make()(paddle.static.data("x", shape))
+            paddle.argmax(logits, 1), F.log_softmax(logits).mean()
+        programs.append(pdseg_quant.quant_aware(main, config=config, for_test=for_test))
+    executor.run(startup)
+    x = np.random.default_rng(0).normal(size=[side if side > 0 else 6 for side in shape]).astype("f")
+    executor.run(programs[0], {"x": x})
+    graph = pdseg_quant.convert(programs[1])
+    assert graph == pdseg_quant.convert(programs[1], output=logits)
+    return graph, x, executor.run(programs[1], {"x": x}, [logits])[0]
+
+
+def perceptron():
+    return nn.Sequential(nn.Linear(5, 16), nn.ReLU(), nn.Linear(16, 3))
+
+
+def tokens():
+    return nn.Sequential(nn.Linear(5, 16), nn.LayerNorm(16), nn.GELU(), nn.Linear(16, 3))
+
+
+def swish():
+    return nn.Sequential(nn.Conv2D(3, 8, 3, 2, "same"), nn.Swish(), nn.Conv2D(8, 3, 1))
+
+
+@pytest.mark.parametrize("scheme", ["integer", "legacy"])
+@pytest.mark.parametrize(
+    ("make", "shape"),
+    [(perceptron, [-1, 5]), (tokens, [-1, -1, 5]), (swish, [4, 3, 8, 8]), (swish, [-1, 3, -1, -1])],
+)
+def test_inputs_of_any_rank_convert_to_what_the_program_computes(make, shape, scheme):
+    graph, x, simulated = converted(make, shape, {"scheme": scheme})
+    assert graph.nodes[0].op in ("quantize", "pad") and "reshape" not in {node.op for node in graph.nodes}
+    assert sum("weight_scale" in node.params for node in graph.nodes) == 2
+    np.testing.assert_allclose(predict(graph, x), simulated, atol=0.02 * np.abs(simulated).max())
+
+
+def test_an_unknown_op_stays_in_float_and_is_named_by_convert():
+    def make():
+        return nn.Sequential(nn.Linear(5, 8), nn.Hardshrink(), nn.Linear(8, 3))
+
+    with pytest.raises(pdseg_quant.UserError, match="op hardshrink is not supported"):
+        converted(make, [-1, 5])

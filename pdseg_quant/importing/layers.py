@@ -1,0 +1,208 @@
+"""From any `paddle.nn.Layer` to a float Graph that has been checked against it."""
+
+from __future__ import annotations
+
+import logging
+import math
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from pdseg_quant.data.preprocessing import Size
+from pdseg_quant.errors import UserError
+from pdseg_quant.graph.core import INPUT, Graph
+from pdseg_quant.graph.draft import Draft
+from pdseg_quant.graph.shapes import infer_shapes
+from pdseg_quant.graph.simplify import simplify
+from pdseg_quant.graph.sizes import BATCH, HEIGHT, WIDTH, UnknownSize, image_sides
+from pdseg_quant.importing import refusals
+from pdseg_quant.importing.checking import check_read
+from pdseg_quant.importing.onnx_reader import Misfit
+from pdseg_quant.importing.onnx_step import Reading, Tensor
+from pdseg_quant.importing.paddle_reader import PaddleReader, named
+from pdseg_quant.importing.paddle_step import OPSET
+from pdseg_quant.importing.traces import Diverges, SizeFinder, Trace, heads_of, merged, trace, varies
+from pdseg_quant.paddle_api import paddle
+from pdseg_quant.paddle_api.tracing import Layer, eagerly, restoring
+
+log = logging.getLogger(__name__)
+
+_STRIDE = 32
+_PAST_A_MULTIPLE = ((1, 33), (62, 31), (19, 74))  # sizes at which ways of rounding differ
+
+
+def read_layer(model: Layer, channels: int, sizes: Sequence[Size], what: str, proved: bool = False) -> Graph:
+    """The Layer as it runs in its present mode, with its weights under the keys of its `state_dict`.
+
+    It must have been made in dynamic mode, and take images of `sizes`. `what` names it in an error.
+    A Layer that tests have `proved` takes its sizes from `paddle.shape` alone, and is traced once.
+    """
+    reader = _LayerReader(model, channels, list(dict.fromkeys(sizes)), what)
+    return reader.read([reader.first], any_size=True) if proved else reader.read_and_check()
+
+
+class _LayerReader:
+    def __init__(self, model: Layer, channels: int, sizes: list[Size], what: str) -> None:
+        self._model, self._channels, self._sizes, self._what = model, channels, sizes, what
+        self._batches = iter(range(2, 100))  # each trace has its own
+        self._other_code: list[Size] = []  # sizes at which `forward` takes another path
+        self.first = self._trace(sizes[0])
+
+    def read_and_check(self) -> Graph:
+        try:
+            graph = self.read(self._at_several_sizes(), any_size=True)
+        except UnknownSize as problem:
+            if self._sizes[1:]:
+                raise UserError(
+                    f"{self._what} can be read for one size of image only: {problem}. Set TRAIN_CROP_SIZE "
+                    "and EVAL_CROP_SIZE to the same size."
+                ) from problem
+            try:
+                graph = self.read([self.first, self._trace(self._sizes[0])], any_size=False)
+            except (UnknownSize, Diverges) as again:
+                raise refusals.unsupported(self._what, [f"It depends on the batch size: {again}"]) from again
+        for size in self._sizes:
+            infer_shapes(graph, size)
+        graph = self._checked(graph)
+        self._warn_of_other_code(graph)
+        return graph
+
+    def _trace(self, size: Size) -> Trace:
+        try:
+            return trace(self._model, (next(self._batches), self._channels, size[1], size[0]))
+        except UserError:
+            raise
+        except Exception as error:  # the Layer's own code
+            raise UserError(
+                f"{self._what} fails in Paddle's static mode on {size[0]}x{size[1]} images: "
+                f"{type(error).__name__}: {refusals.first_line(error)} Use a size that it takes. Its forward "
+                "may not branch on a tensor's values, or turn them into Python's or NumPy's."
+            ) from error
+
+    def _at_several_sizes(self) -> list[Trace]:
+        """Traces that differ in their numbers alone. A Layer need not take the sizes that we add."""
+        traces, (width, height) = [self.first, *map(self._trace, self._sizes[1:])], self._sizes[0]
+        try:
+            merged(traces)
+        except Diverges as place:
+            raise UnknownSize(f"at '{str(place) or 'forward'}', it runs other ops at another size") from None
+        whole = [math.ceil(side / _STRIDE) * _STRIDE for side in (width, height)]
+        odd = [(whole[0] + across, whole[1] + down) for across, down in _PAST_A_MULTIPLE]
+        multiples = [(2 * width, 3 * height), (3 * width, 2 * height)]
+        for size in (*odd, *multiples):
+            with suppress(UserError):
+                try:
+                    ops = merged([*traces, other := self._trace(size)])
+                except Diverges:
+                    self._other_code.append(size)
+                    continue
+                traces.append(other)
+                if not varies(ops):
+                    break
+        if not traces[1:]:
+            raise UnknownSize("it takes no other size")
+        return traces
+
+    def read(self, traces: Sequence[Trace], any_size: bool) -> Graph:
+        first = self.first
+        draft = Draft((BATCH, self._channels, *((HEIGHT, WIDTH) if any_size else first.image[2:])))
+        reading = Reading(draft, {"": OPSET}, image_sides(first.image), False, False, False)
+        reader = PaddleReader(reading, size_of=SizeFinder(draft, traces))
+        arrays = {name: tensor.numpy() for name, tensor in first.tensors.items()}
+        own = {key: each for key, each in arrays.items() if each.dtype == np.float32 and key[0] != "%"}
+        draft.parameters = own.keys()
+        reading.values |= arrays | {INPUT: Tensor(INPUT)}
+        for key, array in own.items():
+            reader.add_parameter(key, key, array)
+        try:
+            reader.read_ops(merged(traces) if traces[1:] else first.ops)
+        except Misfit as misfit:
+            width, height = self._sizes[0]
+            raise UserError(
+                f"{self._what} cannot take {width}x{height} images: at '{misfit}', {misfit.__cause__}."
+            ) from misfit
+        heads = [each.name for each in map(reading.values.get, first.outputs) if isinstance(each, Tensor)]
+        problems = dict(reader.problems)
+        for node in draft.graph(heads).opaque_nodes:
+            problems.setdefault(
+                f"{reader.made_by[node.name].kind}: {node.attrs['reason'].partition(': ')[2]}", node.scope
+            )
+        if problems or not heads:
+            lines = [f"{problem} (first at '{place or 'forward'}')" for problem, place in problems.items()]
+            raise refusals.unsupported(self._what, lines)
+        return named(_with_exact_rates(simplify(draft, heads)), own, by_scope=True)[0]
+
+    def _checked(self, graph: Graph) -> Graph:
+        """Compares it with the Layer in evaluation mode, at its outputs and at those of its sublayers.
+
+        A head that only training has is left out, since the Layer would draw dropout and batch statistics.
+        """
+        width, height = self._sizes[0]
+        calls = Counter[str]()
+        count = len(self._run(np.zeros((1, self._channels, height, width), np.float32), [], calls))
+        part = graph.computing(graph.outputs[: None if count == len(graph.outputs) else 1])
+        origins = {
+            results[0]: path
+            for path, results in self.first.results.items()
+            if len(results) == calls[path] == 1
+        }
+        origins |= {value: f"#{index}" for index, value in enumerate(self.first.outputs[: len(part.outputs)])}
+        heads = {name: f"#{index}" for index, name in enumerate(part.outputs)}
+        nodes = (
+            replace(node, origin=heads.get(node.name) or origins.get(node.origin, "")) for node in part.nodes
+        )
+
+        def source(images: np.ndarray, names: Sequence[str]) -> list[np.ndarray]:
+            found = self._run(images, names, Counter())
+            return [found[name] for name in names]
+
+        check_read(replace(part, nodes=(*nodes,)), source, self._sizes, self._what)
+        return graph
+
+    def _run(self, images: np.ndarray, paths: Sequence[str], calls: Counter[str]) -> dict[str, np.ndarray]:
+        """The results of those sublayers, and each output under `#` and its index."""
+        found: dict[str, np.ndarray] = {}
+
+        def keep(path: str, _layer: Layer, _inputs: Any, result: Any) -> None:
+            calls[path] += 1
+            if path in paths:
+                found[path] = result.numpy()
+
+        with eagerly(), paddle.no_grad(), restoring(self._model):
+            self._model.eval()
+            for path, layer in self._model.named_sublayers():
+                layer.register_forward_post_hook(partial(keep, path))
+            try:
+                heads = heads_of(self._model(paddle.to_tensor(images)))
+            except Exception as error:  # the Layer's own code
+                raise UserError(
+                    f"{self._what} fails in evaluation mode on {len(images)} images of {images.shape[3]}x"
+                    f"{images.shape[2]}: {type(error).__name__}: {refusals.first_line(error)}"
+                ) from error
+            heads = [head for head in heads if isinstance(head, paddle.Tensor)]
+            return found | {f"#{index}": head.numpy() for index, head in enumerate(heads)}
+
+    def _warn_of_other_code(self, graph: Graph) -> None:
+        for width, height in self._other_code:
+            with suppress(UserError):
+                infer_shapes(graph, (width, height))
+                log.warning(
+                    f"{self._what} runs other ops on some sizes of image, such as {width}x{height}. It is read "
+                    f"as it runs at {self._sizes[0][0]}x{self._sizes[0][1]}, and does the same at every size."
+                )
+                return
+
+
+def _with_exact_rates(graph: Graph) -> Graph:
+    """A mask's rate was measured on quantiles. A scale of nearly 1 before it is what that left over."""
+    nodes, spare = graph.by_name(), []
+    for node in graph.nodes:
+        scale = nodes.get(node.inputs[0]) if "shared" in node.attrs else None
+        if scale and scale.op == "scale" and abs(scale.attrs["scale"] - 1) + abs(scale.attrs["bias"]) < 1e-4:
+            spare.append(scale.name)
+    return graph.without(spare)

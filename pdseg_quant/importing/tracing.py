@@ -1,0 +1,64 @@
+"""From a model's code to its Graph, with freshly initialized weights."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from pdseg_quant import paddle_api
+from pdseg_quant.config import Config
+from pdseg_quant.errors import UserError
+from pdseg_quant.graph.core import Graph
+from pdseg_quant.graph.shapes import infer_shapes
+from pdseg_quant.importing.layers import read_layer
+from pdseg_quant.models.legacy_weights import legacy_names
+from pdseg_quant.models.registry import build_model
+from pdseg_quant.paddle_api import paddle
+from pdseg_quant.paddle_api.tracing import Tensor, eagerly
+from pdseg_quant.programs.optimizer import Policy
+
+
+@dataclass(frozen=True)
+class TracedModel:
+    graph: Graph
+    policies: dict[str, Policy]  # for each weight that trains
+    legacy_names: dict[str, str]  # legacy name -> key
+
+
+def trace_model(cfg: Config, num_outputs: int) -> TracedModel:
+    what, sizes = f"MODEL.MODEL_NAME {cfg.MODEL.MODEL_NAME}", (cfg.TRAIN_CROP_SIZE, cfg.EVAL_CROP_SIZE)
+    with eagerly():
+        paddle.seed(cfg.SEED)
+        model = build_model(cfg, num_outputs)
+    built_in = type(model).__module__.startswith("pdseg_quant.models.")
+    graph = read_layer(model, cfg.DATASET.DATA_DIM, sizes, what, proved=built_in)
+    _check_heads(graph, cfg, what, num_outputs)
+    parameters = dict(model.named_parameters())
+    trained = (key for key in graph.weights if key in parameters and not parameters[key].stop_gradient)
+    return TracedModel(graph, {key: _policy(parameters[key]) for key in trained}, legacy_names(model))
+
+
+def _policy(parameter: Tensor) -> Policy:
+    decay = paddle_api.own_weight_decay(parameter)
+    return Policy(parameter.optimize_attr["learning_rate"], decay)
+
+
+def _check_heads(graph: Graph, cfg: Config, model: str, num_outputs: int) -> None:
+    segments = cfg.TASK == "segmentation"
+    if not segments and len(graph.outputs) != 1:
+        raise UserError(
+            f"{model} returns {len(graph.outputs)} tensors. For TASK {cfg.TASK} it must return one."
+        )
+    if len(graph.outputs) != len(cfg.MODEL.MULTI_LOSS_WEIGHT):
+        raise UserError(
+            f"{model} returns {len(graph.outputs)} tensors of class scores, but MODEL.MULTI_LOSS_WEIGHT has "
+            f"{len(cfg.MODEL.MULTI_LOSS_WEIGHT)} weights. Give one weight for each."
+        )
+    for size in (cfg.TRAIN_CROP_SIZE, cfg.EVAL_CROP_SIZE):
+        shapes = infer_shapes(graph, size)
+        # With a loss for each head, the others may predict something else, such as edges.
+        for head in graph.outputs[: 1 if getattr(cfg.SOLVER, "HEAD_LOSSES", None) else None]:
+            if len(shapes[head]) != (4 if segments else 2) or shapes[head][1] != num_outputs:
+                raise UserError(
+                    f"{model} returns a tensor of shape {shapes[head]}. For TASK {cfg.TASK} it must be "
+                    f"[N, {num_outputs}{', H, W' if segments else ''}]."
+                )
