@@ -26,14 +26,27 @@ from pdseg_quant.importing.onnx_reader import Misfit
 from pdseg_quant.importing.onnx_step import Reading, Tensor
 from pdseg_quant.importing.paddle_reader import PaddleReader, named
 from pdseg_quant.importing.paddle_step import OPSET
-from pdseg_quant.importing.traces import Diverges, SizeFinder, Trace, heads_of, merged, trace, varies
+from pdseg_quant.importing.traces import Diverges, SizeFinder, Trace, heads_of, merged, trace, varying
 from pdseg_quant.paddle_api import paddle
 from pdseg_quant.paddle_api.tracing import Layer, eagerly, restoring
 
 log = logging.getLogger(__name__)
 
 _STRIDE = 32
-_PAST_A_MULTIPLE = ((1, 33), (62, 31), (19, 74))  # sizes at which ways of rounding differ
+_FEW = 3
+# Sizes at which ways of rounding differ.
+_PAST_A_MULTIPLE = (
+    (1, 33),
+    (62, 31),
+    (19, 74),
+    (7, 10),
+    (42, 5),
+    (12, 55),
+    (29, 20),
+    (50, 27),
+    (15, 46),
+    (38, 9),
+)
 
 
 def read_layer(model: Layer, channels: int, sizes: Sequence[Size], what: str, proved: bool = False) -> Graph:
@@ -88,22 +101,22 @@ class _LayerReader:
         """Traces that differ in their numbers alone. A Layer need not take the sizes that we add."""
         traces, (width, height) = [self.first, *map(self._trace, self._sizes[1:])], self._sizes[0]
         try:
-            merged(traces)
+            numbers = varying(merged(traces))
         except Diverges as place:
             raise UnknownSize(f"at '{str(place) or 'forward'}', it runs other ops at another size") from None
         whole = [math.ceil(side / _STRIDE) * _STRIDE for side in (width, height)]
         odd = [(whole[0] + across, whole[1] + down) for across, down in _PAST_A_MULTIPLE]
-        multiples = [(2 * width, 3 * height), (3 * width, 2 * height)]
-        for size in (*odd, *multiples):
+        for index, size in enumerate([*odd[:3], (2 * width, 3 * height), (3 * width, 2 * height), *odd[3:]]):
             with suppress(UserError):
                 try:
-                    ops = merged([*traces, other := self._trace(size)])
+                    numbers = varying(merged([*traces, other := self._trace(size)]))
+                    traces.append(other)
                 except Diverges:
                     self._other_code.append(size)
-                    continue
-                traces.append(other)
-                if not varies(ops):
-                    break
+            # A number with few values, such as a padding, fits wrong formulas too unless there are many traces.
+            is_sure = index >= 4 and all(len({*number.values}) > _FEW for number in numbers)
+            if is_sure or (traces[-1].image[:1:-1] == size and not numbers):
+                break
         if not traces[1:]:
             raise UnknownSize("it takes no other size")
         return traces

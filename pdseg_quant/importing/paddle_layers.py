@@ -142,8 +142,8 @@ def _resize(step: PaddleStep) -> Operand:
         coordinates, rounding = "align_corners", "round_prefer_ceil"
     elif mode == "nearest" or (mode == "linear" and step.attr("align_mode", default=1)):
         coordinates, rounding = "asymmetric", "floor"
-    else:
-        coordinates, rounding = "half_pixel", "floor"
+    else:  # to a side of 1, it takes the first pixel
+        coordinates, rounding = "pytorch_half_pixel", "floor"
     size, factors = step.sizes("size_tensor", "out_size"), (step.sizes("scale_tensor", "scale") * 2)[:2]
     if not size and not any(sides_in(factor) or factor > 0 for factor in factors):
         size = [step.attr("out_h"), step.attr("out_w")]

@@ -55,6 +55,7 @@ _NEW_NAMES = {
     "bilinear_interp": "legacy_bilinear_interp",
     "nearest_interp": "legacy_nearest_interp",
     "fill_constant": "full",
+    "fill_constant_batch_size_like": "full_batch_size_like",
     "fill_any_like": "full_like",
     "range": "arange",
     "size": "numel",
@@ -133,11 +134,13 @@ def list_program(program: Program) -> Listing:
 
 
 def _list_op(listing: Listing, op: Operation, operands: Sequence[list[str]]) -> None:
-    kind, (first, *others), stem = op.name().partition(".")[2], op.results(), f"%{len(listing.ops)}"
-    is_list = first.initialized() and first.is_combine()
-    made = [f"{stem}.{i}" for i in range(len(first.type().as_vec_type().as_list()))] if is_list else [stem]
-    listing._names |= {first.id: made} | {each.id: [f"{stem}:{i}"] for i, each in enumerate(others, 1)}
-    listing.handles |= {} if is_list else {stem: first}
+    kind, first, stem = op.name().partition(".")[2], op.result(0), f"%{len(listing.ops)}"
+    for index, result in enumerate(op.results()):
+        is_list = result.initialized() and result.is_combine()
+        count = len(result.type().as_vec_type().as_list()) if is_list else 1
+        listing._names[result.id] = [f"{stem}:{index}.{member}" for member in range(count)]
+        listing.handles |= {} if is_list else {listing._names[result.id][0]: result}
+    made = listing._names[first.id]
     if kind.startswith("set_value") and kind.endswith("_"):  # x[...] = y, which later readers of x see
         listing._names[op.operand_source(0).id] = made
     is_paddles = op.name().startswith("pd_op.") and not op.num_regions()
@@ -187,7 +190,7 @@ def list_old_block(block: Any) -> Listing:
         elif op.type == "fetch":
             listing.fetched.append((inputs["x"][0], _old_port(declared[op.inputs[0].arguments[0]])))
         elif written:
-            made = [f"%{len(listing.ops)}.{index}" for index in range(len(written))]
+            made = [f"%{len(listing.ops)}:{index}" for index in range(len(written))]
             latest |= zip(written, made, strict=True)
             listing.handles |= {latest[name]: name for name in written if writes[name] == 1}
             kind = _NEW_NAMES.get(op.type) or op.type.removesuffix("_v2")

@@ -180,6 +180,12 @@ def _filled(step: PaddleStep, shape: list[Any]) -> Operand:
     )
 
 
+def _filled_for_batch(step: PaddleStep) -> Operand:
+    shape = step.sizes("shape")
+    shape[step.attr("output_dim_idx")] = step.shape[step.attr("input_dim_idx")]
+    return _filled(step, shape)
+
+
 def _listed(step: PaddleStep) -> Operand:
     values = step.sizes("value", "values") or step.sizes("fp32_values") or step.sizes("int32_values")
     values = values or step.sizes("int64_values")
@@ -267,6 +273,7 @@ MOVES: dict[str, Read] = {
     "full": lambda step: _filled(step, step.sizes("shape_tensor", "shape_tensor_list", "shape")),
     "full_with_tensor": lambda step: _filled(step, step.sizes("shape")),
     "full_like": lambda step: _filled(step, [*step.shape]),
+    "full_batch_size_like": _filled_for_batch,
     "full_int_array": _listed,
     "assign_value": _listed,
     "arange": _arange,

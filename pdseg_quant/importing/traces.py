@@ -130,11 +130,9 @@ def _merged(values: list[Any], scope: str) -> Any:
     raise Diverges(scope)
 
 
-def varies(ops: Sequence[PaddleOp]) -> bool:
-    attrs = (value for op in ops for value in op.attrs.values())
-    return any(
-        isinstance(x, Varying) for value in attrs for x in (value if isinstance(value, list) else [value])
-    )
+def varying(ops: Sequence[PaddleOp]) -> set[Varying]:
+    lists = (value if isinstance(value, list) else [value] for op in ops for value in op.attrs.values())
+    return {number for each in lists for number in each if isinstance(number, Varying)}
 
 
 class SizeFinder:

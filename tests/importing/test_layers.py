@@ -100,9 +100,9 @@ def test_the_seed_decides_the_initial_weights():
 
 def test_an_op_that_cannot_ship_is_named_with_its_layer():
     def factory(num_classes):
-        return nn.Sequential(("conv", nn.Conv2D(3, num_classes, 1)), ("squash", nn.Maxout(1)))
+        return nn.Sequential(("conv", nn.Conv2D(3, num_classes, 1)), ("squash", nn.Hardshrink()))
 
-    with pytest.raises(UserError, match=r"maxout: .*first at 'squash'"):
+    with pytest.raises(UserError, match=r"hardshrink: .*first at 'squash'"):
         traced("unsupported", factory)
 
 

@@ -11,6 +11,7 @@ from pdseg_quant.errors import UserError
 from pdseg_quant.importing import paddle_operators
 from pdseg_quant.importing.files import open_model_file, read_model_file
 from pdseg_quant.paddle_api import old_ir, paddle
+from pdseg_quant.programs.simulator import Simulator
 
 nn, F = paddle.nn, paddle.nn.functional
 IMAGES = np.random.default_rng(0).normal(size=(2, 3, 38, 45)).astype(np.float32)
@@ -98,16 +99,26 @@ def test_a_model_computes_what_paddle_does(network, saved):
     assert (graph.nodes[-1].op == "softmax") == (network is Classifier)
 
 
-def test_every_elementwise_operator_is_read_as_itself(saved):
-    path, expected = saved(lambda: Branches(**ELEMENTWISE))
+def test_every_elementwise_operator_is_read_as_itself(tmp_path):
+    """The old IR's turn is in the tests of the writer, since Paddle 3 cannot build most of these in it."""
+    expected = save_json(
+        lambda: Branches(**ELEMENTWISE), path := tmp_path / "m.json", [-1, 3, -1, -1], IMAGES
+    )
     graph = open_model_file(path, SIZE).graph
     assert [graph.by_name()[name].op for name in graph.outputs] == [*ELEMENTWISE]
     assert_computes(graph, IMAGES, expected)
 
 
 @pytest.mark.parametrize("make", [layers.activations, layers.layers, layers.moves])
-def test_paddles_layers_hold_at_another_size(make, saved):
-    path, expected = saved(make)
+def test_paddles_layers_hold_at_another_size(make, tmp_path):
+    expected = save_json(make, path := tmp_path / "m.json", [-1, 3, -1, -1], IMAGES)
+    assert_computes(open_model_file(path, SIZE).graph, IMAGES, expected)
+
+
+def test_same_padding_ignores_the_dilation_as_paddle_does(saved):
+    path, expected = saved(
+        lambda: nn.Sequential(nn.Conv2D(3, 4, 4, 2, "same", 2), nn.MaxPool2D(3, 2, "same"))
+    )
     assert_computes(open_model_file(path, SIZE).graph, IMAGES, expected)
 
 
@@ -117,7 +128,7 @@ def test_a_transformer_that_was_saved_for_one_image_takes_any_batch(tmp_path):
     assert_computes(open_model_file(path).graph, images, expected)
 
 
-def test_ends_come_as_the_file_has_them(saved):
+def test_ends_come_as_the_file_has_them(tmp_path):
     class Ends(nn.Layer):
         def __init__(self):
             super().__init__()
@@ -128,12 +139,12 @@ def test_ends_come_as_the_file_has_them(saved):
             return [paddle.argmax(scores, 3, dtype="int32"), F.sigmoid(scores[:, :, :, :1])]
 
     images = images_of(10, 12, channels=1)
-    path, expected = saved(Ends, (-1, 12, 10, 1), images.transpose(0, 2, 3, 1))
+    expected = save_json(Ends, path := tmp_path / "m.json", [-1, 12, 10, 1], images.transpose(0, 2, 3, 1))
     model = open_model_file(path)
     assert model.channels_last and model.image == ("x", "float32", ("", 12, 10, 1))
     assert [port[1:] for port in model.outputs] == [("int32", ("", 10, 8)), ("float32", ("", 10, 8, 1))]
     assert_computes(model.graph, images, expected)
-    assert (predict(read_model_file(path), images).argmax(1) == expected[0]).all()
+    assert (Simulator(read_model_file(path))(images).argmax(1) == expected[0]).all()
 
 
 def test_a_wrong_reading_is_caught(saved, monkeypatch):
@@ -144,8 +155,8 @@ def test_a_wrong_reading_is_caught(saved, monkeypatch):
 
 
 def test_every_unsupported_op_is_named(saved):
-    path, _ = saved(lambda: Segmenter(nn.Sequential(nn.Maxout(1), nn.Hardshrink())))
-    with pytest.raises(UserError, match=r"maxout.*\n.*hard_?shrink"):
+    path, _ = saved(lambda: Segmenter(nn.Sequential(nn.Softshrink(), nn.Hardshrink())))
+    with pytest.raises(UserError, match=r"softshrink.*\n.*hard_?shrink"):
         read_model_file(path, SIZE)
 
 

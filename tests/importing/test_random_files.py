@@ -6,7 +6,7 @@ import onnxruntime
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
-from pdseg_quant.importing import onnx_file
+from pdseg_quant.importing import model_file, onnx_file
 from pdseg_quant.programs.simulator import Simulator
 
 SIZE, CHANNELS = (18, 14), 4
@@ -150,7 +150,7 @@ def test_a_random_file_is_read_as_onnx_runtime_runs_it(seed, tmp_path, monkeypat
     width, height = SIZE if seed % 2 else (23, 17)
     model = RandomFile(seed).model([1, 3, height, width] if seed % 2 else ["N", 3, "H", "W"])
     onnx.save(model, tmp_path / "model.onnx")
-    monkeypatch.setattr(onnx_file, "check_read", lambda *_: 0.0)  # it would turn a wrong read into a refusal
+    monkeypatch.setattr(model_file, "check_read", lambda *_: 0.0)  # it would turn a wrong read into a refusal
     graph = onnx_file.read_onnx(tmp_path / "model.onnx", [SIZE]).graph
 
     images = np.random.default_rng(seed).standard_normal((3, 3, height, width), np.float32)

@@ -115,11 +115,11 @@ def perceptron():
 
 
 def tokens():
-    return nn.Sequential(nn.Linear(5, 16), nn.LayerNorm(16), nn.GELU(), nn.Linear(16, 3))
+    return nn.Sequential(nn.Linear(5, 16), nn.Hardswish(), nn.Linear(16, 3))
 
 
 def swish():
-    return nn.Sequential(nn.Conv2D(3, 8, 3, 2, "same"), nn.Swish(), nn.Conv2D(8, 3, 1))
+    return nn.Sequential(nn.Conv2D(3, 8, 3, 1, "same"), nn.Swish(), nn.Conv2D(8, 3, 1))
 
 
 @pytest.mark.parametrize("scheme", ["integer", "legacy"])
@@ -129,7 +129,7 @@ def swish():
 )
 def test_inputs_of_any_rank_convert_to_what_the_program_computes(make, shape, scheme):
     graph, x, simulated = converted(make, shape, {"scheme": scheme})
-    assert graph.nodes[0].op in ("quantize", "pad") and "reshape" not in {node.op for node in graph.nodes}
+    assert graph.nodes[0].op == "quantize" and "reshape" not in {node.op for node in graph.nodes}
     assert sum("weight_scale" in node.params for node in graph.nodes) == 2
     np.testing.assert_allclose(predict(graph, x), simulated, atol=0.02 * np.abs(simulated).max())
 

@@ -110,7 +110,8 @@ def moves():
         expand=lambda x: paddle.expand(x.mean(1, keepdim=True), [-1, 3, -1, -1]),
         tile=lambda x: paddle.tile(x, [1, 2, 1, 3]),
         shuffle=nn.ChannelShuffle(2),
-        pixels=nn.Sequential(nn.PixelShuffle(2), nn.ReLU(), nn.PixelUnshuffle(2)),
+        pixels=nn.PixelShuffle(2),
+        blocks=nn.Sequential(nn.AdaptiveAvgPool2D(4), nn.PixelUnshuffle(2)),
         reductions=lambda x: x.sum([1, 2]) + x.max(2).mean(1) - x.min([1, 2]),
     )
 

@@ -6,7 +6,8 @@ unsigned, so it runs another model than the trained one. Here the file names eac
 
 from __future__ import annotations
 
-from pdseg_quant.deploy.writers.paddle import WEIGHT_PEAK, PaddleWriter, geometry, window
+from pdseg_quant.deploy.writers.paddle import WEIGHT_PEAK, PaddleWriter, geometry
+from pdseg_quant.deploy.writers.paddle_operators import window
 from pdseg_quant.graph.core import OUTPUT_CHANNEL_AXIS, Node
 
 _INT8 = {"use_onednn": True, "onednn_data_type": "int8"}
