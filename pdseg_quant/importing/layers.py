@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import logging
 import math
 from collections import Counter
@@ -25,7 +26,7 @@ from pdseg_quant.importing.checking import check_read
 from pdseg_quant.importing.onnx_reader import Misfit
 from pdseg_quant.importing.onnx_step import Reading, Tensor
 from pdseg_quant.importing.paddle_reader import PaddleReader, named
-from pdseg_quant.importing.paddle_step import OPSET
+from pdseg_quant.importing.paddle_step import OPSET, Varying
 from pdseg_quant.importing.traces import Diverges, SizeFinder, Trace, heads_of, merged, trace, varying
 from pdseg_quant.paddle_api import paddle
 from pdseg_quant.paddle_api.tracing import Layer, eagerly, restoring
@@ -33,7 +34,7 @@ from pdseg_quant.paddle_api.tracing import Layer, eagerly, restoring
 log = logging.getLogger(__name__)
 
 _STRIDE = 32
-_FEW = 3
+_ENOUGH = 3  # traces, to tell which size a number stands for
 # Sizes at which ways of rounding differ.
 _PAST_A_MULTIPLE = (
     (1, 33),
@@ -62,27 +63,48 @@ def read_layer(model: Layer, channels: int, sizes: Sequence[Size], what: str, pr
 class _LayerReader:
     def __init__(self, model: Layer, channels: int, sizes: list[Size], what: str) -> None:
         self._model, self._channels, self._sizes, self._what = model, channels, sizes, what
-        self._batches = iter(range(2, 100))  # each trace has its own
-        self._other_code: list[Size] = []  # sizes at which `forward` takes another path
+        self._batches = itertools.count(2)  # each trace has its own
         self.first = self._trace(sizes[0])
 
     def read_and_check(self) -> Graph:
+        """For any size of image if that can be shown, and otherwise for one."""
+        groups = self._traces_by_ops()
+        own = groups[0]
+        # Where a size leaves nothing to pad or crop, those ops are often left out. The others do for both.
+        fullest = max(groups, key=lambda group: (len(group) >= _ENOUGH, len(group[0].ops), group is own))
+        if fullest is not own and len(fullest) >= _ENOUGH:
+            with suppress(UnknownSize, UserError):
+                return self._for_any_size(fullest, groups)
         try:
-            graph = self.read(self._at_several_sizes(), any_size=True)
+            if not own[1:] or not {*self._sizes} <= {each.size for each in own}:
+                raise UnknownSize("it runs other ops at another size")
+            return self._for_any_size(own, groups)
         except UnknownSize as problem:
             if self._sizes[1:]:
                 raise UserError(
                     f"{self._what} can be read for one size of image only: {problem}. Set TRAIN_CROP_SIZE "
                     "and EVAL_CROP_SIZE to the same size."
                 ) from problem
-            try:
-                graph = self.read([self.first, self._trace(self._sizes[0])], any_size=False)
-            except (UnknownSize, Diverges) as again:
-                raise refusals.unsupported(self._what, [f"It depends on the batch size: {again}"]) from again
-        for size in self._sizes:
-            infer_shapes(graph, size)
-        graph = self._checked(graph)
-        self._warn_of_other_code(graph)
+        try:
+            graph = self.read([self.first, self._trace(self._sizes[0])], any_size=False)
+        except (UnknownSize, Diverges) as problem:
+            raise refusals.unsupported(self._what, [f"It depends on the batch size: {problem}"]) from problem
+        self._check(graph, self.first, self._sizes)
+        return graph
+
+    def _for_any_size(self, traces: list[Trace], groups: list[list[Trace]]) -> Graph:
+        graph = self.read(traces, any_size=True)
+        self._check(graph, traces[0], self._sizes)
+        for width, height in (group[0].size for group in groups if group is not traces):
+            if (width, height) not in self._sizes and _takes(graph, (width, height)):
+                try:
+                    self._check(graph, traces[0], [(width, height)])
+                except UserError:
+                    log.warning(
+                        f"{self._what} runs other ops on some sizes of image, such as {width}x{height}. It is "
+                        "read as it runs at the sizes of the config, and will do the same at every size."
+                    )
+                    break
         return graph
 
     def _trace(self, size: Size) -> Trace:
@@ -97,32 +119,37 @@ class _LayerReader:
                 "may not branch on a tensor's values, or turn them into Python's or NumPy's."
             ) from error
 
-    def _at_several_sizes(self) -> list[Trace]:
-        """Traces that differ in their numbers alone. A Layer need not take the sizes that we add."""
-        traces, (width, height) = [self.first, *map(self._trace, self._sizes[1:])], self._sizes[0]
-        try:
-            numbers = varying(merged(traces))
-        except Diverges as place:
-            raise UnknownSize(f"at '{str(place) or 'forward'}', it runs other ops at another size") from None
+    def _traces_by_ops(self) -> list[list[Trace]]:
+        """Traces at several sizes, in groups that differ in their numbers alone."""
+        groups, (width, height) = [[self.first]], self._sizes[0]
         whole = [math.ceil(side / _STRIDE) * _STRIDE for side in (width, height)]
         odd = [(whole[0] + across, whole[1] + down) for across, down in _PAST_A_MULTIPLE]
-        for index, size in enumerate([*odd[:3], (2 * width, 3 * height), (3 * width, 2 * height), *odd[3:]]):
-            with suppress(UserError):
-                try:
-                    numbers = varying(merged([*traces, other := self._trace(size)]))
-                    traces.append(other)
-                except Diverges:
-                    self._other_code.append(size)
-            # A number with few values, such as a padding, fits wrong formulas too unless there are many traces.
-            is_sure = index >= 4 and all(len({*number.values}) > _FEW for number in numbers)
-            if is_sure or (traces[-1].image[:1:-1] == size and not numbers):
+        probes = [*odd[:_ENOUGH], (2 * width, 3 * height), (3 * width, 2 * height)]
+
+        def join(other: Trace) -> set[Varying]:
+            for group in groups:
+                with suppress(Diverges):
+                    numbers = varying(merged([*group, other]))
+                    group.append(other)
+                    return numbers
+            groups.append([other])
+            return set()
+
+        numbers = set[Varying]()
+        for size in self._sizes[1:]:
+            numbers = join(self._trace(size))
+        for index, size in enumerate([*probes, *odd[_ENOUGH:]]):
+            # A number with few values, such as a padding, fits wrong formulas unless there are many traces.
+            if index >= len(probes) and not groups[1:] and all(len({*n.values}) > _ENOUGH for n in numbers):
                 break
-        if not traces[1:]:
-            raise UnknownSize("it takes no other size")
-        return traces
+            with suppress(UserError):  # a Layer need not take the sizes that we add
+                numbers = join(self._trace(size))
+                if not numbers and not groups[1:]:
+                    break
+        return groups
 
     def read(self, traces: Sequence[Trace], any_size: bool) -> Graph:
-        first = self.first
+        first = traces[0]
         draft = Draft((BATCH, self._channels, *((HEIGHT, WIDTH) if any_size else first.image[2:])))
         reading = Reading(draft, {"": OPSET}, image_sides(first.image), False, False, False)
         reader = PaddleReader(reading, size_of=SizeFinder(draft, traces))
@@ -135,7 +162,7 @@ class _LayerReader:
         try:
             reader.read_ops(merged(traces) if traces[1:] else first.ops)
         except Misfit as misfit:
-            width, height = self._sizes[0]
+            width, height = first.size
             raise UserError(
                 f"{self._what} cannot take {width}x{height} images: at '{misfit}', {misfit.__cause__}."
             ) from misfit
@@ -150,21 +177,20 @@ class _LayerReader:
             raise refusals.unsupported(self._what, lines)
         return named(_with_exact_rates(simplify(draft, heads)), own, by_scope=True)[0]
 
-    def _checked(self, graph: Graph) -> Graph:
+    def _check(self, graph: Graph, read: Trace, sizes: Sequence[Size]) -> None:
         """Compares it with the Layer in evaluation mode, at its outputs and at those of its sublayers.
 
         A head that only training has is left out, since the Layer would draw dropout and batch statistics.
         """
-        width, height = self._sizes[0]
+        for size in sizes:
+            infer_shapes(graph, size)
+        width, height = sizes[0]
         calls = Counter[str]()
         count = len(self._run(np.zeros((1, self._channels, height, width), np.float32), [], calls))
         part = graph.computing(graph.outputs[: None if count == len(graph.outputs) else 1])
         origins = {
-            results[0]: path
-            for path, results in self.first.results.items()
-            if len(results) == calls[path] == 1
+            results[0]: path for path, results in read.results.items() if len(results) == calls[path] == 1
         }
-        origins |= {value: f"#{index}" for index, value in enumerate(self.first.outputs[: len(part.outputs)])}
         heads = {name: f"#{index}" for index, name in enumerate(part.outputs)}
         nodes = (
             replace(node, origin=heads.get(node.name) or origins.get(node.origin, "")) for node in part.nodes
@@ -174,8 +200,7 @@ class _LayerReader:
             found = self._run(images, names, Counter())
             return [found[name] for name in names]
 
-        check_read(replace(part, nodes=(*nodes,)), source, self._sizes, self._what)
-        return graph
+        check_read(replace(part, nodes=(*nodes,)), source, sizes, self._what)
 
     def _run(self, images: np.ndarray, paths: Sequence[str], calls: Counter[str]) -> dict[str, np.ndarray]:
         """The results of those sublayers, and each output under `#` and its index."""
@@ -200,15 +225,13 @@ class _LayerReader:
             heads = [head for head in heads if isinstance(head, paddle.Tensor)]
             return found | {f"#{index}": head.numpy() for index, head in enumerate(heads)}
 
-    def _warn_of_other_code(self, graph: Graph) -> None:
-        for width, height in self._other_code:
-            with suppress(UserError):
-                infer_shapes(graph, (width, height))
-                log.warning(
-                    f"{self._what} runs other ops on some sizes of image, such as {width}x{height}. It is read "
-                    f"as it runs at {self._sizes[0][0]}x{self._sizes[0][1]}, and does the same at every size."
-                )
-                return
+
+def _takes(graph: Graph, size: Size) -> bool:
+    try:
+        infer_shapes(graph, size)
+    except UserError:
+        return False
+    return True
 
 
 def _with_exact_rates(graph: Graph) -> Graph:

@@ -40,6 +40,10 @@ class Trace:
     tensors: dict[str, Tensor]  # by variable. Those of the Layer's state have their keys as names.
     results: dict[str, list[str | None]]  # by sublayer, what each of its calls returned
 
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.image[3], self.image[2]
+
 
 def trace(model: Layer, image: Shape) -> Trace:
     """Run `forward` on a placeholder of this NCHW shape. Raises whatever it raises."""

@@ -234,10 +234,8 @@ class PaddleOperators(Writer):
         )
 
     def write_pad(self, node: Node, x: str) -> str:
-        """Only pad3d has modes and computed sizes, so each axis in turn becomes the height of a volume."""
+        """Each axis in turn as the height of a volume, since `pad` corrupts the heap in Paddle 3.3 on oneDNN."""
         pairs, mode = [*zip(node.attrs["before"], node.attrs["after"], strict=True)], node.attrs["mode"]
-        if mode == "zeros" and not sides_in((*pairs,)):
-            return self.op(node, "pad", {"X": x}, paddings=sum(pairs, ()), pad_value=0.0)
         source, result = self.symbolic[node.inputs[0]], self.symbolic[node.name]
         for axis in (axis for axis, pair in enumerate(pairs) if pair != (0, 0)):
             volume = (1, math.prod(result[:axis]), 1, source[axis], math.prod(source[axis + 1 :]))
