@@ -71,8 +71,8 @@ class _LayerReader:
         groups = self._traces_by_ops()
         own = groups[0]
         # Where a size leaves nothing to pad or crop, those ops are often left out. The others do for both.
-        fullest = max(groups, key=lambda group: (len(group) >= _ENOUGH, len(group[0].ops), group is own))
-        if fullest is not own and len(fullest) >= _ENOUGH:
+        fullest = max(groups, key=lambda group: (len(group) >= _ENOUGH, group[0].length))
+        if groups[1:] and len(fullest) >= _ENOUGH:
             with suppress(UnknownSize, UserError):
                 return self._for_any_size(fullest, groups)
         try:
@@ -101,8 +101,8 @@ class _LayerReader:
                     self._check(graph, traces[0], [(width, height)])
                 except UserError:
                     log.warning(
-                        f"{self._what} runs other ops on some sizes of image, such as {width}x{height}. It is "
-                        "read as it runs at the sizes of the config, and will do the same at every size."
+                        f"{self._what} runs other ops on some sizes of image, such as {width}x{height}. It "
+                        "is read as it runs at the sizes of the config, and will do the same at every size."
                     )
                     break
         return graph

@@ -44,6 +44,11 @@ class Trace:
     def size(self) -> tuple[int, int]:
         return self.image[3], self.image[2]
 
+    @property
+    def length(self) -> int:
+        """Its ops, and the axes that they work along."""
+        return sum(1 + len(op.attrs.get("axes", ())) for op in self.ops)
+
 
 def trace(model: Layer, image: Shape) -> Trace:
     """Run `forward` on a placeholder of this NCHW shape. Raises whatever it raises."""

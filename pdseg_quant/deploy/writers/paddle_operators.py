@@ -234,7 +234,7 @@ class PaddleOperators(Writer):
         )
 
     def write_pad(self, node: Node, x: str) -> str:
-        """Each axis in turn as the height of a volume, since `pad` corrupts the heap in Paddle 3.3 on oneDNN."""
+        """Axis by axis, as the height of a volume. On oneDNN, Paddle 3.3's `pad` corrupts the heap."""
         pairs, mode = [*zip(node.attrs["before"], node.attrs["after"], strict=True)], node.attrs["mode"]
         source, result = self.symbolic[node.inputs[0]], self.symbolic[node.name]
         for axis in (axis for axis, pair in enumerate(pairs) if pair != (0, 0)):
