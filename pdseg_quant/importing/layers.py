@@ -69,15 +69,19 @@ class _LayerReader:
     def read_and_check(self) -> Graph:
         """For any size of image if that can be shown, and otherwise for one."""
         groups = self._traces_by_ops()
-        own = groups[0]
+        own, reason = groups[0], "it runs other ops at another size"
         # Where a size leaves nothing to pad or crop, those ops are often left out. The others do for both.
         fullest = max(groups, key=lambda group: (len(group) >= _ENOUGH, group[0].length))
         if groups[1:] and len(fullest) >= _ENOUGH:
-            with suppress(UnknownSize, UserError):
+            try:
                 return self._for_any_size(fullest, groups)
+            except UnknownSize as problem:
+                reason = str(problem)
+            except UserError:
+                pass  # they are another network, so the first group is tried
         try:
             if not own[1:] or not {*self._sizes} <= {each.size for each in own}:
-                raise UnknownSize("it runs other ops at another size")
+                raise UnknownSize(reason)
             return self._for_any_size(own, groups)
         except UnknownSize as problem:
             if self._sizes[1:]:

@@ -170,7 +170,8 @@ def _image(path: Path, inputs: Sequence[Port]) -> tuple[Port, bool]:
             if 1 <= _number(inputs[0].sides[axis]) <= most:
                 return inputs[0], axis == 3
     found = (
-        f"{name}, {dtype} [{', '.join(str(side or '?') for side in sides)}]" for name, dtype, sides in inputs
+        f"{name}, {dtype.upper()} [{', '.join(str(side or '?') for side in sides)}]"
+        for name, dtype, sides in inputs
     )
     raise refusals.not_one_image(path, " and ".join(found) or "no input")
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from pdseg_quant.graph.core import INPUT, WEIGHTED_OPS, Graph, Node
+from pdseg_quant.graph.core import INPUT, WEIGHTED_OPS, Graph, Node, Weights
 from pdseg_quant.graph.sizes import Dim, Shape, UnknownSize
 from pdseg_quant.importing.onnx_reader import Misfit, OnnxReader
 from pdseg_quant.importing.onnx_step import Reading, Tensor
@@ -149,7 +149,7 @@ def named(graph: Graph, parameters: Collection[str], by_scope: bool) -> tuple[Gr
     Also gives each node's new name. Weights follow it, unless they are among `parameters`.
     """
     names: dict[str, str] = {}
-    nodes, weights, taken, uses, last_layer = [], {}, {INPUT}, Counter[str](), ""
+    nodes, weights, taken, uses, last_layer = [], Weights(), {INPUT}, Counter[str](), ""
     for node in graph.nodes:
         owners = sorted(node.params.values(), key=lambda key: key not in parameters)
         if owners and node.op not in ("constant", "gather", "opaque") and not owners[0].startswith("%"):

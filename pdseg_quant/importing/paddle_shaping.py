@@ -118,9 +118,9 @@ def _expand(step: PaddleStep) -> Operand:
 
 
 def _tile(step: PaddleStep) -> Operand:
-    repeats, shape = step.sizes("repeat_times_tensor", "repeat_times", "expand_times"), step.shape
+    repeats, shape = step.sizes("repeat_times_tensor", "repeat_times", "expand_times"), [*step.shape]
     rank = max(len(repeats), len(shape))
-    shape, repeats = [1] * (rank - len(shape)) + [*shape], [1] * (rank - len(repeats)) + repeats
+    shape, repeats = [1] * (rank - len(shape)) + shape, [1] * (rank - len(repeats)) + repeats
     x = step.reshape(step.x, shape)
     if all(1 in pair for pair in zip(repeats, shape, strict=True)):
         return step.onnx("Expand", x, repeats)
@@ -194,7 +194,7 @@ def _listed(step: PaddleStep) -> Operand:
 
 def _arange(step: PaddleStep) -> Operand:
     return _cast(
-        step, step.onnx("Range", *(as_sizes(*step.sizes(name), float) for name in ("start", "end", "step")))
+        step, step.onnx("Range", *(as_sizes(step.sizes(name)[0], float) for name in ("start", "end", "step")))
     )
 
 

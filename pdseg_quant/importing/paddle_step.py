@@ -65,7 +65,7 @@ class PaddleStep:
 
     def sizes(self, *names: str) -> list[Any]:
         """A vector of numbers, which may follow the image's size. It is empty if it is not given."""
-        sizes = []
+        sizes: list[Any] = []
         for part in self.operands(*names):
             if isinstance(part, Tensor):
                 raise Unsupported("it computes a setting from the image or from a parameter")
@@ -81,16 +81,16 @@ class PaddleStep:
             raise UnknownSize("it computes a setting from the image's size")
         return number
 
-    def onnx(self, kind: str, *inputs: Any, results: int = 1, **attrs: Any) -> Any:
+    def onnx(self, kind: str, *inputs: Any, **attrs: Any) -> Any:
         """What an ONNX node gives. A list among its inputs is a vector of sizes, and None is left out."""
         values = self.reading.values
         names = ["" if each is None else f"#{len(values)}.{index}" for index, each in enumerate(inputs)]
-        made = [f"#{len(values)}>{index}" for index in range(results)]
+        made = f"#{len(values)}"
         for name, each in zip(names, inputs, strict=True):
             if name:
                 values[name] = as_sizes(each) if isinstance(each, list) else each
-        self._read_node(helper.make_node(kind, names, made, **attrs), self.name, made)
-        return values[made[0]] if results == 1 else [values[name] for name in made]
+        self._read_node(helper.make_node(kind, names, [made], **attrs), self.name, [made])
+        return values[made]
 
     def add(self, op: str, *inputs: Operand, **attrs: Any) -> Tensor:
         """A node of the Graph, for an operator that ONNX lacks."""

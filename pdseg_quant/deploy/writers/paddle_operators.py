@@ -219,7 +219,8 @@ class PaddleOperators(Writer):
 
     def write_slice(self, node: Node, x: str) -> str:
         start, stop, step = (node.attrs[name] for name in ("start", "stop", "step"))
-        inputs, attrs = {"Input": x}, {"axes": [node.attrs["axis"]], "infer_flags": [1]}
+        inputs = {"Input": x}
+        attrs: dict[str, Any] = {"axes": [node.attrs["axis"]], "infer_flags": [1]}
         for name, bound in (("starts", start), ("ends", stop)):
             if sides_in(bound):
                 inputs[f"{name.title()}Tensor"], attrs["infer_flags"] = self.sizes.vector(bound), [-1]
