@@ -31,7 +31,7 @@ from pdseg_quant.config.loading import flatten
 from pdseg_quant.data.parallel import usable_cores
 from pdseg_quant.deploy.machine import this_cpu
 from pdseg_quant.graph.shapes import infer_shapes
-from pdseg_quant.programs.tracing import trace_model
+from pdseg_quant.importing.tracing import trace_model
 from pdseg_quant.tasks.registry import task_for
 
 HERE = Path(__file__).parent

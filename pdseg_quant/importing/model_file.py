@@ -169,11 +169,8 @@ def _image(path: Path, inputs: Sequence[Port]) -> tuple[Port, bool]:
         for most, axis in ((_COLOURS, 1), (_COLOURS, 3), (_MOST_BANDS, 1), (_MOST_BANDS, 3)):
             if 1 <= _number(inputs[0].sides[axis]) <= most:
                 return inputs[0], axis == 3
-    found = (
-        f"{name}, {dtype.upper()} [{', '.join(str(side or '?') for side in sides)}]"
-        for name, dtype, sides in inputs
-    )
-    raise refusals.not_one_image(path, " and ".join(found) or "no input")
+    found = " and ".join(f"{each.name}, {each.dtype.upper()} {[*each.sides]}" for each in inputs)
+    raise refusals.not_one_image(path, found or "no input")
 
 
 def _number(side: int | str) -> int:

@@ -9,9 +9,9 @@ from support.networks import hollow_model, model_config, shapes
 from pdseg_quant.errors import UserError
 from pdseg_quant.graph.freeze import freeze
 from pdseg_quant.graph.shapes import infer_shapes
+from pdseg_quant.importing.tracing import trace_model
 from pdseg_quant.models import registry
 from pdseg_quant.models.timm_names import layer_paths
-from pdseg_quant.programs.tracing import trace_model
 
 
 def config(name, task="classification", **options):

@@ -11,11 +11,11 @@ from support.networks import SIZES, hollow_model, model_config, shapes
 
 from pdseg_quant.config import load_config
 from pdseg_quant.graph.shapes import infer_shapes
+from pdseg_quant.importing.tracing import trace_model
 from pdseg_quant.models.blocks import nearest_divisor
 from pdseg_quant.models.hrnet import ObjectContext
 from pdseg_quant.models.registry import build_model
 from pdseg_quant.programs.simulator import Simulator
-from pdseg_quant.programs.tracing import trace_model
 
 TINY_HRNET = {
     "HRNET.STAGE2.NUM_CHANNELS": [4, 8],
