@@ -28,6 +28,7 @@ from pdseg_quant.graph.heads import class_scores
 from pdseg_quant.graph.shapes import infer_shapes
 from pdseg_quant.importing.files import open_model_file
 from pdseg_quant.importing.model import SizeNeeded
+from pdseg_quant.programs.simulator import Simulator
 from pdseg_quant.tasks.registry import task_for
 from pdseg_quant.workflows.loading import load_trained
 
@@ -86,7 +87,10 @@ def try_file(path, folder, args, row):
     row["steps"] = steps
     cfg = pdseg_quant.load_config(None, settings | {"TEST.TEST_MODEL": trained.final})
     files = pdseg_quant.export(cfg)["files"] if args.report else verified_files(cfg, folder)
-    row["agreement"] = {each["files"][0]: round(each["agreement"], 3) for each in files}
+    row["agreement, distance"] = {
+        each["files"][0]: [round(each[name], 3) for name in ("agreement", "distance") if name in each]
+        for each in files
+    }
 
 
 def verified_files(cfg, folder):
@@ -95,12 +99,18 @@ def verified_files(cfg, folder):
     trained = task_for(cfg).prediction_graph(checkpoint.graph)
     manifest = Manifest.describing(frozen := freeze(trained), cfg)
     runtimes = [runtime for each in write_files(frozen, folder, manifest).values() for runtime in each]
-    verifier = Verifier(trained, manifest, cfg)
+    verifier, images = (
+        Verifier(trained, manifest, cfg),
+        np.random.default_rng(0).standard_normal(manifest.input_shape, "f"),
+    )
+    expected = (Simulator(trained) if manifest.probabilities else verifier.simulator)(images)
     for runtime, found in zip(
         runtimes, verifier.measure(runtimes, VerificationSamples(cfg, manifest)), strict=True
     ):
         verifier.check(runtime, found)
-        yield {"files": [runtime.files[0].name], "agreement": found.agreement}
+        # A random classifier gives all images one class, so agreement alone would prove little.
+        distance = np.linalg.norm(runtime.load()(images) - expected) / np.linalg.norm(expected)
+        yield {"files": [runtime.files[0].name], "agreement": found.agreement, "distance": float(distance)}
 
 
 def main():

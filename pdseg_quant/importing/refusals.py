@@ -18,7 +18,7 @@ def refuse_if_quantized(path: Path, op_types: Iterable[str]) -> None:
             raise UserError(f"{path} is already quantized (it has the op {kind}). Give the float model.")
 
 
-def unsupported(path: Path, problems: list[str]) -> UserError:
+def unsupported(path: object, problems: list[str]) -> UserError:
     problems = problems or ["Its output is not computed from the image."]
     lines = "".join(f"\n  {problem}" for problem in dict.fromkeys(problems))
     return UserError(f"{path} cannot be read. docs/models.md lists the operators that can.{lines}")

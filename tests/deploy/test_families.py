@@ -7,9 +7,9 @@ from support.op_graphs import config, written
 from pdseg_quant.config.keys import FORMATS
 from pdseg_quant.deploy.divergence import divergences
 from pdseg_quant.graph.freeze import freeze
+from pdseg_quant.importing.tracing import trace_model
 from pdseg_quant.methods.calibration import calibrate
 from pdseg_quant.programs.simulator import Simulator
-from pdseg_quant.programs.tracing import trace_model
 from pdseg_quant.quant.placement import place_quantizers
 from pdseg_quant.quant.settings import QuantSettings
 from pdseg_quant.tasks.registry import task_for

@@ -12,8 +12,8 @@ from pdseg_quant.errors import UserError
 from pdseg_quant.graph.core import INPUT, OUTPUT_CHANNEL_AXIS, WEIGHTED_OPS
 from pdseg_quant.graph.flops import flops
 from pdseg_quant.graph.pruning.widths import prune
+from pdseg_quant.importing.tracing import trace_model
 from pdseg_quant.methods.pruning import prune_on_images
-from pdseg_quant.programs.tracing import trace_model
 
 IMAGES = np.random.default_rng(1).normal(size=(8, 3, *SIZE[::-1])).astype(np.float32)
 

@@ -11,7 +11,7 @@ from pdseg_quant import UserError, evaluate, export, load_config, train
 from pdseg_quant.cli import main
 from pdseg_quant.data.masks import write_mask
 from pdseg_quant.data.synthetic import write_shapes
-from pdseg_quant.programs.tracing import trace_model
+from pdseg_quant.importing.tracing import trace_model
 
 QUICK = ("deeplabv3p_mobilenetv2_cityscapes",)
 SLOW = (
