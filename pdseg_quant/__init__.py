@@ -9,8 +9,8 @@ if TYPE_CHECKING:
     from pdseg_quant.config import load_config
     from pdseg_quant.deploy.predictor import Predictor
     from pdseg_quant.errors import RunError, UserError
+    from pdseg_quant.importing.user_programs import convert, quant_aware
     from pdseg_quant.models.registry import register_model
-    from pdseg_quant.programs.user_programs import convert, quant_aware
     from pdseg_quant.workflows.compression.search import compress
     from pdseg_quant.workflows.evaluate import evaluate
     from pdseg_quant.workflows.export import export
@@ -38,11 +38,11 @@ _HOMES = {
     "RunError": "errors",
     "UserError": "errors",
     "compress": "workflows.compression.search",
-    "convert": "programs.user_programs",
+    "convert": "importing.user_programs",
     "evaluate": "workflows.evaluate",
     "export": "workflows.export",
     "load_config": "config",
-    "quant_aware": "programs.user_programs",
+    "quant_aware": "importing.user_programs",
     "quantize": "workflows.quantize",
     "register_model": "models.registry",
     "train": "workflows.train",

@@ -3,12 +3,9 @@
 from __future__ import annotations
 
 import logging
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-
-import numpy as np
 
 from pdseg_quant.config import Config
 from pdseg_quant.config.loading import Overrides
@@ -16,17 +13,16 @@ from pdseg_quant.config.model_files import is_model_file
 from pdseg_quant.config.paddleseg.translation import exported_settings
 from pdseg_quant.config.targets import check_served
 from pdseg_quant.data.class_lists import Record
-from pdseg_quant.data.images import read_image
-from pdseg_quant.data.preprocessing import Preprocessing, Size, size_of
+from pdseg_quant.data.preprocessing import Preprocessing, Size
 from pdseg_quant.deploy.endings import RAW, ending_of
 from pdseg_quant.deploy.exporting import SourceFile
 from pdseg_quant.deploy.folder import check_export_folder, replacing_export
 from pdseg_quant.deploy.interface import Interface
 from pdseg_quant.deploy.preflight import check_exportable
 from pdseg_quant.deploy.runtimes.source_file import metadata_of
-from pdseg_quant.deploy.sources import PathLike, find_inputs
+from pdseg_quant.deploy.sources import PathLike
 from pdseg_quant.deploy.summary import Report
-from pdseg_quant.engine.inference_images import image_count, inference_images
+from pdseg_quant.engine.inference_images import inference_images
 from pdseg_quant.errors import UserError
 from pdseg_quant.graph.core import Graph
 from pdseg_quant.graph.freeze import freeze
@@ -38,13 +34,10 @@ from pdseg_quant.progress import Progress, track
 from pdseg_quant.quant.placement import place_quantizers
 from pdseg_quant.quant.settings import QuantSettings
 from pdseg_quant.workflows.export import save_report, weights_digest, write_model
+from pdseg_quant.workflows.file_images import common_size, find_images, split_images
 from pdseg_quant.workflows.file_settings import config_for, stated_settings
 
 log = logging.getLogger(__name__)
-
-_HELD_OUT_SHARE, _HELD_OUT_BATCHES = 0.25, 12  # the least share of the images, and the most of them
-_FEW_IMAGES = 8
-_SIZES_SAMPLED, _LARGEST_OWN_SIZE = 32, 2**20  # images, and pixels
 
 
 def quantize(
@@ -68,14 +61,14 @@ def quantize(
     path, exported = exported_settings(path) or (path, {})
     _check(path)
     stated = stated_settings(overrides, mean, std, bgr, size, exported)
-    images = find_inputs([data], "classification")
+    images = find_images(Path(data).expanduser())
     with Progress(f"Reading {path}"):
         source, size = _opened(path, stated.get("EVAL_CROP_SIZE"), images)
     cfg, interface = config_for(path, source.graph.channels, ending_of(source, size), size, stated, folder)
     interface = replace(_with_true_sides(interface, source.graph, path), metadata=metadata_of(path))
     check_export_folder(folder, cfg)
     placed = _placed(source.graph, cfg, interface, path)
-    fitting, held_out = _split(images, cfg)
+    fitting, held_out = split_images(images, cfg)
     log.info(f"{_description(path, cfg, interface)} Fitting on {len(fitting)} of {len(images)} images.")
     with replacing_export(folder) as draft:
         read = Preprocessing.from_config(cfg).read
@@ -120,9 +113,7 @@ def _opened(path: Path, asked: Size | None, images: Sequence[Path]) -> tuple[Sou
         try:
             source = open_model_file(path)
         except SizeNeeded:
-            sample = images[:: math.ceil(len(images) / _SIZES_SAMPLED)]
-            asked, *others = {size_of(read_image(image, "bands")) for image in sample}
-            if others or math.prod(asked) > _LARGEST_OWN_SIZE:
+            if (asked := common_size(images)) is None:
                 raise
             log.info(f"Without --size, {path} gets the images' own size, {asked[0]}x{asked[1]}.")
         else:
@@ -169,20 +160,6 @@ def _placed(graph: Graph, cfg: Config, interface: Interface, path: Path) -> Grap
     with Progress("Checking that the network can be written", announce=False):
         check_exportable(freeze(placed, all_outputs=True), cfg, interface)
     return placed
-
-
-def _split(images: Sequence[Path], cfg: Config) -> tuple[list[Path], list[Path]]:
-    """Those to fit on and those to measure on, drawn by SEED. A single image leaves none to measure on."""
-    shuffled = [images[index] for index in np.random.default_rng(cfg.SEED).permutation(len(images))]
-    wanted = image_count(cfg.EVAL_CROP_SIZE, cfg.QUANT.CALIBRATION_BATCHES)
-    most = cfg.FREEZE.VERIFY_IMAGES or image_count(cfg.EVAL_CROP_SIZE, _HELD_OUT_BATCHES)
-    held = min(max(math.ceil(_HELD_OUT_SHARE * len(images)), len(images) - wanted), most, len(images) - 1)
-    if len(images) < _FEW_IMAGES:
-        log.warning(
-            f"There are few images ({len(images)}), so both the fit and its measure are rough. This size can "
-            f"use {wanted + most}; they need no labels."
-        )
-    return shuffled[held:][:wanted], sorted(shuffled[:held])
 
 
 def _description(path: Path, cfg: Config, interface: Interface) -> str:

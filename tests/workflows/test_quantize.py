@@ -35,6 +35,8 @@ from pdseg_quant import Predictor, RunError, UserError
 from pdseg_quant.cli import main
 from pdseg_quant.deploy import summary
 from pdseg_quant.deploy.writers.onnx_runtime import OrtWriter
+from pdseg_quant.paddle_api import paddle
+from pdseg_quant.workflows.file_images import find_images
 
 FLAGS = ["--mean", *map(str, MEAN), "--std", *map(str, STD)]
 UNSEEN = [picture(seed) for seed in range(100, 112)]
@@ -177,6 +179,37 @@ def test_images_of_mixed_sizes_in_nested_folders_need_a_size(tmp_path):
     report = pdseg_quant.quantize(source, data, tmp_path / "out", mean=MEAN, std=STD, size=(16, 12))
     assert report["timed_size"] == [16, 12] and sum(report["fit"].values()) == 10
     assert Predictor(tmp_path / "out").predict(data / "a b/0.png").shape == (30, 50)
+
+
+def test_masks_beside_the_images_are_left_out(tmp_path):
+    data = tmp_path / "data"
+    write_pictures(data / "images", 8)
+    (data / "masks").mkdir()
+    for index in range(8):
+        cv2.imwrite(str(data / f"masks/{index}.png"), picture(index)[..., 0] // 100)
+    (data / "all.txt").write_text("".join(f"images/{n}.png masks/{n}.png\n" for n in range(8)))
+    assert find_images(data) == find_images(data / "all.txt") == sorted((data / "images").iterdir())
+
+
+def test_a_paddle_model_is_compared_on_paddle_inference(images, tmp_path):
+    class Labels(paddle.nn.Layer):
+        def __init__(self):
+            super().__init__()
+            self.stem, self.head = paddle.nn.Conv2D(3, 8, 3, padding=1), paddle.nn.Conv2D(8, 3, 1)
+
+        def forward(self, x):
+            return paddle.argmax(self.head(paddle.nn.functional.relu(self.stem(x))), axis=1, dtype="int32")
+
+    with paddle.base.dygraph.guard():
+        paddle.seed(0)
+        layer, spec = Labels(), [paddle.static.InputSpec([None, 3, None, None], name="x")]
+        feed = np.float32((np.stack(UNSEEN)[..., ::-1] / 255 - MEAN) / STD).transpose(0, 3, 1, 2)
+        expected = layer(paddle.to_tensor(feed.copy())).numpy()
+        paddle.jit.save(paddle.jit.to_static(layer, spec, full_graph=True), str(tmp_path / "float"))
+    entry = quantize(tmp_path / "float.json", images)["files"][0]
+    (found,) = InferenceSession(tmp_path / "out/model.onnx").run(None, {"x": feed.copy()})
+    assert found.dtype == np.int32 and np.mean(found == expected) > 0.95
+    assert 0.95 < entry["float_agreement"] < 1
 
 
 def test_of_many_images_only_some_are_read(images, tmp_path):
