@@ -167,6 +167,11 @@ def round_to_grid(x: Value, peak: Value, signed_bits: int) -> Value:
 
 def round_channels(weight: Value, bits: int, axis: int) -> Value:
     """Round each channel onto a grid that ends at its largest magnitude."""
+    # For axis 1, CUDA's kernel in 3.3 misses rows past the 1,024th. Some plug-ins are built from that kernel.
+    may_use_cuda = paddle.is_compiled_with_cuda() or paddle.device.get_all_custom_device_type()
+    if axis == 1 and weight.shape[0] > 1024 and may_use_cuda:
+        swapped = [1, 0, *range(2, weight.ndim)]
+        return round_channels(weight.transpose(swapped), bits, 0).transpose(swapped)
     return _C_ops.fake_channel_wise_quantize_dequantize_abs_max(weight, bits, HALF_TO_EVEN, axis)[0]
 
 
@@ -196,6 +201,14 @@ def is_float32(value: Value) -> bool:
 def pad_with_zeros(x: Value, pads: Sequence[int]) -> Value:
     """Two numbers for each axis. The public function guesses at their meaning from how many there are."""
     return _C_ops.pad(x, list(pads), 0.0)
+
+
+def declare_dtype(value: Value, dtype: str) -> None:
+    """For the result of an op whose inputs have changed to that type."""
+    with inserting_after(value):
+        model = value.astype(dtype)
+    value.set_type(model.type())
+    model.get_defining_op().erase()
 
 
 def declare_shape(value: Value, shape: Sequence[int]) -> Value:

@@ -5,9 +5,10 @@ from __future__ import annotations
 import os
 from typing import Any
 
+from paddle import _C_ops
 from paddle.base import core
 
-from pdseg_quant.paddle_api import paddle
+from pdseg_quant.paddle_api import Value, paddle
 
 
 def built_for() -> str:
@@ -39,3 +40,13 @@ def forbid_tf32() -> None:
     if os.environ.setdefault("NVIDIA_TF32_OVERRIDE", "0") == "0":
         flags = ("FLAGS_cudnn_allow_tf32", "FLAGS_cublas_allow_tf32")
         paddle.set_flags({flag: False for flag in flags if core.globals().is_public(flag)})
+
+
+def must_repeat_exactly() -> bool:
+    """Whether the user has asked for this, as --enable_ce does."""
+    return os.environ.get("FLAGS_cudnn_deterministic", "").lower() in ("1", "true")  # noqa: SIM112
+
+
+def dropout(x: Value, rate: float, seed: Value) -> Value:
+    """The public function takes no seed, but draws from the process's generator."""
+    return _C_ops.dropout(x, seed, rate, False, "upscale_in_train", 0, False)

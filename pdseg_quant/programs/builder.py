@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import reduce
 from operator import add
@@ -13,7 +14,7 @@ from pdseg_quant.paddle_api import Program, Value, backward, paddle
 from pdseg_quant.programs.forward import ForwardBuilder
 from pdseg_quant.programs.objective import build_objective
 from pdseg_quant.programs.optimizer import LOSS_SCALE, Optimizer
-from pdseg_quant.programs.precision import halve_layers
+from pdseg_quant.programs.precision import autocast
 from pdseg_quant.programs.ranks import Ranks
 from pdseg_quant.programs.session import Session
 from pdseg_quant.programs.sync_norm import SyncNorm
@@ -46,10 +47,9 @@ def build_training(
             sync_norm=sync_norm,
         ).build()
         engine.before_backward(network)
-        if mixed:
-            halve_layers(network)
-        with paddle_api.building(network.program):
+        with autocast(network) if mixed else nullcontext(), paddle_api.building(network.program):
             terms, scores = build_objective(network, policies, task, cfg, ranks)
+        with paddle_api.building(network.program):
             loss = reduce(add, terms.values())
             if ranks.count > 1:  # so that the sum of the ranks' gradients is their mean
                 loss = loss / ranks.count

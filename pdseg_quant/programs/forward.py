@@ -12,11 +12,12 @@ from typing import Any
 import numpy as np
 
 from pdseg_quant import paddle_api
+from pdseg_quant.errors import UserError
 from pdseg_quant.graph.core import INPUT, WEIGHTED_OPS, Graph, Node
 from pdseg_quant.graph.operators import OPERATORS
-from pdseg_quant.graph.resampling import resize_matrix
+from pdseg_quant.graph.resampling import is_plain, resize_matrix
 from pdseg_quant.graph.shapes import infer_shapes
-from pdseg_quant.paddle_api import Value, paddle
+from pdseg_quant.paddle_api import Value, accelerators, paddle
 from pdseg_quant.programs.opaque import run_piece
 from pdseg_quant.programs.session import Session
 from pdseg_quant.programs.sync_norm import SyncNorm
@@ -43,7 +44,7 @@ _CALLS: dict[str, Callable[..., Value]] = {
     "erf": paddle.erf,
     "exp": paddle.exp,
     "log": paddle.log,
-    "sqrt": paddle.sqrt,
+    "sqrt": lambda x: paddle.sqrt(x.clip(min=1e-30)),  # its gradient at zero is infinite
     "abs": paddle.abs,
     "power": lambda x, exponent: paddle.pow(x, exponent),
     "clip": lambda x, low, high: paddle.clip(x, low, high),
@@ -92,6 +93,8 @@ class ForwardBuilder:
         self._network = Network(paddle_api.new_program(), graph, session.scope, session.place)
         self._shapes, self._paired = infer_shapes(graph, size), infer_shapes(graph, size, _PAIR)
         self._session = session
+        # PaddleSlim's IR gets the CPU's forms, which are the ones that it builds.
+        self._on_accelerator = session.device != "cpu" and paddle_api.is_current_ir(self._network.program)
         self._batch_statistics, self._dropout = batch_statistics, dropout
         self._trainable = set(trainable)
         self._sync_norm = sync_norm
@@ -144,6 +147,11 @@ class ForwardBuilder:
         return x
 
     def _emit_opaque(self, node: Node, *inputs: Value) -> Value:
+        if self._session.device != "cpu":
+            raise UserError(
+                f"'{node.name}' is run by ONNX Runtime, on the CPU ({node.attrs['reason']}), so this model "
+                f"cannot run on DEVICE {self._session.device}. Set DEVICE cpu, and leave out --use_gpu."
+            )
         return run_piece(self._network.graph, node, inputs, self._shapes, self._declared(node.name))
 
     def _emit_conv(self, node: Node, x: Value) -> Value:
@@ -202,10 +210,17 @@ class ForwardBuilder:
         return F.avg_pool2d(x, node.attrs["kernel"], node.attrs["strides"], _padding(node), **options)
 
     def _emit_resize(self, node: Node, x: Value) -> Value:
-        """As two matrix products, which with their gradients take a third of the time of Paddle's kernel."""
-        before, after = self._shapes[node.inputs[0]][2:], self._shapes[node.name][2:]
+        """On a CPU, two matrix products and their gradients take a third of the time of Paddle's kernel."""
+        before, after, attrs = self._shapes[node.inputs[0]][2:], self._shapes[node.name][2:], node.attrs
+        # The gradients of these kernels are summed in no fixed order.
+        has_kernels = self._on_accelerator and not accelerators.must_repeat_exactly()
+        if has_kernels and attrs["mode"] == "bilinear" and is_plain(attrs) and min(after) > 1:
+            return F.interpolate(x, list(after), mode="bilinear", align_corners=attrs["align_corners"])
         for axis in (1, 0):
-            matrix = resize_matrix(before[axis], after[axis], node.attrs, axis)
+            matrix = resize_matrix(before[axis], after[axis], attrs, axis)
+            if has_kernels and attrs["mode"] == "nearest":  # Paddle's own rounds positions in float32
+                x = self._take(x, matrix.argmax(1), 2 + axis)
+                continue
             name = f"resize/{axis}/{matrix.shape}/{hashlib.sha256(matrix).hexdigest()[:16]}"
             x = x @ self._constant(name, matrix.T) if axis else self._constant(name, matrix) @ x
         return x
@@ -251,10 +266,18 @@ class ForwardBuilder:
         return self._emit_reshape(node, paddle.expand(x, sides))
 
     def _emit_dropout(self, node: Node, x: Value) -> Value:
-        """Hash each position with the sample's seed, so that a mask depends on nothing but the sample."""
         if not self._dropout:
             return x
-        shape, rate = self._shapes[node.name], node.attrs["rate"]
+        if not self._on_accelerator or node.attrs.get("shared"):  # a shared mask is small
+            return self._hashed_dropout(node, x)
+        # Seeded by the batch's first sample, so that a resume draws the same masks.
+        own = self._constant(f"{node.name}/seed", np.array([zlib.crc32(node.name.encode())]))
+        return accelerators.dropout(x, node.attrs["rate"], (self._seeds[:1] + own).astype("int32"))
+
+    def _hashed_dropout(self, node: Node, x: Value) -> Value:
+        """Hash each position with the sample's seed, so that a mask depends on nothing but the sample."""
+        rate, shared = node.attrs["rate"], node.attrs.get("shared", ())  # axes along which one draw serves
+        shape = tuple(1 if axis in shared else side for axis, side in enumerate(self._shapes[node.name]))
         positions = np.random.default_rng(zlib.crc32(node.name.encode())).integers(1, _PRIME, shape)
         axis = self._declared(node.name).index(-1)
         seeds = self._seeds if shape[axis] == 1 else self._seeds.repeat_interleave(shape[axis])

@@ -18,6 +18,9 @@ MIXED = {**SETTINGS, "MODEL.FP16": True}
 @pytest.fixture(autouse=True)
 def _on_the_cpu(monkeypatch):
     monkeypatch.setattr(precision, "HALF", "float64")
+    monkeypatch.setattr(
+        precision, "FOLLOWERS", {"add", "relu"}
+    )  # a norm's float32 statistics go with no float64
     monkeypatch.setattr(importlib.import_module("pdseg_quant.workflows.train"), "check_half_precision", str)
 
 
