@@ -21,6 +21,7 @@ from pdseg_quant.graph.flops import flops
 from pdseg_quant.graph.freeze import dequantized, freeze
 from pdseg_quant.graph.heads import without_final_softmax
 from pdseg_quant.graph.members import PEER, TEACHER, joined, members
+from pdseg_quant.importing.tracing import trace_model
 from pdseg_quant.methods.calibration import calibrate, is_unlearnt_norm
 from pdseg_quant.methods.norm_statistics import NormEstimator, follows_batches
 from pdseg_quant.methods.post_training import post_training
@@ -28,7 +29,6 @@ from pdseg_quant.methods.pruning import prune_on_images
 from pdseg_quant.models.timm_weights import backbone_weights
 from pdseg_quant.programs.optimizer import Policy
 from pdseg_quant.programs.session import Session
-from pdseg_quant.programs.tracing import trace_model
 from pdseg_quant.progress import Progress
 from pdseg_quant.quant.placement import place_quantizers
 from pdseg_quant.quant.settings import QuantSettings
