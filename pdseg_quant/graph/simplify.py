@@ -12,6 +12,7 @@ import numpy as np
 from pdseg_quant.graph import patterns
 from pdseg_quant.graph.core import WEIGHTED_OPS, Graph, Node
 from pdseg_quant.graph.draft import Draft, Rule, plain_target
+from pdseg_quant.graph.layout import sink_transpose
 
 _EPSILON = 1e-5
 _LARGEST = float(np.finfo(np.float32).max)
@@ -136,6 +137,23 @@ def fold_pad(draft: Draft, node: Node) -> Node | None:
     return replace(node, inputs=pad.inputs, attrs={**node.attrs, "pads": pads})
 
 
+def fold_scale(draft: Draft, node: Node) -> Node | None:
+    """A scale between a hard-swish and a conv without padding joins the conv, so that both are integers."""
+    scale = draft.nodes.get(node.inputs[0]) if node.op == "conv" and not any(node.attrs["pads"]) else None
+    if not scale or scale.op != "scale" or any(key in draft.parameters for key in node.params.values()):
+        return None
+    source = draft.nodes.get(scale.inputs[0])
+    if not source or source.op != "hard_swish" or not draft.only_read_once(scale.name):
+        return None
+    weight = draft.weights[node.params["weight"]].astype(float)
+    bias = draft.weights[node.params["bias"]] if "bias" in node.params else 0
+    arrays = {
+        "weight": weight * scale.attrs["scale"],
+        "bias": bias + scale.attrs["bias"] * weight.sum((1, 2, 3)),
+    }
+    return draft.with_weights(replace(node, inputs=scale.inputs), arrays)
+
+
 def find_global_pool(draft: Draft, node: Node) -> Node | None:
     if node.op == "reduce_mean" and node.attrs["axes"] == (2, 3) and len(draft.shapes[node.name]) == 4:
         return replace(node, op="adaptive_avg_pool", attrs={"bins": (1, 1)})
@@ -186,8 +204,12 @@ RULES: tuple[Rule, ...] = (
     patterns.find_layer_norm,
     patterns.find_group_norm,
     patterns.find_resize,
+    sink_transpose,
+    join_moves,
+    fold_bias,
     join_scales,
     fold_affine,
     fold_pad,
+    fold_scale,
     find_global_pool,
 )
