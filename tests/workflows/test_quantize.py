@@ -195,10 +195,12 @@ def test_a_paddle_model_is_compared_on_paddle_inference(images, tmp_path):
     class Labels(paddle.nn.Layer):
         def __init__(self):
             super().__init__()
-            self.stem, self.head = paddle.nn.Conv2D(3, 8, 3, padding=1), paddle.nn.Conv2D(8, 3, 1)
+            self.stem, self.head = paddle.nn.Conv2D(3, 8, 3, 2, 1), paddle.nn.Conv2D(8, 3, 1)
 
         def forward(self, x):
-            return paddle.argmax(self.head(paddle.nn.functional.relu(self.stem(x))), axis=1, dtype="int32")
+            scores = self.head(paddle.nn.functional.relu(self.stem(x)))
+            scores = paddle.nn.functional.interpolate(scores, scale_factor=2, mode="bilinear")
+            return paddle.argmax(scores, axis=1, dtype="int32")
 
     with paddle.base.dygraph.guard():
         paddle.seed(0)

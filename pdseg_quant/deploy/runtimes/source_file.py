@@ -49,6 +49,7 @@ class PaddleSource(OnnxSource):
     def open(self, threads: int | None = None) -> RunFile:
         config = paddle.inference.Config(*map(str, self.files))
         config.disable_glog_info()
+        config.disable_onednn()  # with it, Paddle 3.3 cannot run a .json model that resizes
         config.set_cpu_math_library_num_threads(threads or usable_cores())
         predictor = paddle.inference.create_predictor(config)
 
