@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from itertools import islice
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from pdseg_quant.errors import RunError
 from pdseg_quant.graph.core import Graph
 from pdseg_quant.graph.freeze import freeze
 from pdseg_quant.graph.heads import without_final_softmax
+from pdseg_quant.methods.sensitivity import layer_sensitivity
 from pdseg_quant.programs.simulator import Simulator
 from pdseg_quant.progress import track
 from pdseg_quant.tasks.predictions import network_input
@@ -51,7 +53,7 @@ class Verifier:
     def measure(
         self, runtimes: Sequence[Runtime], samples: VerificationSamples, watcher: Watcher | None = None
     ) -> list[Measurement]:
-        """Each batch is simulated once, shown to every runtime, and let go."""
+        """Each batch is simulated once, shown to every runtime, and let go. A float model comes last."""
         manifest, prediction = self._manifest, self._prediction
         files = [(Measurement(self._cfg, prediction), file_scorer(runtime)) for runtime in runtimes]
         shown = track(
@@ -66,6 +68,8 @@ class Verifier:
                 for row in zip(batch, expected, *found, strict=True):
                     watcher(*row)
         if self.model.constant and not manifest.interface:  # a file's argmax may well be constant
+            if manifest.quantized and not files[-1][0].constant:
+                raise RunError(self._collapse())
             raise RunError(
                 f"The output is constant: the trained model gives all {manifest.unit} the same scores, or "
                 "some that are no numbers. Check its training log; a lower SOLVER.LR often helps."
@@ -116,6 +120,16 @@ class Verifier:
                     f"the trained model's by {error:.0%}."
                     + (f" The first layer that diverges is '{layer}'." if layer else "")
                 )
+
+    def _collapse(self) -> str:
+        preprocessing = self._manifest.preprocessing
+        batch = preprocessing.normalize_batch(network_input(self.model.worst_images, preprocessing))
+        worst = ", ".join(f"'{name}'" for name in islice(layer_sensitivity(self._trained, [batch]), 3))
+        return (
+            f"The output is constant: the quantized model gives all {self._manifest.unit} the same scores, "
+            f"unlike the float one. The layers most at fault are {worst}. Give them more bits with "
+            "QUANT.LAYER_BITS or leave them in float; after training, a lower QUANT.LR often helps."
+        )
 
     def _simulate(self, images: np.ndarray) -> np.ndarray:
         output = self.simulator(self._manifest.preprocessing.normalize_batch(images))

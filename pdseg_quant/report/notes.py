@@ -12,6 +12,8 @@ from pdseg_quant.deploy.writers.base import PACKED_BITS
 from pdseg_quant.quant.layers import SATURATION_SAFE_BITS
 from pdseg_quant.tasks.predictions import MIN_COSINE
 
+_TIMING_NOISE = 1.15
+
 
 def findings(report: Report) -> Iterator[str]:
     if report["trained_model"]["one_class"] and report["files"][0]["compared"] > 1:
@@ -27,12 +29,19 @@ def _speed_notes(report: Report) -> Iterator[str]:
     """Where quantization has not paid off on a runtime, and what is known of the reason."""
     for entry in report["files"]:
         file, floating = f"{entry['files'][0]} on {entry['runtime']}", entry["float_kernels"]
-        if not entry["integer_kernels"]:
+        ratio = entry["latency_ms"] / entry["float_latency_ms"]
+        if not (entry["integer_kernels"] or entry["casts"]) and entry["format"] in ("onnx", "openvino"):
+            yield (
+                f"{file} runs in float from its int8 weights. The network is mostly hard-swishes and gates, "
+                "on which integers are slower there."
+            )
+            ratio = ratio if ratio > _TIMING_NOISE else 1  # both have the same kernels
+        elif not entry["integer_kernels"]:
             yield f"{file} only simulates the integers: every layer runs in float."
         elif len(floating) > len(report["float_layers"]):
             shown = ", ".join(floating[:5]) + (", ..." if len(floating) > 5 else "")
             yield f"{file} finds no integer kernel for some layers. In float: {shown}."
-        if (ratio := entry["latency_ms"] / entry["float_latency_ms"]) > 1:
+        if ratio > 1:
             yield f"{file} is slower than the float model there: it takes {ratio:.2f} times as long."
 
 

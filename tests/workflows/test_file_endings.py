@@ -10,7 +10,7 @@ from onnxruntime import InferenceSession
 from support import model_files as files
 from support.model_files import HEIGHT, MEAN, STD, WIDTH, outputs_of, picture
 
-from pdseg_quant import Predictor, UserError, compress, evaluate, export, load_config, train
+from pdseg_quant import Predictor, RunError, UserError, compress, evaluate, export, load_config, train
 
 ONE_LOGIT = {"DATASET.NUM_CLASSES": 2}
 # For each file: its mask for one image's first output, and the settings that it needs.
@@ -112,6 +112,20 @@ def test_compress_says_when_a_file_is_fed_wrongly(tmp_path, caplog):
     cfg = labelled(tmp_path, files.logits, lambda y: y.argmax(0), {"AUG.TO_RGB": False})
     (warning,) = compress(cfg(), max_drop=100).warnings
     assert "fed wrongly" in warning and "AUG.TO_RGB True" in warning and warning in caplog.text
+
+
+def test_export_names_the_layers_that_left_the_output_constant(tmp_path):
+    def write(path):
+        net = files.File()
+        scores = net.scores(3)
+        net.nodes[2].input.append(net.constant("middle.bias", np.float32([1e6, *[0] * 7])))
+        net.weights["late.weight"][:, 0] = 0  # so the huge channel means nothing, but takes the whole range
+        return net.save(path, {scores: None})
+
+    cfg = labelled(tmp_path, write, lambda y: y.argmax(0), {})
+    plain = train(cfg({"QUANT.NUM_EPOCHS": 0, "QUANT.POST_TRAINING": []}), quantize=True)
+    with pytest.raises(RunError, match=r"constant.*at fault are '(middle|late)', '(middle|late)'"):
+        export(cfg({"TEST.TEST_MODEL": plain.final, "FREEZE.FORMATS": ["onnx"]}))
 
 
 def test_export_says_when_the_score_collapses_and_ranks_the_layers_at_fault(tmp_path, caplog):
