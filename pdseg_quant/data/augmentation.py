@@ -35,7 +35,7 @@ class Augmentation:
         # It has nothing left to do where the steps end at this size, as a translated config's do.
         crop = partial(transforms.padding_crop, crop_size=self._crop_size, fill=fill)
         if cfg.AUG.STEPS is None:
-            self._steps = [*_legacy_steps(cfg.AUG, fill), crop]
+            self._steps: list[Step] = [*_legacy_steps(cfg.AUG, fill), crop]
         else:
             self._steps = [*(_listed_step(spec, fill, cfg.AUG.TO_RGB) for spec in cfg.AUG.STEPS), crop]
 

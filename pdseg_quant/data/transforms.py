@@ -137,7 +137,7 @@ def padding_crop(
 
 
 def centre_window(image: np.ndarray, mask: np.ndarray, rng: Generator, retain_ratio: Sequence[float]) -> Pair:
-    spans = []
+    spans: list[slice] = []
     for side, ratio in zip(size_of(image), retain_ratio, strict=True):
         cut = rng.integers(max(int(side * (1 - ratio)), 1))
         start = rng.integers(max(cut, 1))

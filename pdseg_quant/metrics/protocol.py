@@ -34,12 +34,14 @@ class ProtocolTally(PixelTally):
             counts += np.bincount(bins + _BINS * (label == index), minlength=2 * _BINS).reshape(2, _BINS)
 
     def figures(self) -> dict[str, float]:
-        dice = 2 * self.confusion.iou / (1 + self.confusion.iou)
+        dice = self._dice[np.arange(len(self._dice)) != self.confusion.ignore_index]
         more = {"kappa": self.confusion.kappa, "dice": float(dice.mean())}
         return super().figures() | more | ({"auc_roc": self._auc()} if len(self._ranked) else {})
 
     def summary(self) -> list[str]:
         figures, recall = self.figures(), " ".join(f"{x:.4f}" for x in self.confusion.recall)
+        # PaddleSeg's means count an ignored class as 0.
+        figures |= {"mIoU": self.confusion.legacy_mean_iou, "dice": float(self._dice.mean())}
         names = {"mIoU": "mIoU", "acc": "Acc", "kappa": "Kappa", "dice": "Dice", "auc_roc": "Auc_roc"}
         line = " ".join(f"{title}: {figures[name]:.4f}" for name, title in names.items() if name in figures)
         return [*super().summary(), f"Category Recall: [{recall}]", f" {line}"]
@@ -50,6 +52,10 @@ class ProtocolTally(PixelTally):
     def merge(self, state: Mapping[str, np.ndarray]) -> None:
         super().merge(state)
         self._ranked = self._ranked + state["ranked"]
+
+    @property
+    def _dice(self) -> np.ndarray:
+        return 2 * self.confusion.iou / (1 + self.confusion.iou)
 
     def _auc(self) -> float:
         """Each class against the rest, averaged over the classes that occur."""

@@ -41,6 +41,10 @@ def registered(manager: str, name: str) -> Any:
     return found
 
 
+def model_types() -> list[str]:
+    return sorted(_package().cvlibs.manager.MODELS.components_dict)
+
+
 def _networks() -> dict[str, Any]:
     manager = _package().cvlibs.manager
     return {**manager.BACKBONES.components_dict, **manager.MODELS.components_dict}

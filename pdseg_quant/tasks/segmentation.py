@@ -9,6 +9,7 @@ from pdseg_quant.config.keys.training import ONE_CHANNEL_LOSSES
 from pdseg_quant.data.preprocessing import Preprocessing
 from pdseg_quant.graph.core import Graph, Weights
 from pdseg_quant.graph.heads import per_pixel_scores
+from pdseg_quant.metrics.pixels import PixelTally
 from pdseg_quant.metrics.tally import Tally, new_tally
 from pdseg_quant.paddle_api import Value, paddle
 from pdseg_quant.tasks.losses.heads import head_losses
@@ -63,6 +64,7 @@ class Segmentation:
 
     def describe(self, tally: Tally, finished: bool) -> str:
         """In legacy PaddleSeg's words."""
+        assert isinstance(tally, PixelTally)
         figures = tally.figures()
         loss = "" if finished else f"loss={figures['loss']:.5f} "
-        return f"{loss}acc={figures['acc']:.4f} IoU={figures['mIoU']:.4f} "
+        return f"{loss}acc={figures['acc']:.4f} IoU={tally.confusion.legacy_mean_iou:.4f} "

@@ -15,8 +15,8 @@ from pdseg_quant.engine.students import student_of
 from pdseg_quant.errors import UserError
 from pdseg_quant.graph.core import Graph
 from pdseg_quant.graph.members import PEER, members
+from pdseg_quant.importing.tracing import trace_model
 from pdseg_quant.models.paddleseg import model_problems
-from pdseg_quant.programs.tracing import trace_model
 from pdseg_quant.tasks.registry import task_for
 from pdseg_quant.workflows.classes import LABEL_KEYS, with_classes_of
 from pdseg_quant.workflows.sources import (

@@ -8,6 +8,8 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
+import numpy as np
+
 from pdseg_quant.config import Config
 from pdseg_quant.config.components import Component
 from pdseg_quant.config.keys import KEYS
@@ -20,10 +22,10 @@ from pdseg_quant.graph.core import Graph, Weights
 from pdseg_quant.graph.heads import with_two_classes
 from pdseg_quant.graph.shapes import infer_shapes
 from pdseg_quant.importing.files import read_model_file
+from pdseg_quant.importing.tracing import trace_model
 from pdseg_quant.models.downloads import local_weights
 from pdseg_quant.models.legacy_weights import read_legacy_weights
 from pdseg_quant.programs.optimizer import Policy
-from pdseg_quant.programs.tracing import trace_model
 from pdseg_quant.tasks.registry import task_for
 
 log = logging.getLogger(__name__)
@@ -145,7 +147,9 @@ def take_weights(graph: Graph, offered: Weights, source: str) -> tuple[Graph, li
     """Take each offered tensor whose name and shape fit, and say what was left. Also return what is unset."""
     wanted = graph.weights
     taken = {
-        k: v.astype(wanted[k].dtype) for k, v in offered.items() if k in wanted and v.shape == wanted[k].shape
+        key: array.astype(wanted[key].dtype).reshape(wanted[key].shape)
+        for key, array in offered.items()
+        if key in wanted and _fits(array, wanted[key])
     }
     if not taken:
         raise UserError(
@@ -163,6 +167,12 @@ def take_weights(graph: Graph, offered: Weights, source: str) -> tuple[Graph, li
         if names:
             log.info(f"  {title} ({len(names)}): {_some(names)}")
     return replace(graph, weights=wanted | taken), unset
+
+
+def _fits(offered: np.ndarray, wanted: np.ndarray) -> bool:
+    """A Graph holds a Conv1D's weight with a side of 1 added, and a LayerNorm's unflattened."""
+    is_flat = offered.shape == (wanted.size,)
+    return is_flat or offered.squeeze().shape == wanted.squeeze().shape
 
 
 def _some(names: Sequence[str], most: int = 12) -> str:

@@ -17,14 +17,12 @@ from pdseg_quant.data.samples import eval_samples, train_samples
 
 
 def test_bases_and_options_merge_as_in_paddleseg(seg, tmp_path):
-    (tmp_path / "基础 files").mkdir()
-    (tmp_path / "基础 files/first.yml").write_text(
-        "_base_: ../second.yml\niters: 7\noptimizer: {momentum: 0.5}"
-    )
+    (tmp_path / "基础 f").mkdir()
+    (tmp_path / "基础 f/first.yml").write_text("_base_: ../second.yml\niters: 7\noptimizer: {momentum: 0.5}")
     (tmp_path / "second.yml").write_text(yaml.safe_dump(seg.settings()))
     (tmp_path / "third.yml").write_text("iters: 9\ntest_config: {crop_size: [8, 8], auc_roc: True}")
     (path := tmp_path / "mine.yml").write_bytes(
-        "\ufeff_base_: [基础 files/first.yml, third.yml]\r\nbatch_size: 1\r\nbatch_size: 3\r\n"
+        "\ufeff_base_: [基础 f/first.yml, third.yml]\r\nbatch_size: 1\r\nbatch_size: 3\r\n"
         "lr_scheduler: {_inherited_: False, type: StepDecay, learning_rate: 1.0e-2, step_size: 2}\r\n".encode()
     )
     opts = ["optimizer.weight_decay=1e-3", "test_config.stride=4,4", "model.backbone.pretrained=a/b.pdparams"]

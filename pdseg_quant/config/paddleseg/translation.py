@@ -70,7 +70,7 @@ def exported_settings(path: Path) -> tuple[Path, dict[str, Any]] | None:
         **_EXPORT,
         **transforms.normalization,
         **({"DATASET.IMAGE_TYPE": "mono"} if shape[1] == 1 else {"AUG.TO_RGB": True}),
-        **({"EVAL_CROP_SIZE": size} if size else {}),
+        **({"EVAL_CROP_SIZE": tuple(size)} if size else {}),
         "AUG.AUG_METHOD": "stepscaling",
         "TEST.PROTOCOL": {"transforms": transforms.steps},
         "FREEZE.OUTPUT_OP": deploy.get("output_op", "argmax"),
