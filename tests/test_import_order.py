@@ -5,7 +5,7 @@ import ast
 from support.projects import ROOT
 
 # A module may import only from its own package and from those before it.
-ORDER = "errors signals folders outputs launcher progress config data metrics graph paddle_api "
+ORDER = "errors installation signals folders outputs launcher progress config data metrics graph paddle_api "
 ORDER += "models tasks quant programs importing methods engine deploy report workflows cli"
 
 

@@ -31,6 +31,11 @@ def place(device: str, index: int) -> Any:
     return paddle.CUDAPlace(index) if device == "gpu" else paddle.XPUPlace(index)
 
 
+def name(device: str, index: int) -> str:
+    model = f" ({paddle.device.cuda.get_device_name(index)})" if device == "gpu" else ""
+    return f"{device} {index}{model}"
+
+
 def forbid_tf32() -> None:
     """TF32 keeps 10 bits of each factor, which takes quantized values off their grids.
 
