@@ -28,6 +28,7 @@ COMMANDS = (
     "infer",
     "compress",
     "report",
+    "doctor",
 )
 
 log = logging.getLogger(__name__)

@@ -17,6 +17,7 @@ from pdseg_quant.deploy.manifest import Manifest
 from pdseg_quant.deploy.summary import Report
 from pdseg_quant.engine.checkpoint import Checkpoint
 from pdseg_quant.graph.core import Graph
+from pdseg_quant.programs.kernels import on_chosen_kernels
 from pdseg_quant.report.cards import Card, cards
 from pdseg_quant.report.examples import Examples
 from pdseg_quant.report.notes import findings
@@ -28,6 +29,7 @@ from pdseg_quant.workflows.loading import float_origin, load_trained
 log = logging.getLogger(__name__)
 
 
+@on_chosen_kernels
 def export(cfg: Config, not_quant_pattern: Sequence[str] = ()) -> Report:
     """Export TEST.TEST_MODEL to FREEZE.SAVE_DIR, and return what its report.json holds.
 

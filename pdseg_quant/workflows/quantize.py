@@ -30,6 +30,7 @@ from pdseg_quant.importing.files import open_model_file
 from pdseg_quant.importing.model import SizeNeeded, SourceModel
 from pdseg_quant.launcher import rank_count
 from pdseg_quant.methods.post_training import post_training
+from pdseg_quant.programs.kernels import on_chosen_kernels
 from pdseg_quant.progress import Progress, track
 from pdseg_quant.quant.placement import place_quantizers
 from pdseg_quant.quant.settings import QuantSettings
@@ -66,6 +67,13 @@ def quantize(
         source, size = _opened(path, stated.get("EVAL_CROP_SIZE"), images)
     cfg, interface = config_for(path, source.graph.channels, ending_of(source, size), size, stated, folder)
     interface = replace(_with_true_sides(interface, source.graph, path), metadata=metadata_of(path))
+    return _quantize(cfg, path, source, interface, images, folder)
+
+
+@on_chosen_kernels
+def _quantize(
+    cfg: Config, path: Path, source: SourceModel, interface: Interface, images: Sequence[Path], folder: Path
+) -> Report:
     check_export_folder(folder, cfg)
     placed = _placed(source.graph, cfg, interface, path)
     fitting, held_out = split_images(images, cfg)

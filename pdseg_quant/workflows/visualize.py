@@ -14,6 +14,7 @@ from pdseg_quant.deploy.inference import mask_paths
 from pdseg_quant.errors import UserError
 from pdseg_quant.graph.heads import without_final_softmax
 from pdseg_quant.outputs import Outputs
+from pdseg_quant.programs.kernels import on_chosen_kernels
 from pdseg_quant.programs.simulator import Simulator
 from pdseg_quant.progress import track
 from pdseg_quant.tasks.segmentation import Segmentation
@@ -22,6 +23,7 @@ from pdseg_quant.workflows.loading import load_trained
 OVERLAYS = "overlays"
 
 
+@on_chosen_kernels
 def visualize(cfg: Config, folder: Path, most: int | None = None, use_gpu: bool = False) -> int:
     """Write STEM.png and overlays/STEM.jpg at each image's own size, and return the number of images."""
     if cfg.TASK != "segmentation":

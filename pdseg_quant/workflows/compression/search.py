@@ -33,6 +33,7 @@ from pdseg_quant.folders import scratch_folder
 from pdseg_quant.graph.core import Graph
 from pdseg_quant.methods.sensitivity import layer_sensitivity
 from pdseg_quant.metrics.tally import new_tally
+from pdseg_quant.programs.kernels import on_chosen_kernels
 from pdseg_quant.progress import Progress
 from pdseg_quant.tasks.registry import task_for
 from pdseg_quant.workflows.classes import CLASS_KEYS
@@ -81,6 +82,7 @@ class CompressResult:
     warnings: tuple[str, ...] = ()  # reasons to doubt the result, even if the target is met
 
 
+@on_chosen_kernels
 def compress(
     cfg: Config,
     *,
