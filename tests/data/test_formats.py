@@ -236,7 +236,7 @@ def test_yolo_polygons(data, images, labels, files):
     val = images.replace("S", parts[1])
     photos(data / val, "empty.jpg")
     for name, text in files.items():
-        write(data / name, text)
+        write(data / name, text.replace("\n", "\r"))
     expected = np.zeros((HEIGHT, WIDTH), np.uint8)
     expected[1:14, 2:12], expected[5:8, 5:9] = 2, 1
     found = Started(data)
@@ -300,6 +300,8 @@ def test_cvat_colours_come_from_its_labelmap(data, kind):
     assert (found.names, found.val) == (names, ["JPEGImages/night/1.PNG"])
     assert found.has_everywhere(ids)
     shutil.rmtree(found.out)
+    write(data / "labelmap.txt", "zebra:red::")
+    refused(data, "no class with its colour")
     shutil.rmtree(data / "JPEGImages")
     refused(data, "Save images")
 
@@ -437,6 +439,8 @@ def test_a_table_keeps_its_numbers_and_splits(data):
     ("rows", "message"),
     [
         (["file,colour,size", "a.jpg,red,small", "b.jpg,blue,large"], "which of its columns"),
+        (["file,label,split", "a.jpg,cat,train", "b.jpg,dog,holdout"], "the split 'holdout'"),
+        (["file,author", "a.jpg,Ann", "b.jpg,Bo"], "which of its columns"),
         (["file,label", "a.jpg,cat", "a.jpg,dog"], "has two classes"),
         (["file,label", "a.jpg,cat", "b.jpg,Cat"], "two letter cases"),
         (["file,label", "a.jpg,cat, tabby", "b.jpg,dog"], "line 2 has more cells"),

@@ -137,7 +137,7 @@ class Folder:
 
 
 def words(text: str) -> list[str]:
-    return re.findall(r"\d+|[^\W\d_]+", text.lower().replace("annot", " annot"))
+    return re.findall(r"\d+|[^\W\d_]+", _folded(text).replace("annot", " annot"))
 
 
 def split_word(word: str) -> str | None:
@@ -150,7 +150,8 @@ def excerpt(path: Path) -> str:
         with path.open("rb") as file:
             start = file.read(_SAMPLE_BYTES)
             file.seek(max(len(start), path.stat().st_size - _SAMPLE_BYTES))
-            return (start + file.read(_SAMPLE_BYTES)).decode("utf-8-sig", "ignore").replace("\0", "")
+            text = (start + file.read(_SAMPLE_BYTES)).decode("utf-8-sig", "ignore")
+            return text.replace("\0", "").replace("\r\n", "\n").replace("\r", "\n")
     except OSError as error:
         raise unreadable(path, error) from None
 
@@ -190,4 +191,4 @@ def warn_of_boxes(boxes: int, shapes: int, source: object) -> None:
 
 
 def _folded(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold()
+    return unicodedata.normalize("NFKC", name).casefold()

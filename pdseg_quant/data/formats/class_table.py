@@ -86,13 +86,11 @@ def _rows(folder: Folder, path: Path) -> Iterator[_Labelled]:
     others = {at: cells for at, cells in others.items() if header[at] or not _is_row_number(cells)}
     if not others:
         return  # images without labels
-    images, splits = [], []
-    for _, cells in rows:
-        split = (
-            None if split_at is None else next(filter(None, map(split_word, words(cells[split_at]))), None)
-        )
-        splits.append(split or folder.split_of(path))
-        images.append(folder.locate(cells[name_at], path, splits[-1]) or folder.root / cells[name_at])
+    splits = [split or folder.split_of(path) for split in _stated_splits(path, rows, split_at)]
+    images = [
+        folder.locate(name, path, split) or folder.root / name
+        for name, split in zip(columns[name_at], splits, strict=True)
+    ]
     names, numbers = _classes(path, header, others, rows, images)
     for (line, _), image, name, number, split in zip(rows, images, names, numbers, splits, strict=True):
         if name:
@@ -100,6 +98,18 @@ def _rows(folder: Folder, path: Path) -> Iterator[_Labelled]:
             around = image.parents[1] if inside and image.parent.name == name else image.parent
             split = split or (folder.split_of(around) if around.is_relative_to(folder.root) else None)
             yield _Labelled(image, name, number, split, f"{path}, line {line}")
+
+
+def _stated_splits(path: Path, rows: list[Row], column: int | None) -> list[str | None]:
+    cells = ["" if column is None else own[column] for _, own in rows]
+    splits = [next(filter(None, map(split_word, words(cell))), None) for cell in cells]
+    for (line, _), cell, split in zip(rows, cells, splits, strict=True):
+        if cell and not split:
+            raise UserError(
+                f"{path}, line {line}: the split {cell!r} is not train, val or test. Correct it, or rename "
+                "the column."
+            )
+    return splits
 
 
 class _Header(list[str]):
@@ -116,6 +126,8 @@ def _header_and_rows(folder: Folder, path: Path) -> tuple[_Header, list[Row]]:
     # Above the first image that exists, a row with a file name or a number is still a sample.
     while start and sum(map(bool, rows[start - 1][1])) > 1 and _looks_like_a_sample(rows[start - 1][1]):
         start -= 1
+    headers = (at for at in range(start) if sum(map(_is_known, _Header(rows[at][1]))) > 1)
+    start = max(headers, default=start - 1) + 1
     width = max((len(cells) for _, cells in rows[start:]), default=0)
     above = rows[start - 1][1] if start else []
     header = above if sum(map(bool, above)) > 1 else []
@@ -129,8 +141,12 @@ def _header_and_rows(folder: Folder, path: Path) -> tuple[_Header, list[Row]]:
     ]
 
 
+def _is_known(title: str) -> bool:
+    return bool(title and (_NAME.fullmatch(title) or _CLASS.fullmatch(title)))
+
+
 def _looks_like_a_sample(cells: list[str]) -> bool:
-    if any(cell and (_NAME.fullmatch(cell) or _CLASS.fullmatch(cell)) for cell in _Header(cells)):
+    if any(map(_is_known, _Header(cells))):
         return False
     return any(re.search(r"\.\w{2,4}$|\d", cell) for cell in cells)
 
@@ -147,7 +163,10 @@ def _classes(
     if not named and len(columns) > 1 and all(whole_number(c) in (0, 1) for v in columns.values() for c in v):
         return _one_hot(path, header, columns, rows)
     folders = tuple(image.parent.name for image in images)
-    named = named or [cells for cells in columns.values() if cells == folders or len(columns) == 1]
+    # A lone column of another name is the class, unless the folders might be the classes just as well.
+    homes = {name for name in folders if not any(map(split_word, words(name)))}
+    lone = len(columns) == 1 and (len(homes) < 2 or not any(header))
+    named = named or [cells for cells in columns.values() if cells == folders or lone]
     numeric = [cells for cells in named if all(whole_number(cell) is not None for cell in cells if cell)]
     texts = [cells for cells in named if cells not in numeric]
     alike = len({*zip(*named, strict=True)}) == min((len(set(cells)) for cells in named), default=-1)

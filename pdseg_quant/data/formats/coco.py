@@ -99,7 +99,7 @@ def _read(path: Path) -> _File | None:
             raise unreadable(path, error) from None
         if not isinstance(content, dict) or not {"images", "categories"} <= content.keys():
             return None
-        names = {int(each["id"]): str(each["name"]).strip() for each in content["categories"]}
+        names = {int(each["id"]): _name(each) for each in content["categories"]}
         file = _File(path, {str(image["id"]): image for image in content["images"]}, names)
         if len(file.images) != len(content["images"]) or len(names) != len(content["categories"]):
             raise ValueError("two images or two categories have the same id")
@@ -121,6 +121,12 @@ def _read(path: Path) -> _File | None:
         if 0 in names and 0 not in used and names[0] in parents:
             del names[0]
         return file
+
+
+def _name(category: dict[str, Any]) -> str:
+    if category["name"] is None or not (name := " ".join(str(category["name"]).split())):
+        raise ValueError(f"category {category['id']} has no name")
+    return name
 
 
 def _classes(files: list[_File], source: str) -> tuple[list[str], dict[str, int]]:
@@ -187,7 +193,7 @@ def _encoded(outline: Any, width: int, height: int) -> str | list[int]:
     from pycocotools import mask as rle
 
     if isinstance(outline, dict):
-        if list(outline["size"]) != [height, width]:
+        if [*map(int, outline["size"])] != [height, width]:
             raise ValueError(f"its RLE has the size {outline['size']}, not [{height}, {width}]")
         return outline["counts"]
     nested = outline if isinstance(outline[0], list) else [outline]

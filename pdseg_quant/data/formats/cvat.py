@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 
-from pdseg_quant.data.formats.base import BACKGROUND_NAMES, IGNORE, Classes, Folder, excerpt
-from pdseg_quant.data.lists import read_lines
+from pdseg_quant.data.formats.base import BACKGROUND_NAMES, IGNORE, Classes, Folder
+from pdseg_quant.data.lists import PADDING, read_lines
 from pdseg_quant.data.masks import PALETTE, as_key, value_of
 from pdseg_quant.errors import UserError
 
@@ -19,11 +19,13 @@ _VOID = value_of(PALETTE[IGNORE].tolist())
 
 def classes(folder: Folder) -> Classes | None:
     """In the file's order. Where exports of several tasks lie together, the later ones add their classes."""
-    files = [path for path in folder.named(*_LINES) if re.search(rf"{_COLOUR}|:::", excerpt(path))]
+    if not (files := folder.named(*_LINES)):
+        return None
     by_colour: dict[int, str] = {}
     for path in files:
         (pattern, example), place = _LINES[path.name.lower()], 0
-        for number, line in enumerate(map(str.strip, read_lines(path)), 1):
+        for number, line in enumerate(read_lines(path), 1):
+            line = line.replace('"', "").strip(PADDING)
             row = re.fullmatch(pattern, line)
             if not line or line.startswith("#") or not (row or place or re.search(_COLOUR, line)):
                 continue
@@ -36,8 +38,10 @@ def classes(folder: Folder) -> Classes | None:
                     f"{path}, line {number}: {row['name']} has the colour of {by_colour[colour]} "
                     f"({as_key(colour)}), so masks cannot tell them apart. Change it, and export again."
                 )
-    if not by_colour:
-        return None
+        if not place:
+            raise UserError(
+                f"{path} has no class with its colour, as in `{example}`. Correct it, or move it away."
+            )
     if by_colour.get(_VOID, "").lower() == "ignored":  # the outline of VOC's objects
         del by_colour[_VOID]
     if 0 not in by_colour and not any(name.lower() in BACKGROUND_NAMES for name in by_colour.values()):

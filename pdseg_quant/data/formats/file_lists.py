@@ -61,7 +61,8 @@ def _lists_classes(path: Path) -> bool:
     with suppress(UserError):  # it names no file
         rows = scan_class_list(path, path.parent)
         labelled = (row for row in rows if isinstance(row, Record) and row.label is not None)
-        return any(row.unique_id is None and os.path.isfile(row.path) for row in labelled)  # noqa: PTH113
+        is_table = path.suffix.lower() in (".csv", ".tsv")  # whose third column is no id
+        return any(os.path.isfile(row.path) for row in labelled if not (is_table and row.unique_id))  # noqa: PTH113
     return False
 
 

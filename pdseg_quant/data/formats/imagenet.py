@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import re
 from pathlib import Path
 
@@ -9,6 +10,8 @@ from pdseg_quant.data.formats.base import Classes, Folder, Item, Layout, excerpt
 from pdseg_quant.data.formats.tables import read_table
 from pdseg_quant.data.lists import PADDING, read_lines
 from pdseg_quant.errors import UserError
+
+logger = logging.getLogger(__name__)
 
 _WNID = re.compile(r"\bn\d{8}\b")
 _TINY_LABELS, _KAGGLE_LABELS = "val_annotations.txt", "loc_val_solution.csv"
@@ -26,7 +29,7 @@ def find(folder: Folder) -> Layout | None:
         if (label := stated.get(path.stem.lower())) is None:
             raise UserError(f"{source} has no class for {path}. Correct it, or move the image away.")
         labels[path] = label
-    numbers, names = {wnid: index for index, wnid in enumerate(wnids)}, _names(folder)
+    numbers = {wnid: index for index, wnid in enumerate(wnids)}
     if source and not any(labels[path] in numbers for path in loose):
         raise UserError(
             f"{source} names none of the training folders' classes, such as {wnids[0]}. Correct it."
@@ -36,7 +39,7 @@ def find(folder: Folder) -> Layout | None:
         for path, label in labels.items()
         if label in numbers  # a subset of the classes keeps its own validation images
     ]
-    classes = Classes([names.get(wnid, wnid) for wnid in wnids], "ImageNet")
+    classes = Classes(_names(folder, wnids), "ImageNet")
     known = frozenset(folder.with_suffix(".txt", ".csv", ".xml"))  # boxes, and other lists of these labels
     return Layout("ImageNet's layout", "classification", items, classes, known)
 
@@ -51,8 +54,12 @@ def _class_folder(path: Path, folder: Folder, tiny: bool) -> str | None:
 def _validation_labels(folder: Folder, images: list[Path]) -> tuple[Path | None, dict[str, str]]:
     """The class by an image's lower-case stem, from the first file that has it."""
     for path in folder.named(_TINY_LABELS, _KAGGLE_LABELS):
-        rows = (cells for _, cells in read_table(path) if len(cells) > 1 and cells[1])
-        return path, {Path(cells[0]).stem.lower(): cells[1].split()[0] for cells in rows}
+        stated = {}
+        for _, cells in read_table(path):
+            image = next((cell for cell in cells if folder.matching(cell)), "")
+            if others := [cell for cell in cells if cell and cell != image]:
+                stated[Path(image).stem.lower()] = next(filter(_WNID.match, others), others[0]).split()[0]
+        return path, stated
     for path in folder.with_suffix(".txt"):
         if path.name.lower().endswith(("validation_ground_truth.txt", "validation_synset_labels.txt")):
             return path, _by_line(folder, path, images)
@@ -97,8 +104,13 @@ def _devkit(folder: Folder) -> list[tuple[int, str, str]]:
     return []
 
 
-def _names(folder: Folder) -> dict[str, str]:
-    for path in folder.named(*_NAME_FILES):
-        rows = (re.match(r"\W*(n\d{8})\W+(\w.*)", line) for line in read_lines(path))
-        return {row[1]: row[2].strip(PADDING) for row in rows if row}
-    return {wnid: name for _, wnid, name in _devkit(folder)}
+def _names(folder: Folder, wnids: list[str]) -> list[str]:
+    names = {wnid: name for _, wnid, name in _devkit(folder)} if not folder.named(*_NAME_FILES) else {}
+    for path in folder.named(*_NAME_FILES)[:1]:
+        for line in read_lines(path):
+            if found := _WNID.search(line.lower()):
+                cells = (line[: found.start()] + line[found.end() :]).split("\t")
+                names[found[0]] = next(filter(None, (cell.strip(PADDING) for cell in cells)), "")
+        if unnamed := [wnid for wnid in wnids if not names.get(wnid)]:
+            logger.warning("%s has no name for %d classes, such as %s.", path, len(unnamed), unnamed[0])
+    return [names.get(wnid) or wnid for wnid in wnids]

@@ -78,7 +78,7 @@ def exported_masks(pictures: list[Path]) -> set[Path]:
 def _is_annotation(path: Path) -> bool:
     """Tells one, even a damaged one, from the other JSON files that lie in data sets."""
     text = excerpt(path)
-    return '"shapes"' in text and '"categories"' not in text and '"file_name"' not in text
+    return ('"shapes"' in text or '"imagePath"' in text) and '"file_name"' not in text
 
 
 def _own_names(export: Path) -> list[str]:

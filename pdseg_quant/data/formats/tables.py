@@ -49,6 +49,8 @@ def read_numbered_names(path: Path, name_header: str, number_header: str) -> dic
         if all(places):
             number_at, name_at, started = places[0][0], places[1][0], True
             continue
+        if places[0] and len(cells) > 2:
+            raise UserError(f"{path}, line {line}: the header has no column for the names. Restore it.")
         complete = len(cells) > max(number_at, name_at, 1)
         number = whole_number(cells[number_at]) if complete else None
         if number is None and (not started or cells[0].startswith("#")):

@@ -133,6 +133,7 @@ def _names(
         source, stated = files[0], read_names(files[0])
     try:
         if not stated:
+            logger.warning("No data.yaml or classes.txt in %s names the classes.", folder.root)
             stated = [f"class_{label}" for label in range(min(int(count or max(used) + 1), IGNORE))]
         pairs = enumerate(stated) if isinstance(stated, list) else stated.items()
         names = {int(label): name.strip() for label, name in pairs}
