@@ -18,6 +18,12 @@ from pdseg_quant.importing.refusals import Unsupported
 _EPSILON = 1e-5
 
 
+def _same_padding(side: Any, stride: int, reach: int) -> Any:
+    """On one axis. `largest` is left out where it cannot matter, as it nests from layer to layer."""
+    total = (side - 1) // stride * stride + reach - side
+    return total if reach >= stride else 0 if reach == 1 else largest(total, 0)
+
+
 class _Window:
     """The geometry of a convolution or a pool. One on a line is read as one on an image of a single row."""
 
@@ -40,10 +46,7 @@ class _Window:
         ]
         self.same = attrs.get("auto_pad", "").startswith("SAME")
         if self.same and step.kind != "ConvTranspose":
-            totals = zip(self.sides, self.strides, self.reach, strict=True)
-            self.spread(
-                [largest((side - 1) // step * step + reach - side, 0) for side, step, reach in totals]
-            )
+            self.spread([*map(_same_padding, self.sides, self.strides, self.reach)])
 
     def flat(self, sides: Sequence[int]) -> Shape:
         return (0,) * len(self._row) + tuple(sides)

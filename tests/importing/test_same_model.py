@@ -43,6 +43,10 @@ ANY_SIZE = {
     + "g = Reshape (x, grouped) n = InstanceNormalization (g, pair, pair) r = Reshape (n, other) "
     "m = Mul (r, gain) y = Add (m, shift)",
     "SAME padding": 'y = Conv <auto_pad="SAME_UPPER", strides=[2,2]> (input, "stem.weight")',
+    "SAME padding, many times over": "p0 = Relu (x) "
+    + "".join(f'p{n + 1} = MaxPool <kernel_shape=[3,3], strides=[2,2], auto_pad="SAME_UPPER"> (p{n}) '
+              for n in range(7))
+    + "y = Relu (p7)",
     "a pad before a pool": ints("pads", 0, 0, 1, 1, 0, 0, 1, 1) + "p = Pad (x, pads) "
     "y = MaxPool <kernel_shape=[3,3]> (p)",
     "a clip to FLT_MAX": number("zero", 0) + number("top", 3.4028234e38) + "y = Clip (x, zero, top)",
