@@ -39,7 +39,7 @@ class _Flags:
         self._keys[self._group.add_argument(flag, default=None, **options).dest] = key
 
     def add_device(self) -> None:
-        self.add("--device", "DEVICE", help="cpu, gpu or xpu (default: gpu, if there is one)")
+        self.add("--device", "DEVICE", help="cpu, gpu, xpu or a plug-in's (default: gpu, if there is one)")
         self.add(
             "--num_workers", "DATALOADER.NUM_WORKERS", type=lambda count: max(int(count), 1), metavar="N"
         )
@@ -129,6 +129,9 @@ def paddleseg_config(args: argparse.Namespace) -> Config:
     has_network = is_checkpoint(model) or is_model_file(model) or ours.get("TRAIN.RESUME_MODEL_DIR")
     check = None if has_network or not keys else model_problems
     cfg = load_paddleseg_config(Path(args.cfg), opts, ours, key == _PRETRAINED, check)
+    if not (model or has_network):  # then the model's own `pretrained` is the model
+        whole = (part["source"] for part in cfg.TRAIN.PRETRAINED_PARTS if not part["prefix"])
+        model = weights_or_checkpoint(next(whole, ""))
     changes: dict[str, Any] = {key: local_weights(model)}  # only now, so that a refusal downloads nothing
     if getattr(args, "gentler", False):
         stated = {*ours, *(opt.partition("=")[0] for opt in opts)}

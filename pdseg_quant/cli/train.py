@@ -55,11 +55,13 @@ def _train(cfg: Config, args: argparse.Namespace, quantize: bool) -> int | None:
     from pdseg_quant.workflows.launch import ranks_to_start, run_ranks
 
     device = "gpu" if args.use_gpu else cfg.DEVICE
-    if count := ranks_to_start(args.ranks, device):
+    alone = cfg.MODEL.PADDLESEG and not args.use_gpu  # as PaddleSeg 2.x is without a launcher
+    if count := ranks_to_start(1 if alone and args.ranks is None else args.ranks, device):
         return run_ranks(count, device)
 
     from pdseg_quant.workflows.train import train
 
+    usual_log = args.save_dir or "vdl_log"  # PaddleSeg 2.x logs beside its checkpoints
     train(
         cfg,
         quantize=quantize,
@@ -69,7 +71,7 @@ def _train(cfg: Config, args: argparse.Namespace, quantize: bool) -> int | None:
         use_mpio=args.use_mpio,
         log_steps=args.log_steps,
         debug=args.debug,
-        vdl_log_dir=args.vdl_log_dir or ("vdl_log" if args.use_vdl else None),
+        vdl_log_dir=args.vdl_log_dir or (usual_log if args.use_vdl else None),
         profiler_path=args.profiler_path or ("seg.profiler" if args.is_profiler else None),
     )
     return None

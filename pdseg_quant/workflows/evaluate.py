@@ -15,6 +15,7 @@ from pdseg_quant.errors import UserError
 from pdseg_quant.graph.freeze import freeze
 from pdseg_quant.graph.heads import without_final_softmax
 from pdseg_quant.metrics.pixels import PixelTally
+from pdseg_quant.programs.kernels import on_chosen_kernels
 from pdseg_quant.programs.ranks import Ranks
 from pdseg_quant.programs.simulator import Simulator
 from pdseg_quant.tasks.registry import task_for
@@ -40,6 +41,7 @@ class SegmentationScores(Scores):
     confusion: np.ndarray  # [true class, predicted class]
 
 
+@on_chosen_kernels
 def evaluate(
     cfg: Config,
     *,
@@ -52,7 +54,7 @@ def evaluate(
     """Score TEST.TEST_MODEL as trained or, with `convert`, frozen as it ships. Ranks share the images."""
     cfg = on_device(cfg, use_gpu)
     ranks = Ranks(cfg.DEVICE)
-    with ranks.failing_together():
+    with Watchdog(cfg.TRAIN.RANK_TIMEOUT, ranks, by_heartbeat=True), ranks.failing_together():
         cfg, checkpoint = load_trained(cfg, not_quant_pattern)
         if expect_quantized and not checkpoint.graph.quantized:
             raise UserError(

@@ -16,7 +16,6 @@ from pdseg_quant.errors import UserError
 from pdseg_quant.graph.core import Graph
 from pdseg_quant.graph.members import PEER, members
 from pdseg_quant.importing.tracing import trace_model
-from pdseg_quant.models.paddleseg import model_problems
 from pdseg_quant.tasks.registry import task_for
 from pdseg_quant.workflows.classes import LABEL_KEYS, with_classes_of
 from pdseg_quant.workflows.sources import (
@@ -98,9 +97,11 @@ def float_origin(checkpoint: Checkpoint) -> Graph | None:
         return None
     cfg = with_overrides(checkpoint.cfg, {"TEST.TEST_MODEL": str(path)})
     if (source := open_source(cfg, "TEST.TEST_MODEL")) is None:
-        # PaddleSeg's weights hold no network, and an export must not need the package that builds it.
-        can_build = cfg.MODEL.PADDLESEG and not any(model_problems(cfg.MODEL.PADDLESEG))
-        return _from_legacy_weights(cfg).graph if can_build else None
+        try:
+            return _from_legacy_weights(cfg).graph
+        except UserError as error:  # the weights are partial, or the package that builds the network is gone
+            log.info(f"The report cannot compare with {path}. {error}")
+            return None
     return student_of(source, checkpoint.cfg.TEST.STUDENT if PEER in members(source.graph) else 1).graph
 
 

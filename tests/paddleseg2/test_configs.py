@@ -23,7 +23,7 @@ def test_bases_and_options_merge_as_in_paddleseg(seg, tmp_path):
     (tmp_path / "third.yml").write_text("iters: 9\ntest_config: {crop_size: [8, 8], auc_roc: True}")
     (path := tmp_path / "mine.yml").write_bytes(
         "\ufeff_base_: [基础 f/first.yml, third.yml]\r\nbatch_size: 1\r\nbatch_size: 3\r\n"
-        "lr_scheduler: {_inherited_: False, type: StepDecay, learning_rate: 1.0e-2, step_size: 2}\r\n".encode()
+        "lr_scheduler: {_inherited_: False, type: StepDecay, learning_rate: 0.01, step_size: 2}".encode()
     )
     opts = ["optimizer.weight_decay=1e-3", "test_config.stride=4,4", "model.backbone.pretrained=a/b.pdparams"]
     expected = Config(str(path), opts=opts).dic

@@ -7,8 +7,6 @@ import time
 from contextlib import ExitStack
 from typing import Any
 
-import numpy as np
-
 from pdseg_quant.config import Config
 from pdseg_quant.engine.checkpoint import Checkpoint, load_checkpoint, on_all_ranks, save_checkpoint
 from pdseg_quant.engine.evaluation import evaluate_network
@@ -138,18 +136,15 @@ class Snapshots(Hook):
     def after_step(self, trainer: Trainer, result: StepResult) -> None:
         if _snapshot_is_due(trainer):
             self._snapshot(trainer, _snapshot_name(trainer))
-        elif trainer.stop_signal or self._overdue(trainer):
+        elif trainer.stop_signal or self in trainer.due:
             self._snapshot(trainer, f"step_{trainer.step}")
 
     def finish(self, trainer: Trainer) -> None:
         self._snapshot(trainer, FINAL)
 
-    def _overdue(self, trainer: Trainer) -> bool:
-        if not (minutes := trainer.cfg.TRAIN.SNAPSHOT_MINUTES):
-            return False
-        return bool(
-            trainer.ranks.total(np.array([time.monotonic() - self._saved_at >= 60 * minutes], int))[0]
-        )
+    def is_due(self, trainer: Trainer) -> bool:
+        minutes = trainer.cfg.TRAIN.SNAPSHOT_MINUTES
+        return bool(minutes) and time.monotonic() - self._saved_at >= 60 * minutes
 
     def _snapshot(self, trainer: Trainer, name: str) -> None:
         log.info(f"Save model checkpoint to {self._folder.path / name}")
