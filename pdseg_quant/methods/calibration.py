@@ -21,6 +21,7 @@ from pdseg_quant.methods.statistics import Distribution, collect, range_sources
 from pdseg_quant.quant.layers import FULL_BITS
 
 _SHARES = np.geomspace(1, 1 / 200, 256)  # the ranges that `mse` tries, as shares of the largest magnitude
+_FEWEST_TRIES, _HOPELESS = 16, 4  # at so many times the least error, more clipping will not help
 
 
 def calibrate(
@@ -89,7 +90,12 @@ def choose_range(
         return float((grid.rounded(values) - values) ** 2 @ counts)
 
     for moved in ((0, 1), (1, 0)) if asymmetric else ((1, 1),):  # one end at a time, or both together
-        ends = min(ends * _SHARES[:, None] ** np.array(moved), key=error)
+        tries, errors = ends * _SHARES[:, None] ** np.array(moved), []
+        for tried in tries:
+            errors.append(error(tried))
+            if errors[-1] > _HOPELESS * min(errors) > 0 and len(errors) > _FEWEST_TRIES:
+                break
+        ends = tries[np.argmin(errors)]
     return float(ends[0]), float(ends[1])
 
 

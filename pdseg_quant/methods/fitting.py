@@ -62,6 +62,8 @@ class _Frontier:
         self._exact, self._varying, self._images, self._device = exact, varying, images, device
         self._size = size_of_batch(images[0])
         self._held = {INPUT: (images, images)}
+        # Cut once for all tensors: a cut works out every shape of the Graph.
+        self._as_inputs = part(exact, varying, varying - {INPUT}).by_name()
 
     def advance(self, layer: Node, fitted: Weights) -> None:
         """Compute what comes before `layer`. The quantized network has the weights `fitted`."""
@@ -70,7 +72,8 @@ class _Frontier:
         needed = {name for node in nodes[done:] for name in node.inputs} & self._varying
         needed -= {node.name for node in nodes[done:]}
         if new := sorted(needed - self._held.keys()):
-            piece = part(self._exact, self._held, new)
+            cut = tuple(self._as_inputs[node.name] if node.name in self._held else node for node in nodes)
+            piece = replace(self._exact, nodes=cut).computing(new)
             self._held |= {name: (Spool(), Spool()) for name in new}
             self._run(piece, 0)
             self._run(replace(piece, weights={key: fitted[key] for key in piece.weights}), 1)
