@@ -45,8 +45,8 @@ def summary(report: Report, warnings: Iterable[str]) -> str:
         closeness += f" (images: {seen})"
     lines = [
         f"{entry['files'][0]} on {entry['runtime']}, against float:",
-        f"  Size       {size(sizes[0])} against {size(sizes[1])}, {times_as(sizes, 'smaller', 'larger')}",
-        f"  Latency    {times[0]:.2f} ms against {times[1]:.2f} ms, {times_as(times, 'faster', 'slower')}",
+        f"  Size       {size(sizes[0])} against {size(sizes[1])}, {_times(sizes, 'smaller', 'larger')}",
+        f"  Latency    {times[0]:.2f} ms against {times[1]:.2f} ms, {_times(times, 'faster', 'slower')}",
         f"  Agreement  {closeness}",
     ]
     if errors := entry.get("output_errors"):
@@ -57,7 +57,7 @@ def summary(report: Report, warnings: Iterable[str]) -> str:
     return "\n".join([*lines, *(f"WARNING: {warning}" for warning in warnings), saved])
 
 
-def times_as(costs: tuple[float, float], better: str, worse: str) -> str:
+def _times(costs: tuple[float, float], better: str, worse: str) -> str:
     """How the first cost compares with the second, as in `3.9x smaller`."""
     return f"{max(costs) / min(costs):.1f}x {better if costs[0] <= costs[1] else worse}"
 

@@ -129,7 +129,7 @@ def test_it_does_again_what_depends_on_changed_data(project, float_run, tmp_path
     data, search = shutil.copytree(project.data, tmp_path / "data"), tmp_path / "search"
     settings = settings_for(float_run.final, tmp_path, {"DATASET.DATA_DIR": data})
     first = compress(project.cfg(settings), max_drop=100)
-    assert f"Compressing {float_run.final} for onnx on 12 training samples" in caplog.messages[0]
+    assert f"Compressing {float_run.final} for onnx on 12 training samples" in caplog.messages[1]
     assert "Scoring the float model on onnx" in caplog.text and "Ranking the layers: 0/2" in caplog.text
     written = (search / "try_1" / "final").stat().st_mtime_ns
     training = (data / "train.txt").read_text().splitlines(keepends=True)
