@@ -45,10 +45,8 @@ def stated_settings(
     raw = {"TASK": words.pop("TASK")} if str(words.get("TASK")).lower() == RAW else {}  # no config's task
     stated = checked_settings(words, "the overrides") | dict.fromkeys(raw, RAW)
     for key, value in stated.items():
-        if (not key.startswith(_TAKEN) or key.startswith(_REFUSED)) and (key, value) != (
-            "QUANT.NUM_EPOCHS",
-            0,
-        ):
+        applies = key.startswith(_TAKEN) and not key.startswith(_REFUSED)
+        if not applies and (key, value) != ("QUANT.NUM_EPOCHS", 0):
             raise UserError(
                 f"{key} has no effect on `quantize`, which trains nothing and takes the network's facts from "
                 "its file. Remove it; docs/quantize.md lists the keys that apply."
