@@ -89,6 +89,7 @@ class _LayerReader:
                     f"{self._what} can be read for one size of image only: {problem}. Set TRAIN_CROP_SIZE "
                     "and EVAL_CROP_SIZE to the same size."
                 ) from problem
+            log.info(f"{self._what} is read for images of this one size: {problem}.")
         try:
             graph = self.read([self.first, self._trace(self._sizes[0])], any_size=False)
         except (UnknownSize, Diverges) as problem:
