@@ -16,18 +16,17 @@ import numpy as np
 
 from pdseg_quant.data.preprocessing import Size
 from pdseg_quant.errors import UserError
-from pdseg_quant.graph.core import INPUT, Graph
-from pdseg_quant.graph.draft import Draft
+from pdseg_quant.graph.core import Graph
 from pdseg_quant.graph.shapes import infer_shapes
 from pdseg_quant.graph.simplify import simplify
-from pdseg_quant.graph.sizes import BATCH, HEIGHT, WIDTH, UnknownSize, image_sides
+from pdseg_quant.graph.sizes import BATCH, HEIGHT, WIDTH, UnknownSize
 from pdseg_quant.importing import refusals
 from pdseg_quant.importing.checking import check_read
 from pdseg_quant.importing.onnx_reader import Misfit
-from pdseg_quant.importing.onnx_step import Reading, Tensor
-from pdseg_quant.importing.paddle_reader import PaddleReader, named
-from pdseg_quant.importing.paddle_step import OPSET, Varying
-from pdseg_quant.importing.traces import Diverges, SizeFinder, Trace, heads_of, merged, trace, varying
+from pdseg_quant.importing.onnx_step import Tensor
+from pdseg_quant.importing.paddle_reader import named
+from pdseg_quant.importing.paddle_step import Varying
+from pdseg_quant.importing.traces import Diverges, Trace, heads_of, merged, reader_of, trace, varying
 from pdseg_quant.paddle_api import paddle
 from pdseg_quant.paddle_api.tracing import Layer, eagerly, restoring
 
@@ -121,7 +120,7 @@ class _LayerReader:
             raise UserError(
                 f"{self._what} fails in Paddle's static mode on {size[0]}x{size[1]} images: "
                 f"{type(error).__name__}: {refusals.first_line(error)} Use a size that it takes. Its forward "
-                "may not branch on a tensor's values, or turn them into Python's or NumPy's."
+                "may not branch on a tensor's values, or give them to Python or NumPy."
             ) from error
 
     def _traces_by_ops(self) -> list[list[Trace]]:
@@ -155,15 +154,10 @@ class _LayerReader:
 
     def read(self, traces: Sequence[Trace], any_size: bool) -> Graph:
         first = traces[0]
-        draft = Draft((BATCH, self._channels, *((HEIGHT, WIDTH) if any_size else first.image[2:])))
-        reading = Reading(draft, {"": OPSET}, image_sides(first.image), False, False, False)
-        reader = PaddleReader(reading, size_of=SizeFinder(draft, traces))
-        arrays = {name: tensor.numpy() for name, tensor in first.tensors.items()}
-        own = {key: each for key, each in arrays.items() if each.dtype == np.float32 and key[0] != "%"}
-        draft.parameters = own.keys()
-        reading.values |= arrays | {INPUT: Tensor(INPUT)}
-        for key, array in own.items():
-            reader.add_parameter(key, key, array)
+        reader, reading = reader_of(
+            traces, (BATCH, self._channels, *((HEIGHT, WIDTH) if any_size else first.image[2:]))
+        )
+        draft = reading.draft
         try:
             reader.read_ops(merged(traces) if traces[1:] else first.ops)
         except Misfit as misfit:
@@ -180,7 +174,7 @@ class _LayerReader:
         if problems or not heads:
             lines = [f"{problem} (first at '{place or 'forward'}')" for problem, place in problems.items()]
             raise refusals.unsupported(self._what, lines)
-        return named(_with_exact_rates(simplify(draft, heads)), own, by_scope=True)[0]
+        return named(_with_exact_rates(simplify(draft, heads)), draft.parameters, by_scope=True)[0]
 
     def _check(self, graph: Graph, read: Trace, sizes: Sequence[Size]) -> None:
         """Compares it with the Layer in evaluation mode, at its outputs and at those of its sublayers.

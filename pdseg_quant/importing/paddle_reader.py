@@ -40,11 +40,11 @@ class PaddleReader(OnnxReader):
         self._place = "forward"  # where an op without a scope is said to be: in a file, at the last layer
         self.made_by: dict[str, PaddleOp] = {}  # for each node
 
-    def add_parameter(self, value: str, key: str, array: np.ndarray) -> None:
+    def add_parameter(self, key: str, array: np.ndarray) -> None:
         """A weight that stays under `key`, which must be among the draft's parameters."""
         draft = self._reading.draft
         draft.weights[key] = np.atleast_1d(array)
-        self._values[value] = Tensor(draft.put(Node(f"%{key}", "constant", (), params={"value": key})))
+        self._values[key] = Tensor(draft.put(Node(f"%{key}", "constant", (), params={"value": key})))
 
     def read_ops(self, ops: Iterable[PaddleOp]) -> None:
         """Raises UnknownSize if they can be read only for one size of image."""

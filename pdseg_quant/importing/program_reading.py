@@ -66,7 +66,7 @@ class ProgramReading:
         stored = {name: handles[name] for name in self._listing.stored if is_float32(handles[name])}
         draft.parameters = stored.keys()
         for key, value in stored.items():
-            reader.add_parameter(key, key, np.broadcast_to(np.float32(0), value.shape))
+            reader.add_parameter(key, np.broadcast_to(np.float32(0), value.shape))
         from_image = {image}
         for op in self._listing.ops:
             if from_image.intersection(op.operands) and not op.kind.startswith("shape"):

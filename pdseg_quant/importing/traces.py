@@ -21,10 +21,12 @@ from pdseg_quant import paddle_api
 from pdseg_quant.graph.core import INPUT
 from pdseg_quant.graph.draft import Draft
 from pdseg_quant.graph.sizes import BATCH, Dim, Expr, Shape, UnknownSize, evaluate, image_sides, sides_in
-from pdseg_quant.importing.paddle_programs import Listing, PaddleOp, list_program
-from pdseg_quant.importing.paddle_step import Varying
+from pdseg_quant.importing.onnx_step import Reading, Tensor
+from pdseg_quant.importing.paddle_programs import PaddleOp, list_program
+from pdseg_quant.importing.paddle_reader import PaddleReader
+from pdseg_quant.importing.paddle_step import OPSET, Varying
 from pdseg_quant.paddle_api import Value, paddle, running
-from pdseg_quant.paddle_api.tracing import Layer, Tensor, tensors_as_values
+from pdseg_quant.paddle_api.tracing import EagerTensor, Layer, tensors_as_values
 
 _BOOKKEEPING = ("opcallstack", "structname", "stopgradient", "place")
 _LONGEST_STRIDE = 64
@@ -34,10 +36,9 @@ _RATIOS = sorted({Fraction(a, b) for b in (2, 3, 4, 5, 8, 10) for a in range(2, 
 @dataclass
 class Trace:
     image: Shape
-    listing: Listing
     ops: list[PaddleOp]  # those that the outputs need
     outputs: list[str]
-    tensors: dict[str, Tensor]  # by variable. Those of the Layer's state have their keys as names.
+    tensors: dict[str, EagerTensor]  # by variable. Those of the Layer's state have their keys as names.
     results: dict[str, list[str | None]]  # by sublayer, what each of its calls returned
 
     @property
@@ -54,13 +55,13 @@ def trace(model: Layer, image: Shape) -> Trace:
     """Run `forward` on a placeholder of this NCHW shape. Raises whatever it raises."""
     program = paddle_api.new_program()
     keys = {id(tensor): key for key, tensor in reversed(model.state_dict().items())}
-    tensors: dict[str, Tensor] = {}
+    tensors: dict[str, EagerTensor] = {}
     values: dict[int, Value] = {}
     results: dict[str, list[Any]] = {}
     changes: list[tuple[int, str]] = [(0, "")]  # (the newest op's id, the layer that runs from then on)
     stack = [""]
 
-    def value_of(tensor: Tensor) -> Value:
+    def value_of(tensor: EagerTensor) -> Value:
         if id(tensor) not in values:
             name = keys.get(id(tensor), f"%constant{len(tensors)}")
             tensors[name], values[id(tensor)] = (
@@ -78,7 +79,21 @@ def trace(model: Layer, image: Shape) -> Trace:
         changes.append((program.global_block().back().id(), stack[-1]))
         results.setdefault(path, []).append(result)
 
-    with paddle_api.building(program), running.without_call_stacks(), tensors_as_values(model, value_of):
+    def values_of(value: Value) -> np.ndarray:
+        """Of a size, for code that branches on one."""
+        listing = list_program(program)
+        name = listing.name_of(value) or ""
+        reader, reading = reader_of([Trace(image, [], [], tensors, {})], image)
+        reader.read_ops(listing.needed_for([name]))
+        if not isinstance(array := reading.values.get(name), np.ndarray):
+            raise TypeError("The values of a tensor are not known yet.")
+        return array
+
+    with (
+        paddle_api.building(program),
+        running.without_call_stacks(),
+        tensors_as_values(model, value_of, values_of),
+    ):
         for path, layer in model.named_sublayers():
             layer.register_forward_pre_hook(partial(enter, path))
             layer.register_forward_post_hook(partial(leave, path))
@@ -92,7 +107,21 @@ def trace(model: Layer, image: Shape) -> Trace:
 
     outputs = [name for name in map(name_of, heads) if name]
     named = {path: [*map(name_of, each)] for path, each in results.items()}
-    return Trace(image, listing, listing.needed_for(outputs), outputs, tensors, named)
+    return Trace(image, listing.needed_for(outputs), outputs, tensors, named)
+
+
+def reader_of(traces: Sequence[Trace], image: Shape) -> tuple[PaddleReader, Reading]:
+    """For the first trace's ops. The Layer's float parameters and buffers keep their keys."""
+    arrays = {name: tensor.numpy() for name, tensor in traces[0].tensors.items()}
+    own = {key: each for key, each in arrays.items() if each.dtype == np.float32 and key[0] != "%"}
+    draft, example = Draft(image, own.keys()), image_sides(traces[0].image)
+    reading = Reading(
+        draft, {"": OPSET}, example, False, False, False, values={**arrays, INPUT: Tensor(INPUT)}
+    )
+    reader = PaddleReader(reading, size_of=SizeFinder(draft, traces))
+    for key, array in own.items():
+        reader.add_parameter(key, array)
+    return reader, reading
 
 
 def heads_of(result: Any) -> list[Any]:

@@ -13,7 +13,7 @@ from pdseg_quant.importing.layers import read_layer
 from pdseg_quant.models.legacy_weights import legacy_names
 from pdseg_quant.models.registry import build_model
 from pdseg_quant.paddle_api import paddle
-from pdseg_quant.paddle_api.tracing import Tensor, eagerly
+from pdseg_quant.paddle_api.tracing import EagerTensor, eagerly
 from pdseg_quant.programs.optimizer import Policy
 
 
@@ -37,7 +37,7 @@ def trace_model(cfg: Config, num_outputs: int) -> TracedModel:
     return TracedModel(graph, {key: _policy(parameters[key]) for key in trained}, legacy_names(model))
 
 
-def _policy(parameter: Tensor) -> Policy:
+def _policy(parameter: EagerTensor) -> Policy:
     decay = paddle_api.own_weight_decay(parameter)
     return Policy(parameter.optimize_attr["learning_rate"], decay)
 

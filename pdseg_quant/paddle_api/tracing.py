@@ -6,11 +6,14 @@ import copy
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
+from unittest import mock
+
+import numpy as np
 
 from pdseg_quant.paddle_api import Value, paddle
 
 Layer = Any
-Tensor = Any  # one that holds its values
+EagerTensor = Any
 
 _TENSORS = ("_parameters", "_buffers")
 
@@ -37,13 +40,24 @@ def restoring(model: Layer) -> Iterator[None]:
 
 
 @contextmanager
-def tensors_as_values(model: Layer, value_of: Callable[[Tensor], Value]) -> Iterator[None]:
-    """Let `forward` build ops on Values in place of its parameters, its buffers and any other tensor."""
-    with restoring(model):
+def tensors_as_values(
+    model: Layer, value_of: Callable[[EagerTensor], Value], array_of: Callable[[Value], np.ndarray]
+) -> Iterator[None]:
+    """Let `forward` build ops on Values in place of its parameters, its buffers and any other tensor.
+
+    Where it asks for what a Value holds, as in `if paddle.shape(x)[2] > 8`, `array_of` answers.
+    """
+    conversions: dict[str, Any] = {
+        "numpy": array_of,
+        "__bool__": lambda value: bool(array_of(value)),
+        "__int__": lambda value: int(array_of(value).item()),
+        "__float__": lambda value: float(array_of(value).item()),
+    }
+    casting = paddle.pir.core.static_op_arg_cast_guard(
+        lambda each: value_of(each) if isinstance(each, paddle.Tensor) else each
+    )
+    with restoring(model), casting, mock.patch.multiple(paddle.pir.Value, **conversions):
         for layer in model.sublayers(include_self=True):
             for held in (vars(layer)[name] for name in _TENSORS):
                 held.update({name: value_of(each) for name, each in held.items() if each is not None})
-        with paddle.pir.core.static_op_arg_cast_guard(
-            lambda each: value_of(each) if isinstance(each, paddle.Tensor) else each
-        ):
-            yield
+        yield

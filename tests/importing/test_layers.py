@@ -198,7 +198,6 @@ def test_a_parameter_is_a_bias_only_where_nothing_else_reads_the_layer():
     assert_same(graph, layer, (5, 6))
 
 
-@pytest.mark.xfail(reason="the forward Program does not share draws yet")
 def test_dropout2d_drops_whole_channels():
     graph = read(Branches(kept=F.sigmoid, dropped=nn.Sequential(nn.Sigmoid(), nn.Dropout2D(0.25))))
     session = Session()
@@ -237,6 +236,19 @@ def test_code_that_branches_on_the_size_is_not_taken_for_one_network(caplog):
         read(layer, (8, 8), (9, 9))
     read(layer, (8, 8))
     assert "runs other ops on some sizes" in caplog.text
+
+
+def test_code_may_branch_on_a_size_from_paddle_shape():
+    def padded(x):
+        rest = 3 - paddle.shape(x)[3] % 4
+        return F.pad(x, [0, int(rest), 0, 0]) if rest > 0 else x
+
+    assert_same(read(layer := Branches(padded=padded), (7, 8), (10, 8)), layer, (11, 5), (24, 5))
+
+
+def test_a_chain_of_same_paddings_holds_at_any_size():
+    layer = nn.Sequential(*(nn.Conv2D(3, 3, kernel, 2, "same") for kernel in (3, 1, 3, 5, 3, 3, 2)))
+    assert_same(read(layer, (64, 64)), layer, (301, 130))
 
 
 def test_code_that_needs_a_tensors_values_is_refused():

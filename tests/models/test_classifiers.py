@@ -4,7 +4,7 @@ import math
 
 import pytest
 from paddle import nn
-from support.networks import hollow_model, model_config, shapes
+from support.networks import assert_is_the_layer, hollow_model, model_config, shapes
 
 from pdseg_quant.errors import UserError
 from pdseg_quant.graph.freeze import freeze
@@ -47,6 +47,15 @@ def test_a_small_stem_leaves_more_pixels(name, side):
     found, nodes = infer_shapes(graph, (32, 32)), graph.by_name()
     assert found[nodes["summary.pool.adaptive_avg_pool"].inputs[0]][2:] == (side, side)
     assert found["fc"] == (1, 7) and nodes[nodes["fc"].inputs[0]].attrs == {"rate": 0.25}
+
+
+@pytest.mark.parametrize(
+    ("name", "task"),
+    [("resnet18_vd", "classification"), ("mobilenet_v2", "video"), ("mobilenet_v3_small", "retrieval")],
+)
+def test_the_graph_that_a_run_starts_from_unchecked_is_the_layer(name, task):
+    cfg = config(name, task, DROPOUT_RATE=0.1)
+    assert_is_the_layer(trace_model(cfg, 7).graph, registry.build_model(cfg, 7), (50, 37))
 
 
 def test_an_embedding_ends_in_a_norm_that_folds():

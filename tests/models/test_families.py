@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 import paddle
 import pytest
-from support.networks import SIZES, hollow_model, model_config, shapes
+from support.networks import SIZES, assert_is_the_layer, hollow_model, model_config, shapes
 
 from pdseg_quant.config import load_config
 from pdseg_quant.graph.shapes import infer_shapes
@@ -96,6 +96,12 @@ class Traced:
 
 
 traced = cache(Traced)
+
+
+@pytest.mark.parametrize("network", NETWORKS)
+def test_the_graph_that_a_run_starts_from_unchecked_is_the_layer(network):
+    cfg, graph = model_config(*NETWORKS[network]), traced(network).graph
+    assert_is_the_layer(graph, build_model(cfg, 3), (50, 37))
 
 
 @pytest.mark.parametrize("network", NETWORKS)

@@ -1,8 +1,11 @@
 """Small configs and models for the tests of pdseg_quant.models."""
 
+import numpy as np
+
 from pdseg_quant.config import load_config
 from pdseg_quant.models.registry import build_model
 from pdseg_quant.paddle_api import paddle
+from pdseg_quant.programs.simulator import Simulator
 
 SIZES = {"TRAIN_CROP_SIZE": (65, 65), "EVAL_CROP_SIZE": (97, 65)}
 
@@ -18,6 +21,17 @@ def hollow_model(cfg, outputs=19):
     """Its parameters have shapes but no values, so it builds at once."""
     with paddle.LazyGuard():
         return build_model(cfg, outputs)
+
+
+def assert_is_the_layer(graph, layer, size):
+    """Built-in networks are traced once and not checked when a run starts, so this is their proof."""
+    images = np.random.default_rng(0).normal(size=(3, graph.channels, *size[::-1])).astype("f")
+    layer.set_state_dict(graph.weights)
+    layer.eval()
+    heads = layer(paddle.to_tensor(images))
+    found = Simulator(graph).tensors(images, graph.outputs)
+    for name, head in zip(graph.outputs, heads if isinstance(heads, list | tuple) else [heads], strict=True):
+        np.testing.assert_allclose(found[name], head.numpy(), rtol=0, atol=1e-3 * np.abs(head.numpy()).max())
 
 
 def shapes(layer):
