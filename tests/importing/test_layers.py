@@ -240,10 +240,10 @@ def test_code_that_branches_on_the_size_is_not_taken_for_one_network(caplog):
 
 def test_code_may_branch_on_a_size_from_paddle_shape():
     def padded(x):
-        rest = 3 - paddle.shape(x)[3] % 4
+        rest = (4 - paddle.shape(x)[3] % 4) % 4
         return F.pad(x, [0, int(rest), 0, 0]) if rest > 0 else x
 
-    assert_same(read(layer := Branches(padded=padded), (7, 8), (10, 8)), layer, (11, 5), (24, 5))
+    assert_same(read(layer := Branches(padded=padded), (8, 8), (10, 8)), layer, (11, 5), (24, 5))
 
 
 def test_a_chain_of_same_paddings_holds_at_any_size():

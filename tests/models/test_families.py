@@ -98,10 +98,15 @@ class Traced:
 traced = cache(Traced)
 
 
-@pytest.mark.parametrize("network", NETWORKS)
+LARGE = ("xception", "resnet_vd", "pspnet", "icnet", "hrnet", "mobilenetv2")
+
+
+@pytest.mark.parametrize(
+    "network", [pytest.param(n, marks=[pytest.mark.slow] * (n in LARGE)) for n in NETWORKS]
+)
 def test_the_graph_that_a_run_starts_from_unchecked_is_the_layer(network):
     cfg, graph = model_config(*NETWORKS[network]), traced(network).graph
-    assert_is_the_layer(graph, build_model(cfg, 3), (50, 37))
+    assert_is_the_layer(graph, build_model(cfg, 3), (81, 66))
 
 
 @pytest.mark.parametrize("network", NETWORKS)

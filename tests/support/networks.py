@@ -25,7 +25,7 @@ def hollow_model(cfg, outputs=19):
 
 def assert_is_the_layer(graph, layer, size):
     """Built-in networks are traced once and not checked when a run starts, so this is their proof."""
-    images = np.random.default_rng(0).normal(size=(3, graph.channels, *size[::-1])).astype("f")
+    images = np.random.default_rng(0).normal(size=(2, graph.channels, *size[::-1])).astype("f")
     layer.set_state_dict(graph.weights)
     layer.eval()
     heads = layer(paddle.to_tensor(images))

@@ -27,7 +27,7 @@ class PaddleWriter(PaddleOperators):
             self.write_node(node)
         last = self.nodes[self.graph.outputs[0]]
         scores, rank = self.values[last.name], len(self.shapes[last.name])
-        ending = getattr(self.manifest, "output_op", None)
+        ending = self.manifest.output_op
         if self.manifest.end_to_end or ending == "argmax":
             result = self.builder.variable(f"{LABELS}:int32", [-1] * (rank - 1), "int32")
             self.builder.op("arg_max", {"X": scores}, {"Out": result}, axis=1, dtype=type_code("int32"))
