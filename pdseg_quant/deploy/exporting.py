@@ -148,7 +148,7 @@ def _measured(
         "trained_model": model_entry(model) | {"one_class": model.one_class, "float_iou": fidelity.mask_iou},
         "files": files,
         "classes": class_entries(in_float, model, manifest),
-        "layers": _layers(trained, verifier, manifest, samples) if manifest.quantized else [],
+        "layers": _layers(trained, verifier, manifest, samples, files) if manifest.quantized else [],
     }
 
 
@@ -165,9 +165,10 @@ def _output_errors(
 
 
 def _layers(
-    trained: Graph, verifier: Verifier, manifest: Manifest, samples: VerificationSamples
+    trained: Graph, verifier: Verifier, manifest: Manifest, samples: VerificationSamples, files: list[Report]
 ) -> list[Report]:
-    preprocessing, predicting = manifest.preprocessing, trained
+    """A layer's sensitivity is its effect on the first output or, if that is more, on the worst other one."""
+    preprocessing, heads = manifest.preprocessing, [trained]
 
     def probes() -> Iterator[np.ndarray]:
         for batch in batched(samples.few(), prediction_of(manifest)):
@@ -176,8 +177,14 @@ def _layers(
             )
 
     if manifest.interface and manifest.has_classes:
-        predicting = scores_graph(trained, manifest.per_pixel, manifest.size)
+        heads = [scores_graph(trained, manifest.per_pixel, manifest.size)]
+    errors = next(([*entry["output_errors"].values()] for entry in files if "output_errors" in entry), [0])
+    if worst := int(np.argmax(errors)):
+        heads.append(trained.computing([trained.outputs[worst]]))
     with Progress("Measuring each layer's rounding"):
         layers = layer_entries(trained, verifier.simulator.tensors, probes())
-        energies = layer_sensitivity(predicting, probes())
-    return [layer | {"sensitivity": energies.get(layer["name"], 0.0) ** 0.5} for layer in layers]
+        energies = [layer_sensitivity(head, probes()) for head in heads]
+    return [
+        layer | {"sensitivity": max(each.get(layer["name"], 0.0) for each in energies) ** 0.5}
+        for layer in layers
+    ]

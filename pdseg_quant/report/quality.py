@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from pdseg_quant.deploy.endings import RAW
 from pdseg_quant.deploy.summary import Report
 
 # The quantized model is far from float beyond any of these.
@@ -37,7 +38,7 @@ def _distance(report: Report) -> str | None:
             return f"its {report['metric']} is {100 * after:.2f} against {100 * before:.2f}"
         return None
     least = _GENERATED_AGREEMENT if report["generated"] else _AGREEMENT
-    if worst["float_agreement"] < least and beyond_chance:
+    if worst["float_agreement"] < least and beyond_chance and report["task"] != RAW:  # it decides nothing
         return f"{worst['files'][0]} agrees with it on {worst['float_agreement']:.1%} of {report['unit']}"
     if (
         (iou := report["trained_model"]["float_iou"]) is not None

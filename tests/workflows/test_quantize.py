@@ -296,6 +296,18 @@ def test_a_result_far_from_float_is_loud_and_names_its_layers(images, tmp_path, 
     assert "far from float" in page and page.index("<code>late<") < page.index("<code>stem<")
 
 
+def test_a_second_output_far_from_float_is_blamed_on_its_own_layers(images, tmp_path):
+    net = File()
+    first = net.scores(3)
+    second = net.conv(net.op("Relu", net.conv(net.features, 8, 8, "side")), 8, 2, "side_head")
+    net.weights["side.weight"] = np.abs(net.weights["side.weight"])
+    net.weights["side.weight"][0] *= 1e4
+    net.weights["side_head.weight"][:, 0] /= 1e4
+    source = net.save(tmp_path / "float.onnx", {first: None, second: None})
+    (warning,) = quantize(source, images, QUANT__POST_TRAINING=[])["quality_warnings"]
+    assert "the output 'side_head' differs" in warning and "'side' (" in warning and "'stem'" not in warning
+
+
 def test_a_float_model_that_predicts_one_class_is_loud(images, tmp_path):
     net = File()
     scores = net.scores(3)
