@@ -32,7 +32,7 @@ from pdseg_quant.errors import UserError
 
 logger = logging.getLogger(__name__)
 
-MAX_BYTES = 1 << 30  # COCO's own training file has 450 MB, and takes six times that in memory
+MAX_BYTES = 1 << 30  # COCO's own training file has 450 MB; a file takes about seven times its size in memory
 _MARKS = re.compile(r'"(images|annotations|categories|image_id|file_name)"')
 _OTHER_TASKS = ("captions_", "person_keypoints_", "image_info_", "labels_")  # which COCO and CVAT add
 _FARTHEST = 4  # times the image's long side; the cost of a polygon grows with its length
