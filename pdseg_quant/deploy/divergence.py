@@ -11,9 +11,11 @@ from pdseg_quant.data.preprocessing import size_of
 from pdseg_quant.deploy.runtimes.base import Runtime
 from pdseg_quant.graph.core import INPUT, Graph, Node
 from pdseg_quant.graph.shapes import infer_shapes
+from pdseg_quant.graph.sizes import Shape
 
 _FOLDED_AWAY = {"reshape", "transpose", "scale", "constant", "expand", "input"}
-_FUSED = {"relu", "relu6", "quantize"}  # runtimes compute these together with the node before them
+_FUSED = {"relu", "relu6", "scale", "quantize"}  # runtimes compute these together with the node before them
+_MOVES = {"reshape", "transpose"}
 _FAULT = 0.018  # of a layer's result, beyond one step of its grid
 
 
@@ -46,7 +48,7 @@ def divergences(
     shapes = infer_shapes(frozen, size_of(images[0]), len(images))
     tensors = runtime.tensors(manifest.file_input(images), names)
     found = {
-        probe.name: _real(tensor, probe, frozen).reshape(shapes[probe.name])
+        probe.name: _shaped(_real(tensor, probe, frozen), shapes[probe.name])
         for probe, tensor in zip(probes, tensors, strict=True)
     }
     expected, steps = simulate(batch, names, found), _steps(frozen)
@@ -61,8 +63,15 @@ def _real(tensor: np.ndarray, probe: Node, graph: Graph) -> np.ndarray:
     if probe.op != "quantize":
         return tensor.astype(np.float32)
     grid = graph.grid(probe)
-    integers = np.rint(tensor / grid.scale).clip(grid.low, grid.high) if tensor.dtype.kind == "f" else tensor
-    return integers.astype(np.float32) * np.float32(grid.scale)
+    if tensor.dtype.kind == "f":
+        return grid.rounded(tensor).astype(np.float32)
+    zero = grid.zero_point if tensor.dtype == np.uint8 else 0
+    return (tensor.astype(np.float32) - zero) * np.float32(grid.scale)
+
+
+def _shaped(tensor: np.ndarray, shape: Shape) -> np.ndarray:
+    """A file may give an image spare channels, and a vector more axes."""
+    return (tensor[:, : shape[1]] if tensor.ndim == len(shape) == 4 else tensor).reshape(shape)
 
 
 def _steps(graph: Graph) -> dict[str, float]:
@@ -80,14 +89,28 @@ def _steps(graph: Graph) -> dict[str, float]:
 def _probes(graph: Graph) -> list[Node]:
     """The tensors that a runtime holds anyway, so that reading them leaves its kernels as they are."""
     readers = graph.readers()
-    inside = {name for name, users in readers.items() if len(users) == 1 and users[0].op in _FUSED}
+    inside = {name for name in list(readers) if _is_fused(name, readers)}
     computed = set(graph.outputs)  # a tensor that only lends its size is in no file
     for node in reversed(graph.nodes):
         if node.name in computed:
             computed.update(node.inputs)
     held = [node for node in graph.nodes if node.name in computed and node.op not in _FOLDED_AWAY]
     probes = [node for node in held if node.name not in inside or node.op == "quantize"]
-    return [node for node in probes if (node.op, node.inputs) != ("quantize", (INPUT,))]
+    # The image's integers, and those between two moves, may lie in the file in another layout.
+    moves = {node.name for node in graph.nodes if node.op in _MOVES}
+    unheld = {each.name for each in readers[INPUT] if each.op == "quantize"}
+    for node in probes:
+        if node.op == "quantize" and node.inputs[0] in moves and any(r.name in moves for r in readers[node.name]):
+            unheld.add(node.name)
+    return [node for node in probes if node.name not in unheld or node.name in graph.outputs]
+
+
+def _is_fused(name: str, readers: Mapping[str, Sequence[Node]]) -> bool:
+    """ONNX Runtime 1.32 moves a quantizer up through transposes and reshapes, and then shows its result."""
+    users = readers[name]
+    while len(users) == 1 and users[0].op in _MOVES:
+        users = readers[users[0].name]
+    return len(users) == 1 and users[0].op in _FUSED
 
 
 def _relative_error(found: np.ndarray, expected: np.ndarray, step: float) -> float:
@@ -99,6 +122,6 @@ def _relative_error(found: np.ndarray, expected: np.ndarray, step: float) -> flo
 
 def _layer_of(probe: Node, graph: Graph) -> str:
     nodes = graph.by_name()
-    while probe.op in _FUSED and probe.inputs[0] != INPUT:
+    while probe.op in _FUSED | _MOVES and probe.inputs[0] != INPUT:
         probe = nodes[probe.inputs[0]]
     return probe.name

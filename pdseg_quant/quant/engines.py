@@ -9,7 +9,7 @@ from typing import Protocol
 from pdseg_quant.graph.core import Graph
 from pdseg_quant.paddle_api import Value
 from pdseg_quant.quant.network import Network
-from pdseg_quant.quant.paddleslim_engine import PaddleSlimEngine
+from pdseg_quant.quant.paddleslim_engine import PaddleSlimEngine, check_operators
 from pdseg_quant.quant.rewrite import insert_quantizers, update_ranges
 
 
@@ -39,4 +39,7 @@ class NativeEngine:
 
 
 def engine_for(name: str, graph: Graph) -> Engine:
-    return PaddleSlimEngine() if name == "paddleslim" and graph.quantized else NativeEngine()
+    if name != "paddleslim" or not graph.quantized:
+        return NativeEngine()
+    check_operators(graph)
+    return PaddleSlimEngine()

@@ -30,10 +30,11 @@ def integer_tensors(graph: Graph, settings: QuantSettings) -> set[str]:
     for node in reversed(graph.nodes):
         result = chains.get(node.name, [node])[-1].name
         if node.name in layers:
-            # What reads a matrix product of tokens is mostly a float operator.
-            on_tokens = node.op == "linear" and shapes[node.name][:-1] != (BATCH,)
+            # What reads a product of tokens is mostly a float operator, and rounded class scores often tie.
+            ends_integers = shapes[node.name][:-1] != (BATCH,) or node.name not in inner
+            in_floats = node.op == "linear" and ends_integers and target.float_products
             tensors.update(node.inputs)
-            if target.rounds_results and not (on_tokens and target.float_products):
+            if target.rounds_results and not in_floats:
                 tensors.add(result)
         elif node.op in target.integer_ops and node.name in eligible:
             if target.rounds_results or result in tensors:

@@ -16,12 +16,26 @@ import numpy as np
 
 from pdseg_quant import paddle_api
 from pdseg_quant.errors import UserError
-from pdseg_quant.graph.core import Node
+from pdseg_quant.graph.core import Graph, Node
 from pdseg_quant.paddle_api import Program, Value, old_ir, paddle
 from pdseg_quant.quant.network import Network
 
 INSTALL = "pip install decorator matplotlib pyzmq requests six && pip install --no-deps paddleslim==2.6.0"
 _SKIP = "skip_quant"
+# The operators of the legacy recipe's networks. Paddle 3 cannot build most others in its old IR.
+_OPERATORS = {"conv", "conv_transpose", "linear", "matmul", "batch_norm", "group_norm", "softmax", "quantize"}
+_OPERATORS |= {"relu", "relu6", "hard_swish", "sigmoid", "hard_sigmoid", "scale", "add", "mul", "dropout"}
+_OPERATORS |= {"max_pool", "avg_pool", "adaptive_avg_pool", "resize", "reshape", "transpose", "concat"}
+
+
+def check_operators(graph: Graph) -> None:
+    firsts = {node.op: node.name for node in reversed(graph.nodes) if node.op not in _OPERATORS}
+    if firsts:
+        named = ", ".join(f"{op} (first at '{name}')" for op, name in sorted(firsts.items()))
+        raise UserError(
+            f"QUANT.ENGINE paddleslim lacks these operators: {named}. Use the native engine, with "
+            "QUANT.SCHEME legacy for the same rounding."
+        )
 
 
 class PaddleSlimEngine:

@@ -14,7 +14,7 @@ from pdseg_quant.deploy.interface import RunFile
 from pdseg_quant.deploy.manifest import Manifest
 from pdseg_quant.deploy.runtimes.base import Kernels, ReplacingRuntime, Runtime
 from pdseg_quant.deploy.writers.onnx_interface import onnx_model
-from pdseg_quant.deploy.writers.onnx_runtime import OrtWriter
+from pdseg_quant.deploy.writers.onnx_runtime import INTEGERS, OrtWriter
 from pdseg_quant.graph.core import Graph
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -42,10 +42,14 @@ class OnnxRuntime(ReplacingRuntime):
 
     def open(self, threads: int | None = None) -> RunFile:
         path, *weights = self.files  # only a source file has those, and they are found by its path
-        return _runner(_session(path if weights else path.read_bytes(), intra_op_num_threads=threads or 0))
+        # ONNX Runtime 1.32 would keep a plan and a block of memory for every image size.
+        settings = {"intra_op_num_threads": threads or 0, "enable_mem_pattern": self.manifest.fixed_size}
+        return _runner(_session(path if weights else path.read_bytes(), **settings))
 
     def tensors(self, batch: np.ndarray, names: Sequence[str]) -> list[np.ndarray]:
         model, names = onnx.load(self.files[0]), self.names_in_file(names)
+        held = {name for node in model.graph.node for name in node.output}
+        names = [name if name in held else name + INTEGERS for name in names]
         model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
         return self.run(_runner(_session(model.SerializeToString()), names), batch)
 

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 from unittest import mock
+from xml.etree import ElementTree
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from pdseg_quant.graph.core import Graph
 
 with mock.patch.dict(os.environ, CI="true"):  # or else the import itself sends a usage event
     import openvino
+    from openvino import opset10
 
 _LAYERS = {"Convolution", "Deconvolution", "FullyConnected"}
 _INTEGERS = {"i8", "u8"}
@@ -40,10 +42,17 @@ class OpenVino(ReplacingRuntime):
         model = _core().read_model(written.SerializeToString())
         # Left dynamic, OpenVINO computes some quantizers wrongly. `reshape` still gives any other size.
         model.reshape(list(self._shape_of(np.empty(self.manifest.input_shape, np.uint8))))
+        if graph.quantized:
+            _use_older_resizes(model)
         try:
             openvino.save_model(model, self.files[0], compress_to_fp16=False)
+            if graph.quantized:
+                _forbid_half_floats(self.files[0])
             self._read()  # it does not report a failure to write its last buffer
-        except RuntimeError as error:  # a C++ stream's, which has lost the system's reason
+        except (
+            RuntimeError,
+            ElementTree.ParseError,
+        ) as error:  # a C++ stream's, which has lost the system's reason
             raise OSError(errno.EIO, "OpenVINO could not save model.xml and model.bin") from error
 
     def open(self, threads: int | None = None) -> RunFile:
@@ -65,6 +74,8 @@ class OpenVino(ReplacingRuntime):
         integer_layers, float_layers, casts = 0, [], 0
         for step in _compile(self._read(), self._shape_of(batch)).get_runtime_model().get_ordered_ops():
             facts = {name: value.astype(str) for name, value in step.get_rt_info().items()}
+            if any(each.get_node().get_rt_info()["layerType"].astype(str) == "Const" for each in step.input_values()[:1]):
+                continue  # it prepares weights, once
             if facts["layerType"] not in _LAYERS:
                 ports = [*step.inputs()[:1], *step.outputs()[:1]]
                 casts += len({port.get_element_type().to_string() in _INTEGERS for port in ports}) == 2
@@ -84,6 +95,34 @@ class OpenVino(ReplacingRuntime):
 
 def runtimes(folder: Path, manifest: Manifest) -> list[Runtime]:
     return [OpenVino(folder, manifest)]
+
+
+def _forbid_half_floats(path: Path) -> None:
+    """Mark each layer to stay in float32. By default, CPUs that have bfloat16 use it between integer kernels.
+
+    Its 8 bits would move values across the quantizers' steps. OpenVINO 2026.5 has no Python call for this.
+    """
+    tree = ElementTree.parse(path)
+    for layer in tree.iter("layer"):
+        if (facts := layer.find("rt_info")) is None:
+            facts = ElementTree.SubElement(layer, "rt_info")
+        mark = {"name": "DisablePrecisionConversion", "version": "0", "value": "dynamic:bf16,f16"}
+        ElementTree.SubElement(facts, "attribute", mark)
+    tree.write(path, encoding="utf-8", xml_declaration=True)
+
+
+def _use_older_resizes(model: Any) -> None:
+    """OpenVINO 2026.5 makes this change itself on compiling, and then loses the mark against half floats."""
+    for old in model.get_ordered_ops():
+        if (old.get_type_name(), old.get_type_info().version_id) != ("Interpolate", "opset11"):
+            continue
+        (x, target, *_), attrs = old.input_values(), old.get_attributes()
+        ones = np.ones(target.get_shape())
+        by_size = attrs["shape_calculation_mode"] == "sizes"
+        sizes, scales = (target, ones.astype(np.float32)) if by_size else (ones.astype(np.int64), target)
+        new = opset10.interpolate(x, sizes, scales, axes=next(iter(old.input_values()[2:]), None), **attrs)
+        new.set_friendly_name(old.get_friendly_name())
+        openvino.utils.replace_node(old, new)
 
 
 @functools.cache

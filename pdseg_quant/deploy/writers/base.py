@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, ClassVar
@@ -45,7 +46,7 @@ class Writer:
             raise self.refusal(node, node.attrs.get("reason", node.op))
         self.values[node.name] = self.write(node, *(self.values[name] for name in node.inputs))
 
-    def write(self, node: Node, *inputs: str) -> str:
+    def write(self, node: Node, *inputs: Any) -> str:
         return getattr(self, f"write_{node.op}", self.write_plain)(node, *inputs)
 
     def write_plain(self, node: Node, *inputs: str) -> str:
@@ -94,6 +95,13 @@ class Writer:
         """Whether it uses fewer integers than the byte that they are held in."""
         grid = self.used_grid(quantizer)
         return grid.high - grid.low < 255
+
+    def steps_to_knee(self, hard_swish: Node) -> int | None:
+        """How many steps of its input's grid make 3, if they are whole and the grid holds both -3 and 3."""
+        grid = self.grid_of(hard_swish.inputs[0])
+        if grid and (steps := round(3 / grid.scale)) <= min(-grid.low, grid.high):
+            return steps if math.isclose(steps * grid.scale, 3, rel_tol=1e-6) else None
+        return None
 
     def arrays(self, node: Node) -> Weights:
         return {role: self.graph.param(node, role) for role in node.params}

@@ -13,6 +13,7 @@ from pdseg_quant.deploy.writers.onnx import OnnxWriter
 from pdseg_quant.deploy.writers.pointwise import without_linear_layers
 from pdseg_quant.graph.core import INPUT, Graph, Grid, Node, Weights
 from pdseg_quant.graph.freeze import with_real_weights
+from pdseg_quant.graph.resampling import is_plain, sampling
 
 _KEPT_IN_FLOAT = {"max_pool", "avg_pool", "adaptive_avg_pool", "resize", "reshape", "transpose"}
 
@@ -21,18 +22,22 @@ class MnnWriter(OnnxWriter):
     """MNN has no quantize op. A tensor is rounded if the table lists it, and the table lists only convs."""
 
     title = "MNN"
-    refused = OnnxWriter.refused | {"opaque"}
+    refused = OnnxWriter.refused | {"opaque", "cubic_resize"}  # MNN 3.6 computes another cubic
 
     def __init__(self, graph: Graph, manifest: Manifest) -> None:
         super().__init__(without_linear_layers(graph, manifest.size), manifest)
         self._in_float = with_real_weights(self.graph)
 
     def is_integer(self, node: Node) -> bool:
+        return self._has_int8_weights(node) and bool(self.quantizer_after(node.name))
+
+    def _has_int8_weights(self, node: Node) -> bool:
+        """With no quantizer after it, such a layer runs in float."""
         if node.op != "conv" or "weight_scale" not in node.params:
             return False
         groups, shape = node.attrs["groups"], self.graph.param(node, "weight").shape
         whole = groups == 1 or shape[:2] == (groups, 1)  # the converter splits other groups, losing scales
-        return whole and bool(self.grid_of(node.inputs[0]) and self.quantizer_after(node.name))
+        return whole and bool(self.grid_of(node.inputs[0]))
 
     @cached_property
     def _tabled(self) -> set[str]:
@@ -52,6 +57,10 @@ class MnnWriter(OnnxWriter):
         return super().parameters(node, real)
 
     def write_resize(self, node: Node, x: str) -> str:
+        if node.attrs["mode"] == "nearest" and not is_plain(node.attrs):  # MNN would take other pixels
+            raise self.refusal(
+                node, "a nearest resize with {} coordinates and {}".format(*sampling(node.attrs))
+            )
         return self.write_cubic_resize(node, x)
 
     def write_quantize(self, node: Node, x: str) -> str:
@@ -101,17 +110,16 @@ class MnnWriter(OnnxWriter):
         return [self.graph.param(n, "weight") for n in layers if n.attrs["weight_bits"] <= PACKED_BITS]
 
     def scale_table(self) -> dict[str, Any]:
-        layers = [self._layer_entry(node) for node in self.graph.nodes if self.is_integer(node)]
+        layers = [self._layer_entry(node) for node in self.graph.nodes if self._has_int8_weights(node)]
         return {"version": "0.0.0", "algo": [{"type": "QUANTIZE", "quantParams": {"layer": layers}}]}
 
     def _layer_entry(self, node: Node) -> dict[str, Any]:
         source, result = self.nodes[node.inputs[0]], self.quantizer_after(node.name)
-        assert result
         scales = self.graph.param(node, "weight_scale").tolist()
         return {
-            "opName": result.name,
+            "opName": result.name if result else node.name,
             "input": [_activation_entry(source.name, self.used_grid(source))],
-            "output": [_activation_entry(result.name, self.used_grid(result))],
+            "output": [_activation_entry(result.name, self.used_grid(result))] if result else [],
             "weight": [{"name": node.name, "bits": 8, "scales": scales, "clampMin": -127, "clampMax": 127}],
         }
 

@@ -79,8 +79,13 @@ class OnnxWriter(OnnxOperators):
             weight = constant("weight", arrays["weight"])
         else:
             integers = self._stored(arrays["weight"], node.attrs["weight_bits"])
-            coding = constant("weight_scale", scale), np.zeros(scale.shape, np.int8)
-            weight = self.op("DequantizeLinear", integers, *coding, axis=OUTPUT_CHANNEL_AXIS[node.op])
+            axis = OUTPUT_CHANNEL_AXIS[node.op]
+            if grid is None:  # the layer runs in float, and runtimes compute these two once, on loading
+                along = constant("weight_scale", scale.reshape(-1, *[1] * (arrays["weight"].ndim - 1 - axis)))
+                weight = self.op("Mul", self.op("Cast", integers, to=TensorProto.FLOAT), along)
+            else:
+                coding = constant("weight_scale", scale), np.zeros(scale.shape, np.int8)
+                weight = self.op("DequantizeLinear", integers, *coding, axis=axis)
         if "bias" not in arrays:
             return [weight]
         if scale is None or grid is None:

@@ -125,6 +125,8 @@ class OnnxOperators(Writer):
 
     def write_scale(self, node: Node, x: str) -> str:
         scale, bias = f32(node.attrs["scale"]), f32(node.attrs["bias"])
+        if (scale, bias) == (1, 0):
+            return self.op("Identity", x, out=node.name)
         if not bias:
             return self.op("Mul", x, scale, out=node.name)
         return self.op("Add", x if scale == 1 else self.op("Mul", x, scale), bias, out=node.name)
@@ -135,7 +137,9 @@ class OnnxOperators(Writer):
         return self._pool("MaxPool", node, x)
 
     def write_avg_pool(self, node: Node, x: str) -> str:
-        return self._pool("AveragePool", node, x, count_include_pad=int(not node.attrs["exclusive"]))
+        """OpenVINO 2026.5 joins a Pad to the pool after it, and would leave its zeros out of the count."""
+        exclusive = node.attrs["exclusive"] and (any(node.attrs["pads"]) or node.attrs["ceil_mode"])
+        return self._pool("AveragePool", node, x, count_include_pad=int(not exclusive))
 
     def _pool(self, kind: str, node: Node, x: str, **more: int) -> str:
         attrs = node.attrs
@@ -165,11 +169,14 @@ class OnnxOperators(Writer):
     # Moving data
 
     def write_resize(self, node: Node, x: str) -> str:
-        shapes = self.symbolic[node.inputs[0]], self.symbolic[node.name]
-        to_image = "size" in node.attrs and shapes[1][2:] == self.symbolic[INPUT][2:]
+        to_image = "size" in node.attrs and self.symbolic[node.name][2:] == self.symbolic[INPUT][2:]
         if to_image and is_plain(node.attrs) and not self.quantizer_after(node.name):
-            return onnx_resampling.resize_by_axis(self.builder, self.sizes, node, x, *shapes)
+            return self.resize_to_image(node, x)
         return self.write_cubic_resize(node, x)
+
+    def resize_to_image(self, node: Node, x: str) -> str:
+        shapes = self.symbolic[node.inputs[0]], self.symbolic[node.name]
+        return onnx_resampling.resize_by_axis(self.builder, self.sizes, node, x, *shapes)
 
     def write_cubic_resize(self, node: Node, x: str) -> str:
         return onnx_resampling.resize(self.builder, self.sizes, node, x, self.symbolic[node.name])
@@ -187,8 +194,19 @@ class OnnxOperators(Writer):
     def write_gather(self, node: Node, x: str) -> str:
         return self.op("Gather", x, self.graph.param(node, "indices"), axis=node.attrs["axis"], out=node.name)
 
-    def write_pad(self, node: Node, x: str) -> str:
+    def write_pad(self, node: Node, x: str, *zero: np.generic) -> str:
         mode, pads = node.attrs["mode"], self.sizes.vector(*node.attrs["before"], *node.attrs["after"])
         if mode == "wrap":
-            self.builder.needs_opset(19)
-        return self.op("Pad", x, pads, mode="constant" if mode == "zeros" else mode, out=node.name)
+            return self._wrapped(node, x)
+        return self.op("Pad", x, pads, *zero, mode="constant" if mode == "zeros" else mode, out=node.name)
+
+    def _wrapped(self, pad: Node, x: str) -> str:
+        """As slices, since OpenVINO and MNN lack this mode."""
+        sides, vector = self.symbolic[pad.inputs[0]], self.sizes.vector
+        for axis, (side, before, after) in enumerate(
+            zip(sides, pad.attrs["before"], pad.attrs["after"], strict=True)
+        ):
+            head = [self.op("Slice", x, vector(side - before), vector(side), ints(axis))] if before else []
+            tail = [self.op("Slice", x, ints(0), vector(after), ints(axis))] if after else []
+            x = self.op("Concat", *head, x, *tail, axis=axis) if head or tail else x
+        return self.op("Identity", x, out=pad.name)

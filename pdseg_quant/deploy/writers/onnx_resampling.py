@@ -9,7 +9,7 @@ from pdseg_quant.deploy.writers.onnx_builder import OnnxBuilder, ints
 from pdseg_quant.deploy.writers.sizes import SizeWriter
 from pdseg_quant.graph.core import Node
 from pdseg_quant.graph.resampling import sampling
-from pdseg_quant.graph.sizes import Shape
+from pdseg_quant.graph.sizes import Dim, Shape
 
 
 def resize(builder: OnnxBuilder, sizes: SizeWriter, node: Node, x: str, shape: Shape) -> str:
@@ -26,6 +26,38 @@ def _resize(builder: OnnxBuilder, node: Node, x: str, *target: str | np.ndarray,
     return builder.op(
         "Resize", x, "", *target, out=out, mode=mode, coordinate_transformation_mode=coordinates, **attrs
     )
+
+
+def positions(builder: OnnxBuilder, sizes: SizeWriter, node: Node, axis: int, before: Dim, after: Dim) -> str:
+    """Where along `axis` each position of a resize's result samples its input: the resize of 0, 1, 2, ..."""
+    row = builder.op("Reshape", _numbers(builder, sizes, before), ints(1, 1, 1, -1))
+    if node.attrs.get("by_factor"):
+        row = _resize(builder, node, row, np.array([1, 1, 1, node.attrs["factor"][axis - 2]], np.float32))
+    else:
+        row = _resize(builder, node, row, "", sizes.vector(1, 1, 1, after))
+    return builder.op("Reshape", row, ints(-1))
+
+
+def _numbers(builder: OnnxBuilder, sizes: SizeWriter, count: Dim) -> str:
+    end = builder.op("Cast", builder.op("Squeeze", sizes.vector(count), ints(0)), to=TensorProto.FLOAT)
+    return builder.op("Range", np.float32(0), end, np.float32(1))
+
+
+def resize_by_products(
+    builder: OnnxBuilder, sizes: SizeWriter, node: Node, x: str, before: Shape, after: Shape
+) -> str:
+    """A bilinear resize as two matrix products. Most weights are zero, so it pays only for a small input."""
+    op = builder.op
+
+    def weights(axis: int, column: int) -> str:
+        sides = [
+            positions(builder, sizes, node, axis, before[axis], after[axis]),
+            _numbers(builder, sizes, before[axis]),
+        ]
+        sides[column] = op("Unsqueeze", sides[column], ints(1))
+        return op("Relu", op("Sub", np.float32(1), op("Abs", op("Sub", *sides))))
+
+    return op("MatMul", weights(2, 0), op("MatMul", x, weights(3, 1)), out=node.name)
 
 
 def resize_by_axis(

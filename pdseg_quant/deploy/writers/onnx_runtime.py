@@ -2,41 +2,92 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 
 import numpy as np
+from onnx import TensorProto
 
 from pdseg_quant.deploy.manifest import Manifest
+from pdseg_quant.deploy.writers import layouts, onnx_resampling
+from pdseg_quant.deploy.writers.float_regions import in_float_if_faster
+from pdseg_quant.deploy.writers.layouts import CHANNELS_FIRST, CHANNELS_LAST
 from pdseg_quant.deploy.writers.onnx import OnnxWriter
 from pdseg_quant.deploy.writers.onnx_builder import ints
-from pdseg_quant.graph.core import INPUT, Graph, Node, Weights
+from pdseg_quant.deploy.writers.spare_channels import with_spare_channels
+from pdseg_quant.graph.core import Graph, Grid, Node
 
-# Unless its channels are multiples of these, a dense conv gets a general kernel, several times slower.
+f32 = np.float32
+INTEGERS = ":integers"  # after a quantizer's name; a file may have these and not their real values
+# Unless its channels are multiples of these, a conv gets a general kernel, several times slower.
 _INPUT_CHANNELS, _OUTPUT_CHANNELS = 4, 16
+_MOVING = ("reshape", "transpose", "slice", "gather", "expand", "pad", "max_pool")
+_FEW_ROWS = 64  # up to which the final resize is faster as matrix products
 
 
 class OrtWriter(OnnxWriter):
     def __init__(self, graph: Graph, manifest: Manifest) -> None:
+        graph = in_float_if_faster(layouts.without_idle_resizes(graph), manifest.size)
+        graph = with_spare_channels(layouts.with_tokens_as_pixels(graph), _OUTPUT_CHANNELS)
+        graph = layouts.with_folded_rows(layouts.with_upsampling_as_convs(graph), _folds)
         super().__init__(graph, manifest)
-        self._last_quantizer = next((node for node in graph.nodes[::-1] if node.op == "quantize"), None)
-        self._widened: set[str] = set()  # quantizers whose input has spare channels
+
+    # Integers
+
+    def write_node(self, node: Node) -> None:
+        """What only moves integers is written on them. The runtime would leave some between casts."""
+        moves = node.op in _MOVING or (node.op == "resize" and node.attrs["mode"] == "nearest")
+        grid, result = self.grid_of(node.inputs[0]) if moves else None, self.only_reader(node.name)
+        if not (grid and result and self.grid_of(result.name) == grid):
+            return super().write_node(node)
+        x, out = self.integers[node.inputs[0]], result.name + INTEGERS
+        if node.op == "reshape" and self.symbolic[node.inputs[0]][2:] == (1, 1):
+            # This moves nothing, but lets the pools before it keep their channels last.
+            x = self.op("Transpose", x, perm=CHANNELS_LAST)
+        if node.op == "resize":
+            self.op("Transpose", self._repeated(node, x), perm=CHANNELS_FIRST, out=out)
+        else:
+            zero = [np.uint8(grid.zero_point)] if node.op == "pad" else []
+            self.write(replace(node, name=out), x, *zero)
+        self.values[node.name] = self.integers[result.name] = out
+
+    def _repeated(self, resize: Node, x: str) -> str:
+        """A nearest resize as copies of whole pixels and rows. The runtime's own goes value by value."""
+        x = self.op("Transpose", x, perm=CHANNELS_LAST)
+        for axis in (3, 2):
+            sides = (self.symbolic[name][axis] for name in (resize.inputs[0], resize.name))
+            indices = onnx_resampling.positions(self.builder, self.sizes, resize, axis, *sides)
+            x = self.op("Gather", x, self.op("Cast", indices, to=TensorProto.INT64), axis=axis - 1)
+        return x
 
     def write_quantize(self, node: Node, x: str) -> str:
-        integers = self._rounded(node, x)
-        if node.name in self._widened:
-            channels = ints(self.shapes[node.name][1])
-            integers = self.op("Slice", integers, ints(0), channels, ints(1))
-        self.integers[node.name] = integers
-        return self.op("DequantizeLinear", integers, *self.coding(self.graph.grid(node)), out=node.name)
+        if node.name not in self.integers:
+            grid, out = self.used_grid(node), node.name + INTEGERS
+            if self.needs_clip(node):  # a Clip before QuantizeLinear would leave the layer before it in float
+                self._clipped(
+                    self.op("QuantizeLinear", x, *self.coding(grid)), grid, grid.low, grid.high, out
+                )
+            else:
+                self.op("QuantizeLinear", x, *self.coding(grid), out=out)
+            self.integers[node.name] = out
+        coding = self.coding(self.graph.grid(node))
+        return self.op("DequantizeLinear", self.integers[node.name], *coding, out=node.name)
 
-    def _rounded(self, quantizer: Node, x: str) -> str:
-        grid = self.used_grid(quantizer)
-        scale, zero = self.coding(grid)
-        integers = self.op("QuantizeLinear", x, scale, zero)
-        if not self.needs_clip(quantizer):
-            return integers
-        # A Clip before QuantizeLinear would leave the layer before it in float.
-        return self.op("Clip", integers, np.uint8(zero.item() + grid.low), np.uint8(zero.item() + grid.high))
+    def _clipped(self, integers: str, grid: Grid, low: int, high: int, out: str = "") -> str:
+        return self.op("Clip", integers, *(np.uint8(grid.zero_point + end) for end in (low, high)), out=out)
+
+    def resize_to_image(self, node: Node, x: str) -> str:
+        """The usual form ends in a Reshape, which the runtime has to copy into its output.
+
+        A float file keeps that form, in which the resize can be read back for training.
+        """
+        small = self.shapes[node.inputs[0]][2] <= _FEW_ROWS
+        if not (self.graph.quantized and small and node.attrs["mode"] == "bilinear"):
+            return super().resize_to_image(node, x)
+        shapes = self.symbolic[node.inputs[0]], self.symbolic[node.name]
+        return onnx_resampling.resize_by_products(self.builder, self.sizes, node, x, *shapes)
+
+    # Activations
 
     def write_relu(self, node: Node, x: str) -> str:
         return x if self.is_implied(node) else self.write_plain(node, x)
@@ -44,49 +95,76 @@ class OrtWriter(OnnxWriter):
     def write_relu6(self, node: Node, x: str) -> str:
         return x if self.is_implied(node) else super().write_relu6(node, x)
 
+    def write_hard_swish(self, node: Node, x: str) -> str:
+        """Its gate is the input's own integers, clipped at the knees and read on another grid."""
+        grid, steps = self.grid_of(node.inputs[0]), self.steps_to_knee(node)
+        if not (grid and steps and self.quantizer_after(node.name)):
+            return self.write_plain(node, x)
+        gate = self._clipped(self.integers[node.inputs[0]], grid, -steps, steps)
+        gate = self.op("DequantizeLinear", gate, f32(0.5 / steps), np.uint8(grid.zero_point - steps))
+        return self.op("Mul", x, gate, out=node.name)
+
+    def write_scale(self, node: Node, x: str) -> str:
+        """Between quantizers and after a hard-swish, one table of 256 integers replaces six float passes."""
+        swish, result = self.nodes.get(node.inputs[0]), self.only_reader(node.name)
+        source = swish and swish.op == "hard_swish" and self.grid_of(swish.inputs[0])
+        if swish and source and result and result.op == "quantize" and len(self.shapes[node.name]) == 4:
+            values, grid = (np.arange(256) - source.zero_point) * source.scale, self.graph.grid(result)
+            for each in (swish, node):
+                assert each.operator.formula
+                values = each.operator.formula(values, **each.attrs)
+            table = np.rint(grid.rounded(values) / grid.scale) + grid.zero_point
+            self.integers[result.name] = self._looked_up(table.astype(np.uint8), swish.inputs[0], result)
+        return super().write_scale(node, x)
+
+    def _looked_up(self, table: np.ndarray, quantizer: str, result: Node) -> str:
+        shape = self.sizes.vector(*(self.symbolic[quantizer][axis] for axis in CHANNELS_LAST))
+        flat = self.op(
+            "Reshape", self.op("Transpose", self.integers[quantizer], perm=CHANNELS_LAST), ints(-1)
+        )
+        found = self.op("GatherElements", table, self.op("Cast", flat, to=TensorProto.INT32))
+        return self.op(
+            "Transpose", self.op("Reshape", found, shape), perm=CHANNELS_FIRST, out=result.name + INTEGERS
+        )
+
+    def write_gelu(self, node: Node, x: str) -> str:
+        """Among quantizers, the runtime does not find GELU in its parts."""
+        if not self.integers:
+            return super().write_gelu(node, x)
+        self.builder.needs_opset(20)
+        return self.op("Gelu", x, approximate="tanh" if node.attrs["approximate"] else "none", out=node.name)
+
+    # Layers
+
     def write_conv(self, node: Node, x: str) -> str:
-        arrays = self.arrays(node)
-        if "weight_scale" not in arrays or node.attrs["groups"] > 1:
+        arrays, grid = self.arrays(node), self.grid_of(node.inputs[0])
+        missing = -arrays["weight"].shape[1] % _INPUT_CHANNELS
+        if not (grid and missing and "weight_scale" in arrays and self.is_image(node.inputs[0])):
             return super().write_conv(node, self._input_of(node, x))
-        source, result = self.nodes[node.inputs[0]], self.quantizer_after(node.name)
-        if result and self.is_image(source.name):
-            fold = self._folded if _is_wide_stem(node, arrays["weight"]) else self._padded
-            node, integers, arrays["weight"] = fold(node, source, arrays["weight"])
-            x = self.op("DequantizeLinear", integers, *self.coding(self.graph.grid(source)))
-        # Only for the class scores: between layers, cutting the spare channels off costs more than it saves.
-        if result and result is self._last_quantizer and len(arrays["weight"]) % _OUTPUT_CHANNELS:
-            arrays = _with_spare_filters(arrays)
-            self._widened.add(result.name)
+        if node.attrs["groups"] == 1:  # give the image a fourth channel, which meets zero weights
+            padded = self.op("Pad", self.integers[node.inputs[0]], ints(0, 0, 0, 0, 0, missing, 0, 0))
+            x = self.op("DequantizeLinear", padded, *self.coding(grid))
+            arrays["weight"] = np.pad(arrays["weight"], [(0, 0), (0, missing), (0, 0), (0, 0)])
         return self.convolve(node, x, arrays)
-
-    def _padded(self, stem: Node, quantizer: Node, weight: np.ndarray) -> tuple[Node, str, np.ndarray]:
-        """Give the image a fourth channel, which meets zero weights."""
-        missing = -weight.shape[1] % _INPUT_CHANNELS
-        integers = self.integers[quantizer.name]
-        if missing:
-            integers = self.op("Pad", integers, ints(0, 0, 0, 0, 0, missing, 0, 0))
-        return stem, integers, np.pad(weight, [(0, 0), (0, missing), (0, 0), (0, 0)])
-
-    def _folded(self, stem: Node, quantizer: Node, weight: np.ndarray) -> tuple[Node, str, np.ndarray]:
-        """Make each 2x2 block of pixels one pixel, so that 7x7 taps on 3 channels become 4x4 taps on 12."""
-        odd = [side % 2 for side in self.symbolic[INPUT][2:]]
-        even = self.values[INPUT]
-        if odd != [0, 0]:
-            even = self.op("Pad", even, self.sizes.vector(*[0] * 6, *odd))
-        integers = self._rounded(quantizer, self.op("SpaceToDepth", even, blocksize=2))
-        filters, channels, kernel, _ = weight.shape
-        taps, ahead = kernel // 2 + 1, kernel // 2 % 2  # a zero tap ahead or behind lines the kernel up
-        weight = np.pad(weight, [(0, 0), (0, 0), (ahead, 1 - ahead), (ahead, 1 - ahead)])
-        blocks = weight.reshape(filters, channels, taps, 2, taps, 2).transpose(0, 3, 5, 1, 2, 4)
-        before, after = taps // 2, (taps - 1) // 2
-        attrs = {**stem.attrs, "strides": (1, 1), "pads": (before, before, after, after)}
-        return replace(stem, attrs=attrs), integers, blocks.reshape(filters, 4 * channels, taps, taps)
 
     def write_conv_transpose(self, node: Node, x: str) -> str:
         return super().write_conv_transpose(node, self._input_of(node, x))
 
     def write_linear(self, node: Node, x: str) -> str:
-        return super().write_linear(node, self._input_of(node, x))
+        """On tokens it is a Gemm, whose integer kernel adds the bias, and writes integers or floats."""
+        grid, shape = self.grid_of(node.inputs[0]), self.symbolic[node.name]
+        if not (grid and "weight_scale" in node.params and "bias" in node.params and len(shape) > 2):
+            return super().write_linear(node, self._input_of(node, x))
+        rows = self.op("Reshape", self.integers[node.inputs[0]], ints(-1, self.shapes[node.inputs[0]][-1]))
+        rows = self.op("DequantizeLinear", rows, *self.coding(grid))
+        product = self.op("Gemm", rows, *self.parameters(node, self.arrays(node)))
+        result = self.quantizer_after(node.name)
+        if result is None or self.needs_clip(result):
+            return self.op("Reshape", product, self.sizes.vector(*shape), out=node.name)
+        integers = self.op("QuantizeLinear", product, *self.coding(self.graph.grid(result)))
+        out = result.name + INTEGERS
+        self.integers[result.name] = self.op("Reshape", integers, self.sizes.vector(*shape), out=out)
+        return product
 
     def _input_of(self, layer: Node, x: str) -> str:
         """The runtime would quantize a float layer between two quantizers. A copy in front prevents that."""
@@ -94,14 +172,12 @@ class OrtWriter(OnnxWriter):
         return self.op("Sum", x) if in_float and self.grid_of(layer.inputs[0]) else x
 
 
-def _is_wide_stem(conv: Node, weight: np.ndarray) -> bool:
-    kernel = weight.shape[2]
-    geometry = weight.shape[3], conv.attrs["strides"], conv.attrs["dilations"], conv.attrs["pads"]
-    return kernel >= 5 and kernel % 2 == 1 and geometry == (kernel, (2, 2), (1, 1), (kernel // 2,) * 4)
-
-
-def _with_spare_filters(arrays: Weights) -> Weights:
-    """Repeat the last filter up to a count that the fast kernel takes."""
-    filters = len(arrays["weight"])
-    kept = np.minimum(np.arange(filters + -filters % _OUTPUT_CHANNELS), filters - 1)
-    return {role: array[kept] for role, array in arrays.items()}
+def _folds(conv: Node, shape: tuple[int, ...]) -> tuple[int, int] | None:
+    """An image's few channels are folded to a multiple of 4, and 16 filters to 32. More did not pay."""
+    (filters, channels, _, taps), stride = shape, conv.attrs["strides"][1]
+    if taps == 1 or conv.attrs["dilations"][1] > 1:
+        return None
+    if channels < _INPUT_CHANNELS:
+        read = math.lcm(_INPUT_CHANNELS, stride)
+        return read, read // stride
+    return (1, 2) if filters <= _OUTPUT_CHANNELS and stride == 1 else None

@@ -2,19 +2,41 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
+from pdseg_quant.deploy.manifest import Manifest
+from pdseg_quant.deploy.writers import layouts
+from pdseg_quant.deploy.writers.float_regions import in_float_if_faster
 from pdseg_quant.deploy.writers.onnx import OnnxWriter
-from pdseg_quant.graph.core import WEIGHTED_OPS, Node
+from pdseg_quant.deploy.writers.onnx_builder import ints
+from pdseg_quant.graph.core import WEIGHTED_OPS, Graph, Node
 
 
 class OpenVinoWriter(OnnxWriter):
+    def __init__(self, graph: Graph, manifest: Manifest) -> None:
+        graph = in_float_if_faster(layouts.without_idle_resizes(graph), manifest.size)
+        super().__init__(layouts.with_tokens_as_pixels(graph), manifest)
+
     def write_quantize(self, node: Node, x: str) -> str:
         # No kernel reads the output's integers. As arithmetic, its rounding fuses into the last layer.
         if node.name in self.graph.outputs:
+            return self.rounded_in_float(node, x)
+        # As a quantizer, this one would end the layer's kernel, which can go on through the hard-swish.
+        if self._ends_a_layer(node) and {each.op for each in self.readers[node.name]} == {"hard_swish"}:
             return self.rounded_in_float(node, x)
         # Where OpenVINO fuses a layer with its residual add, it skips the rounding between them.
         if self._ends_a_layer(node) and (reader := self.only_reader(node.name)) and reader.op == "add":
             x = self.builder.rename(self.rounded_in_float(node, x), f"{node.name}:rounded")
         return super().write_quantize(node, x)
+
+    def write_avg_pool(self, node: Node, x: str) -> str:
+        """The integer kernel would count the padding as the integer 0, not as the zero point."""
+        grid, (top, left, bottom, right) = self.grid_of(node.inputs[0]), node.attrs["pads"]
+        if grid and grid.zero_point and any(node.attrs["pads"]) and not node.attrs["exclusive"]:
+            x, coding = self.op("Pad", x, ints(0, 0, top, left, 0, 0, bottom, right)), self.coding(grid)
+            x = self.op("DequantizeLinear", self.op("QuantizeLinear", x, *coding), *coding)
+            node = replace(node, attrs={**node.attrs, "pads": (0,) * 4, "exclusive": True})
+        return super().write_avg_pool(node, x)
 
     def _ends_a_layer(self, quantizer: Node) -> bool:
         source = self.nodes.get(quantizer.inputs[0])

@@ -1,0 +1,95 @@
+"""The forms in which ONNX Runtime and OpenVINO are fastest compute the same as the plain Graph."""
+
+from functools import cache
+
+import numpy as np
+import onnx
+import pytest
+from support.graphs import Builder, predict
+from support.op_graphs import CLASSES, Net, pyramid, written
+
+from pdseg_quant.deploy.writers.spare_channels import with_spare_channels
+from pdseg_quant.graph.core import INPUT
+from pdseg_quant.graph.freeze import dequantized, freeze
+from pdseg_quant.methods.calibration import calibrate
+from pdseg_quant.quant.placement import place_quantizers
+from pdseg_quant.quant.settings import QuantSettings
+
+
+def quantized(net, **settings):
+    placed = place_quantizers(net.graph(), QuantSettings(**settings))
+    return freeze(calibrate(placed, [net.sample], method="minmax"))
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_conv_on_folded_rows_is_exact_at_every_width(tmp_path, seed):
+    net = Net("integer", seed=seed)
+    kernel, stride, dilation, pad = (
+        int(net.rng.integers(*span)) for span in ((2, 6), (1, 5), (1, 3), (0, 4))
+    )
+    x = net.layer(net.image, 5, kernel=kernel, stride=stride, dilation=dilation, pad=pad)
+    net.layer(x, 3, None, kernel=int(net.rng.integers(2, 4)))
+    (runtime,) = written(net.graph(), "onnx", tmp_path)
+    run = runtime.load(1)
+    for width in range(20, 32):
+        batch = net.rng.normal(size=(1, 3, 15, width)).astype(np.float32)
+        assert np.isclose(run(batch), predict(net.graph(), batch), atol=1e-4).mean() > 0.97, width
+
+
+def test_spare_channels_reach_a_depthwise_conv_and_are_cut_before_a_concat(tmp_path):
+    net = Net("integer")
+    x = net.layer(net.layer(net.image, 24, kernel=1), 24, groups=24, name="depthwise")
+    net.head(net.settled(net.op("concat", net.layer(x, 8, kernel=1), x, axis=1)))
+    wide = with_spare_channels(net.graph(), 16)
+    assert wide.by_name()["depthwise"].attrs["groups"] == 32
+    (runtime,) = written(net.graph(), "onnx", tmp_path)
+    assert np.isclose(runtime.load(1)(net.sample), predict(net.graph(), net.sample), atol=1e-4).mean() > 0.97
+
+
+@pytest.mark.parametrize("target", ["x86", "arm"])
+def test_hard_swish_runs_as_integers_with_or_without_a_scale(tmp_path, target):
+    net = Builder()
+    x = net.op("hard_swish", net.conv(INPUT, 16))
+    x = net.op("scale", net.op("hard_swish", net.conv(x, 16)), scale=0.7, bias=-0.2)
+    net.conv(x, CLASSES)
+    frozen = quantized(net, target_name=target, layer_bits=("conv=W7",))
+    (runtime,) = written(frozen, "onnx", tmp_path)
+    assert (
+        np.isclose(runtime.load(1)(2 * net.sample), predict(frozen, 2 * net.sample), atol=1e-4).mean() > 0.97
+    )
+    assert runtime.kernels(net.sample).casts == 2
+
+
+@cache
+def mostly_hard_swish():
+    net = Builder(size=(96, 64))
+    x = net.op("hard_swish", net.conv(INPUT, 24, 1))
+    net.conv(net.op("hard_swish", net.conv(x, 24, groups=24)), CLASSES, 1)
+    return quantized(net), net.sample
+
+
+@pytest.mark.parametrize("name", ["onnx", "openvino"])
+def test_where_integers_do_not_pay_the_int8_weights_run_in_float(tmp_path, name):
+    frozen, images = mostly_hard_swish()
+    (runtime,) = written(frozen, name, tmp_path, EVAL_CROP_SIZE=(96, 64))
+    kernels = runtime.kernels(images)
+    assert (kernels.integer_layers, len(kernels.float_layers), kernels.casts) == (0, 3, 0)
+    np.testing.assert_allclose(runtime.load(1)(images), predict(dequantized(frozen), images), atol=1e-4)
+    if name == "onnx":
+        weights = [
+            each for each in onnx.load(runtime.files[0]).graph.initializer if each.name.endswith("weight")
+        ]
+        assert [each.data_type for each in weights] == [onnx.TensorProto.INT8] * 3
+    (small,) = written(frozen, name, tmp_path)
+    assert small.kernels(images).integer_layers == 3
+
+
+def test_openvino_computes_the_same_where_it_would_use_bfloat16(tmp_path):
+    net = Net("integer")
+    (runtime,) = written(pyramid(net), "openvino", tmp_path)
+    import openvino  # not before the package, which turns its usage events off
+
+    compiled = openvino.Core().compile_model(runtime.files[0], "CPU", {"INFERENCE_PRECISION_HINT": "bf16"})
+    if compiled.get_property("INFERENCE_PRECISION_HINT") != openvino.Type.bf16:
+        pytest.skip("This CPU can neither run nor emulate bfloat16.")
+    np.testing.assert_allclose(compiled(net.sample[:1])[0], runtime.load(1)(net.sample[:1]), atol=1e-5)

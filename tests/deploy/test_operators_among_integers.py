@@ -1,0 +1,229 @@
+"""Every operator between two quantized convs, on the real runtimes, against the simulation."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+from support.op_graphs import SIZE, written
+
+from pdseg_quant import UserError
+from pdseg_quant.graph.core import INPUT, Graph, Node
+from pdseg_quant.graph.freeze import freeze
+from pdseg_quant.graph.operators import OPERATORS
+from pdseg_quant.graph.resampling import ROUNDINGS
+from pdseg_quant.graph.shapes import infer_shapes
+from pdseg_quant.methods.calibration import calibrate
+from pdseg_quant.programs.simulator import Simulator
+from pdseg_quant.quant.placement import place_quantizers
+from pdseg_quant.quant.settings import QuantSettings
+
+RNG = np.random.default_rng(0)
+IMAGES = RNG.normal(size=(2, 3, *SIZE[::-1])).astype(np.float32)
+NUMBERS = {"slope": 0.3, "offset": 0.4, "alpha": 0.7, "exponent": 3.0, "low": -0.5, "high": 0.8}
+NUMBERS |= {"scale": 1.5, "bias": 0.25, "approximate": False}
+WINDOW = {"strides": (2, 2), "pads": (0, 0, 1, 1)}
+CONV = {"strides": (1, 1), "pads": (0,) * 4, "dilations": (1, 1), "groups": 1}
+DECONV = CONV | {"strides": (2, 2), "output_padding": (0, 0)}
+
+
+def step(op, *inputs, params=None, **attrs):
+    """Inputs are counted back from the last step; the first conv's result is [N, 8, 12, 16]."""
+    return op, inputs or (-1,), attrs, params or {}
+
+
+def normal(*shape):
+    return RNG.normal(size=shape).astype(np.float32)
+
+
+def elementwise(op):
+    own = {name: NUMBERS[name] for name in OPERATORS[op].attrs}
+    positive = [step("abs"), step("scale", scale=1.0, bias=0.5)]
+    if op in ("log", "sqrt"):
+        return [*positive, step(op)]
+    if op in ("add", "sub", "mul", "div", "maximum", "minimum"):
+        return [*positive, step(op, -3, -1)]
+    return [step(op, **own)]
+
+
+def resize(mode, op="resize", **attrs):
+    return [step(op, mode=mode, **{"align_corners": False, "size": (17, 27), **attrs})]
+
+
+def pad(mode):
+    return [step("pad", before=(0, 0, 1, 2), after=(0, 0, 3, 1), mode=mode)]
+
+
+def affine(count):
+    return {"scale": normal(count), "offset": normal(count)}
+
+
+TO_TOKENS = [step("reshape", shape=(0, 8, -1)), step("transpose", perm=(0, 2, 1))]
+TO_IMAGE = [step("transpose", perm=(0, 2, 1)), step("reshape", shape=(0, 8, 12, 16))]
+CASES = {
+    **{op: elementwise(op) for op, operator in OPERATORS.items() if operator.formula},
+    "gelu by tanh": [step("gelu", approximate=True)],
+    "scaled hard_swish": [step("hard_swish"), step("scale", scale=0.6, bias=-0.3)],
+    "constant": [("constant", (), {}, {"value": normal(1, 8, 1, 16)}), step("add", -2, -1)],
+    "conv": [step("conv", params={"weight": normal(8, 1, 3, 3)}, **CONV | WINDOW | {"groups": 8})],
+    "conv_transpose": [
+        step("conv_transpose", params={"weight": normal(8, 5, 2, 2), "bias": normal(5)}, **DECONV)
+    ],
+    "grouped_conv_transpose": [
+        step("grouped_conv_transpose", params={"weight": normal(8, 2, 3, 3)}, **DECONV | {"groups": 2})
+    ],
+    "linear": [*TO_TOKENS, step("linear", params={"weight": normal(8, 8), "bias": normal(8)}), *TO_IMAGE],
+    "linear in floats": [step("linear", params={"weight": normal(16, 8), "bias": normal(8)}), step("tanh")],
+    "matmul": [step("transpose", perm=(0, 1, 3, 2)), step("matmul", -2, -1)],
+    "batch_norm": [
+        step("abs"),
+        step(
+            "batch_norm",
+            params=affine(8) | {"mean": normal(8), "variance": 1 + normal(8) ** 2},
+            epsilon=1e-5,
+            momentum=None,
+        ),
+    ],
+    "group_norm": [step("group_norm", params=affine(8), epsilon=1e-5, groups=2)],
+    "layer_norm": [*TO_TOKENS, step("layer_norm", params=affine(8), epsilon=1e-5, axis=2), *TO_IMAGE],
+    "layer_norm of rows": [step("layer_norm", params=affine(16), epsilon=1e-5, axis=3)],
+    **{f"{op} {axis}": [step(op, axis=axis)] for op in ("softmax", "log_softmax") for axis in (1, 3)},
+    "max_pool": [step("max_pool", kernel=(3, 3), ceil_mode=False, **WINDOW)],
+    "avg_pool": [step("avg_pool", kernel=(3, 3), ceil_mode=False, exclusive=True, **WINDOW)],
+    "avg_pool with its padding": [
+        step("avg_pool", kernel=(3, 3), ceil_mode=False, exclusive=False, **WINDOW | {"pads": (1,) * 4})
+    ],
+    "avg_pool of a pad": [
+        *pad("zeros"),
+        step("avg_pool", kernel=(3, 3), ceil_mode=False, exclusive=True, **WINDOW | {"pads": (0,) * 4}),
+    ],
+    "adaptive_avg_pool": [step("adaptive_avg_pool", bins=(5, 3))],
+    **{
+        f"{op} {axes}": [step(op, axes=axes)]
+        for op in ("reduce_mean", "reduce_sum", "reduce_max")
+        for axes in ((1,), (2, 3))
+    },
+    "argmax": [step("argmax", axis=1)],
+    **{f"resize {mode}": resize(mode) for mode in ("nearest", "bilinear")},
+    **{f"resize {way}": resize("nearest", rounding=way, coordinates="half_pixel") for way in ROUNDINGS},
+    "resize asymmetric": resize("bilinear", coordinates="asymmetric"),
+    "resize pytorch": resize("bilinear", coordinates="pytorch_half_pixel"),
+    "resize by factor": [
+        step("resize", mode="bilinear", align_corners=False, factor=(1.3, 1.7), by_factor=True)
+    ],
+    "resize by factor from the corner": [
+        step(
+            "resize",
+            mode="bilinear",
+            align_corners=False,
+            coordinates="asymmetric",
+            factor=(1.3, 1.7),
+            by_factor=True,
+        )
+    ],
+    "cubic_resize": resize("bicubic", "cubic_resize", cubic_coefficient=-0.75),
+    "cubic_resize aligned": resize("bicubic", "cubic_resize", cubic_coefficient=-0.5, align_corners=True),
+    "shuffle": [
+        step("reshape", shape=(0, 2, 4, 12, 16)),
+        step("transpose", perm=(0, 2, 1, 3, 4)),
+        step("reshape", shape=(0, 8, 12, 16)),
+    ],
+    "slice": [step("slice", axis=1, start=2, stop=7, step=1)],
+    "slice by steps": [step("slice", axis=3, start=1, stop=16, step=2)],
+    "gather": [step("gather", params={"indices": np.array([5, 0, 3, 3])}, axis=1, length=8)],
+    "expand": [step("slice", axis=2, start=0, stop=1, step=1), step("expand", shape=(1, 8, 5, 16))],
+    **{f"pad {mode}": pad(mode) for mode in ("zeros", "reflect", "edge", "wrap")},
+    "concat": [step("relu"), step("concat", -2, -1, axis=1)],
+}
+MOVES = (
+    "shuffle",
+    "slice",
+    "slice by steps",
+    "gather",
+    "max_pool",
+    "pad zeros",
+    "pad reflect",
+    "resize nearest",
+)
+NOT_IN_MNN = ("cubic_resize", "cubic_resize aligned", *(f"resize {way}" for way in ROUNDINGS))
+
+
+def network(names):
+    """A branch for each case. The output has the results of all, and `ends` says where each stops."""
+    nodes, weights, rng = [], {}, np.random.default_rng(1)
+
+    def add(name, op, inputs, attrs, params):
+        weights.update({f"{name}.{role}": array for role, array in params.items()})
+        nodes.append(Node(name, op, (*inputs,), attrs, {role: f"{name}.{role}" for role in params}))
+        return name
+
+    def conv(name, x, filters, kernel=1, **attrs):
+        channels = infer_shapes(Graph(3, (*nodes,), (x,), weights).computing([x]), SIZE)[x][1]
+        weight = rng.normal(0, channels**-0.5 / kernel, (filters, channels, kernel, kernel)).astype(
+            np.float32
+        )
+        return add(name, "conv", [x], CONV | attrs, {"weight": weight})
+
+    rows = []
+    for name in names:
+        chain = [conv(f"{name}/first", INPUT, 8, 2, strides=(2, 2))]
+        for op, inputs, attrs, params in CASES[name]:
+            chain.append(add(f"{name}/{len(chain)}", op, [chain[back] for back in inputs], attrs, params))
+        rows.append(add(name, "reshape", [conv(f"{name}/last", chain[-1], 4)], {"shape": (0, -1)}, {}))
+    graph = Graph(3, (*nodes, Node("all", "concat", (*rows,), {"axis": 1})), ("all",), weights, SIZE)
+    shapes = infer_shapes(graph, SIZE)
+    return graph, np.cumsum([shapes[name][1] for name in names])[:-1]
+
+
+@cache
+def prepared(names, target):
+    graph, ends = network(names)
+    if target:
+        settings = QuantSettings(target_name=target, layer_bits=("/=W7",))  # right without VNNI too
+        graph = calibrate(place_quantizers(graph, settings), [IMAGES], method="minmax")
+    return freeze(graph), ends, np.split(Simulator(graph)(IMAGES), ends, 1)
+
+
+def test_the_cases_hold_every_operator():
+    assert {op for steps in CASES.values() for op, *_ in steps} == OPERATORS.keys() - {
+        *("input", "dropout", "quantize", "opaque")
+    }
+
+
+@pytest.mark.parametrize(
+    ("name", "target"),
+    [
+        ("mnn", "arm"),
+        ("onnx", "arm"),
+        ("onnx", "x86"),
+        ("openvino", "x86"),
+        *(pytest.param("mnn", target, marks=pytest.mark.slow) for target in ("", "x86")),
+    ],
+)
+def test_a_file_computes_each_operator(tmp_path, name, target):
+    names = (
+        tuple(case for case in CASES if case not in NOT_IN_MNN)
+        if name == "mnn" or target == "arm"
+        else tuple(CASES)
+    )
+    frozen, ends, expected = prepared(names, target)
+    (runtime,) = written(frozen, name, tmp_path, TASK="retrieval")
+    found = np.split(runtime.load(1)(IMAGES), ends, 1)
+    errors = {
+        case: np.sqrt(np.mean((a - b) ** 2)) / b.std()
+        for case, a, b in zip(names, found, expected, strict=True)
+    }
+    assert not {case: error for case, error in errors.items() if not error < (0.03 if target else 1e-3)}
+
+
+@pytest.mark.parametrize("case", NOT_IN_MNN)
+def test_mnn_refuses_what_it_would_compute_wrongly(tmp_path, case):
+    with pytest.raises(UserError, match=rf"'{case}/1' cannot be written for MNN.*resize"):
+        written(network([case])[0], "mnn", tmp_path, TASK="retrieval")
+
+
+@pytest.mark.parametrize("name", ["onnx", "openvino"])
+def test_moving_data_adds_no_casts(tmp_path, name):
+    (runtime,) = written(prepared(MOVES, "x86")[0], name, tmp_path, TASK="retrieval")
+    kernels = runtime.kernels(IMAGES)
+    assert (kernels.integer_layers, kernels.float_layers) == (2 * len(MOVES), [])
+    assert kernels.casts <= 1 + len(MOVES)  # the image, and each branch's result
