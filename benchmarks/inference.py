@@ -1,50 +1,63 @@
 """Speed and score of the float file, our int8 file, and the int8 file of each runtime's own quantizer.
 
-    python benchmarks/inference.py --data dataset/camvid output/*/quant/best_model
+    python benchmarks/inference.py --data dataset/camvid output/*/quant/best_model \\
+        efficientnet_lite0.onnx@224x224 ppocr_v4_det.onnx@480x352 ppocr_mobile_v2_cls.onnx@192x48 \\
+        lraspp.onnx@480x352 segformer_b0.onnx@480x352
 
-Each argument is a QAT checkpoint; the float model is the one that it started from. The runtimes' own
-quantizers (onnxruntime.quantization, NNCF) get the same float file that is timed, and calibrate on training
-images. All files of a recipe take turns in one timing loop. Needs the dependency group `benchmarks`.
+A QAT checkpoint is scored and timed beside the float model that it started from. A model file, with the size
+to run it at, is only timed, and calibrated on the images under --data. So is every network for LiteRT, which
+has a Target of its own. The runtimes' own quantizers (onnxruntime.quantization, NNCF) get the same float file
+that is timed. All files of a network take turns in one timing loop. Needs the dependency group `benchmarks`.
 """
 
 from __future__ import annotations
 
 import argparse
 import contextlib
+import json
 import logging
 import os
+import re
 import statistics
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import cv2
 import numpy as np
 from tabulate import tabulate
 
 from pdseg_quant.config import Config
 from pdseg_quant.config.keys import FORMATS
-from pdseg_quant.config.loading import with_overrides
+from pdseg_quant.config.loading import load_config, with_overrides
 from pdseg_quant.data.lists import list_path
+from pdseg_quant.data.preprocessing import Preprocessing, Size
 from pdseg_quant.data.samples import eval_splits
 from pdseg_quant.deploy.folder import write_files
 from pdseg_quant.deploy.machine import this_cpu
 from pdseg_quant.deploy.manifest import Manifest
 from pdseg_quant.deploy.runtimes import runtimes_for
-from pdseg_quant.deploy.runtimes.base import Runtime
+from pdseg_quant.deploy.runtimes.base import Run, Runtime
 from pdseg_quant.deploy.samples import VerificationSamples
 from pdseg_quant.deploy.timing import interleaved_latencies
 from pdseg_quant.deploy.verification import Verifier
 from pdseg_quant.engine.checkpoint import load_checkpoint
-from pdseg_quant.graph.core import INPUT
+from pdseg_quant.graph.core import INPUT, Graph
 from pdseg_quant.graph.freeze import freeze
+from pdseg_quant.graph.shapes import infer_shapes
+from pdseg_quant.importing.files import read_model_file
+from pdseg_quant.methods.calibration import calibrate
+from pdseg_quant.quant.placement import place_quantizers
+from pdseg_quant.quant.settings import QuantSettings
 from pdseg_quant.tasks.predictions import network_input
 from pdseg_quant.tasks.registry import task_for
 from pdseg_quant.workflows.loading import float_origin, load_trained
 
 THREADS = (1, 2)
 CALIBRATION_IMAGES = 16
+PROFILED_RUNS = 10
 SETTLE_SECONDS = 0.06  # ONNX Runtime's and oneDNN's threads spin for a while after a run
 
 
@@ -54,9 +67,20 @@ class File:
     score: float | None = None
     agreement: float | None = None
     ms: dict[int, float] = field(default_factory=dict)  # by threads
+    outside: float | None = None  # the share of its time that is not in integer kernels
 
 
-Files = dict[tuple[str, str], File]  # by format, and by kind: float, ours or theirs
+Files = dict[tuple[str, str], File]  # by format, and by kind: float, default (float), ours or theirs
+
+
+@dataclass
+class Network:
+    name: str
+    in_float: Graph
+    trained: Graph
+    cfg: Config
+    batches: list[np.ndarray]  # to calibrate on
+    labelled: bool
 
 
 def onnx_runtime_quantizer(source: Runtime, target: Runtime, batches: list[np.ndarray], vnni: bool) -> None:
@@ -97,6 +121,46 @@ QUANTIZERS: dict[str, Callable[[Runtime, Runtime, list[np.ndarray], bool], None]
 }
 
 
+def onnx_runtime_steps(runtime: Runtime, batch: np.ndarray) -> Iterator[tuple[float, bool]]:
+    """Each step's time, and whether it computes on integers alone."""
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.enable_profiling = 1, True
+    options.profile_file_prefix = str(runtime.folder / "profile")
+    session = onnxruntime.InferenceSession(runtime.files[0], options)
+    for _ in range(PROFILED_RUNS):
+        session.run(None, {INPUT: batch})
+    for event in json.loads(Path(session.end_profiling()).read_text()):
+        if event["name"].endswith("_kernel_time"):
+            facts = event["args"]
+            on_bytes = "uint8" in facts["input_type_shape"][0] and facts["op_name"] != "DequantizeLinear"
+            yield event["dur"], on_bytes
+
+
+def openvino_steps(runtime: Runtime, batch: np.ndarray) -> Iterator[tuple[float, bool]]:
+    import openvino
+
+    settings = {"INFERENCE_NUM_THREADS": 1, "PERF_COUNT": True}
+    request = openvino.Core().compile_model(runtime.files[0], "CPU", settings).create_infer_request()
+    for _ in range(PROFILED_RUNS):
+        request.infer(batch)
+    for step in request.profiling_info:
+        yield step.real_time.total_seconds(), step.exec_type.endswith("I8")
+
+
+PROFILERS = {"onnx": onnx_runtime_steps, "openvino": openvino_steps}
+
+
+def with_default_precision(runtime: Runtime, threads: int) -> Run:
+    """OpenVINO as users run it: in bfloat16, where the CPU has that."""
+    import openvino
+
+    compiled = openvino.Core().compile_model(runtime.files[0], "CPU", {"INFERENCE_NUM_THREADS": threads})
+    request = compiled.create_infer_request()
+    return lambda batch: request.infer(batch, share_inputs=True, share_outputs=True)[0]
+
+
 def calibration_batches(cfg: Config, manifest: Manifest) -> list[np.ndarray]:
     """Training images or clips, prepared as for evaluation."""
     listed = str(list_path(cfg.DATASET, "train"))
@@ -108,47 +172,97 @@ def calibration_batches(cfg: Config, manifest: Manifest) -> list[np.ndarray]:
     ]
 
 
-def measure(path: Path, scratch: Path, args: argparse.Namespace) -> tuple[str, float | None, Files]:
-    overrides = {"TEST.TEST_MODEL": str(path), "FREEZE.FORMATS": args.formats, "FREEZE.END_TO_END": False}
-    overrides |= {"FREEZE.VERIFY_IMAGES": args.images} | (
-        {"DATASET.DATA_DIR": args.data} if args.data else {}
-    )
+def from_checkpoint(path: Path, args: argparse.Namespace) -> Network:
+    overrides = {
+        "TEST.TEST_MODEL": str(path),
+        "FREEZE.END_TO_END": False,
+        "FREEZE.VERIFY_IMAGES": args.images,
+    }
+    overrides |= {"DATASET.DATA_DIR": args.data} if args.data else {}
     cfg, checkpoint = load_trained(with_overrides(load_checkpoint(path).cfg, overrides))
     if (origin := float_origin(checkpoint)) is None:
         sys.exit(f"{path} is not a QAT checkpoint whose float checkpoint is still there.")
     in_float, trained = map(task_for(cfg).prediction_graph, (origin, checkpoint.graph))
-    manifest = Manifest.describing(freeze(trained), cfg)
-    files: Files = {}
-    for kind in ("float", "ours", "theirs"):
-        (scratch / kind).mkdir()
-    for kind, graph in (("float", in_float), ("ours", trained)):
-        formats = write_files(freeze(graph), scratch / kind, replace(manifest, quantized=graph.quantized))
-        files |= {(name, kind): File(runtimes[0]) for name, runtimes in formats.items()}
-    batches = calibration_batches(cfg, manifest)
-    for name in filter(QUANTIZERS.__contains__, args.formats):
-        files[name, "theirs"] = File(runtimes_for(name, scratch / "theirs", manifest)[0])
-        with contextlib.redirect_stdout(sys.stderr):
-            QUANTIZERS[name](
-                files[name, "float"].runtime, files[name, "theirs"].runtime, batches, this_cpu().vnni
-            )
+    batches = calibration_batches(cfg, Manifest.describing(freeze(trained), cfg))
+    return Network(cfg.RECIPE or str(path), in_float, trained, cfg, batches, labelled=True)
 
-    # Float files differ between runtimes by rounding alone, so one of them is scored.
-    scored = [file for (name, kind), file in files.items() if kind != "float" or name == args.formats[0]]
-    verifier = Verifier(trained, manifest, cfg)
-    results = verifier.measure([file.runtime for file in scored], VerificationSamples(cfg, manifest))
+
+def from_model_file(path: Path, size: Size, args: argparse.Namespace) -> Network:
+    graph = read_model_file(path, size)
+    shape = infer_shapes(graph, size)[graph.outputs[0]]
+    task = "segmentation" if len(shape) == 4 else "classification"
+    sizes = dict.fromkeys(("TRAIN_CROP_SIZE", "EVAL_CROP_SIZE"), size)
+    cfg = load_config(None, {"TASK": task, "DATASET.NUM_CLASSES": shape[1], **sizes})
+    found = sorted(Path(args.data).rglob("*.jpg")) if args.data else []
+    if not found:
+        sys.exit(f"{path} needs JPEG images under --data to be calibrated on.")
+    images = (cv2.resize(cv2.imread(str(each)), size) for each in found[:CALIBRATION_IMAGES])
+    batches = [Preprocessing.from_config(cfg).normalize_batch(image[None]) for image in images]
+    return Network(path.stem, graph, calibrated(graph, "x86", batches), cfg, batches, labelled=False)
+
+
+def calibrated(graph: Graph, target: str, batches: list[np.ndarray]) -> Graph:
+    return calibrate(place_quantizers(graph, QuantSettings(target_name=target)), batches)
+
+
+def write_all(network: Network, formats: list[str], scratch: Path) -> Files:
+    files: Files = {}
+    for name in formats:
+        own = calibrated(network.in_float, name, network.batches) if name == "litert" else network.trained
+        for kind, graph in (("float", freeze(network.in_float)), ("ours", freeze(own))):
+            (folder := scratch / name / kind).mkdir(parents=True)
+            manifest = replace(Manifest.describing(graph, network.cfg), formats=[name])
+            files[name, kind] = File(write_files(graph, folder, manifest)[name][0])
+        if name in QUANTIZERS:
+            (folder := scratch / name / "theirs").mkdir()
+            files[name, "theirs"] = File(runtimes_for(name, folder, manifest)[0])
+            with contextlib.redirect_stdout(sys.stderr):
+                source, target = (files[name, kind].runtime for kind in ("float", "theirs"))
+                QUANTIZERS[name](source, target, network.batches, this_cpu().vnni)
+    return files
+
+
+def score(network: Network, files: Files) -> float | None:
+    """Score the files, and return the trained model's score. Float files differ by rounding alone."""
+    first = next(iter(files.values()))
+    scored = [first, *(file for (name, kind), file in files.items() if kind != "float" and name != "litert")]
+    manifest = Manifest.describing(freeze(network.trained), network.cfg)
+    verifier = Verifier(network.trained, manifest, network.cfg)
+    results = verifier.measure([file.runtime for file in scored], VerificationSamples(network.cfg, manifest))
     for file, result in zip(scored, results, strict=True):
         file.score, file.agreement = result.score, result.agreement
+    return verifier.model.score
+
+
+def measure(source: str, scratch: Path, args: argparse.Namespace) -> tuple[str, float | None, Files]:
+    if sized := re.fullmatch(r"(.+)@(\d+)x(\d+)", source):
+        network = from_model_file(Path(sized[1]), (int(sized[2]), int(sized[3])), args)
+    else:
+        network = from_checkpoint(Path(source), args)
+    files, batch = write_all(network, args.formats, scratch), network.batches[0]
+    simulated = score(network, files) if network.labelled else None
+    for name in PROFILERS.keys() & args.formats:
+        times, integer = np.transpose(list(PROFILERS[name](files[name, "ours"].runtime, batch)))
+        files[name, "ours"].outside = 1 - times @ integer / times.sum()
+    if "openvino" in args.formats:
+        files["openvino", "default"] = File(files["openvino", "float"].runtime)
     files = dict(sorted(files.items()))  # files that are compared take their turns side by side
     for threads in args.threads:
-        runs = [file.runtime.load(threads) for file in files.values()]
-        latencies = interleaved_latencies(runs, batches[0], args.seconds, 100, SETTLE_SECONDS * (threads > 1))
+        runs = [
+            with_default_precision(file.runtime, threads) if kind == "default" else file.runtime.load(threads)
+            for (_, kind), file in files.items()
+        ]
+        latencies = interleaved_latencies(runs, batch, args.seconds, 100, SETTLE_SECONDS * (threads > 1))
         for file, latency in zip(files.values(), latencies, strict=True):
             file.ms[threads] = latency
-    return cfg.RECIPE or str(path), verifier.model.score, files
+    return network.name, simulated, files
 
 
 def table(results: list[tuple[str, float | None, Files]], args: argparse.Namespace) -> str:
-    def score(file: File | None) -> str:
+    def share(value: float | None, digits: int) -> str:
+        return "" if value is None else f"{value:.{digits}%}"
+
+    def points(file: File | None) -> str:
         return f"{100 * file.score:.2f}" if file and file.score is not None else ""
 
     def times(file: File | None) -> str:
@@ -159,17 +273,18 @@ def table(results: list[tuple[str, float | None, Files]], args: argparse.Namespa
 
     rows = []
     for recipe, simulated, files in results:
-        heading = (
-            f"{recipe} (float {score(files[args.formats[0], 'float'])}, trained {100 * (simulated or 0):.2f})"
-        )
+        heading = recipe
+        if simulated is not None:
+            heading += f" (float {points(files[args.formats[0], 'float'])}, trained {100 * simulated:.2f})"
         for name in args.formats:
             real, ours, theirs = files[name, "float"], files[name, "ours"], files.get((name, "theirs"))
-            quality = [score(ours), f"{ours.agreement:.2%}", score(theirs)]
+            quality = [points(ours), share(ours.agreement, 2), points(theirs)]
             speed = [times(real), times(ours), times(theirs), ratios(real, ours), ratios(theirs, ours)]
-            rows.append([heading, ours.runtime.title, *quality, *speed])
+            more = [ratios(files.get((name, "default")), ours), share(ours.outside, 0)]
+            rows.append([heading, ours.runtime.title, *quality, *speed, *more])
             heading = ""
     headers = [
-        "Recipe (score)",
+        "Network (score)",
         "Runtime",
         "Our score",
         "Agreement",
@@ -177,8 +292,12 @@ def table(results: list[tuple[str, float | None, Files]], args: argparse.Namespa
         "Float ms",
         "Our ms",
         "Their ms",
+        "Speed-up over float",
+        "Over theirs",
+        "Over default float",
+        "Outside integer kernels",
     ]
-    return tabulate(rows, [*headers, "Speed-up over float", "Over theirs"], "github", disable_numparse=True)
+    return tabulate(rows, headers, "github", disable_numparse=True)
 
 
 def best_speedup(files: Files, threads: int) -> float:
@@ -193,20 +312,20 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("checkpoints", nargs="+", type=Path)
+    parser.add_argument("networks", nargs="+", help="QAT checkpoints, and model files as PATH@WIDTHxHEIGHT")
     parser.add_argument("--data", help="replaces the checkpoints' DATASET.DATA_DIR")
     parser.add_argument(
-        "--formats", nargs="+", choices=FORMATS, default=["onnx", "openvino", "paddle", "mnn"]
+        "--formats", nargs="+", choices=FORMATS, default=["onnx", "openvino", "paddle", "mnn", "litert"]
     )
     parser.add_argument("--threads", nargs="+", type=int, default=THREADS)
     parser.add_argument("--images", type=int, default=0, help="validation images to score on (default: all)")
-    parser.add_argument("--seconds", type=float, default=30, help="timing, per recipe and thread count")
+    parser.add_argument("--seconds", type=float, default=30, help="timing, per network and thread count")
     args = parser.parse_args()
     logging.getLogger().setLevel(logging.WARNING)
     results = []
-    for path in args.checkpoints:
+    for source in args.networks:
         with TemporaryDirectory() as scratch:
-            results.append(measure(path, Path(scratch), args))
+            results.append(measure(source, Path(scratch), args))
     cpu, threads = this_cpu(), " / ".join(map(str, args.threads))
     versions = dict.fromkeys(
         f"{file.runtime.title.partition(',')[0]} {file.runtime.version}" for file in results[0][2].values()
@@ -217,6 +336,13 @@ def main() -> None:
         speedups = [best_speedup(files, count) for _, _, files in results]
         each, mean = ", ".join(f"{speedup:.2f}" for speedup in speedups), statistics.geometric_mean(speedups)
         print(f"Best int8 over best float, threads {count}: {each}; geometric mean {mean:.2f}.")
+        for name in QUANTIZERS.keys() & args.formats:
+            ratios = (
+                files[name, "theirs"].ms[count] / files[name, "ours"].ms[count] for *_, files in results
+            )
+            print(
+                f"Over its own quantizer, {name}, threads {count}: {statistics.geometric_mean(ratios):.2f}."
+            )
 
 
 if __name__ == "__main__":
