@@ -100,7 +100,11 @@ def _probes(graph: Graph) -> list[Node]:
     moves = {node.name for node in graph.nodes if node.op in _MOVES}
     unheld = {each.name for each in readers[INPUT] if each.op == "quantize"}
     for node in probes:
-        if node.op == "quantize" and node.inputs[0] in moves and any(r.name in moves for r in readers[node.name]):
+        if (
+            node.op == "quantize"
+            and node.inputs[0] in moves
+            and any(r.name in moves for r in readers[node.name])
+        ):
             unheld.add(node.name)
     return [node for node in probes if node.name not in unheld or node.name in graph.outputs]
 

@@ -31,8 +31,9 @@ def integer_tensors(graph: Graph, settings: QuantSettings) -> set[str]:
         result = chains.get(node.name, [node])[-1].name
         if node.name in layers:
             # What reads a product of tokens is mostly a float operator, and rounded class scores often tie.
-            ends_integers = shapes[node.name][:-1] != (BATCH,) or node.name not in inner
-            in_floats = node.op == "linear" and ends_integers and target.float_products
+            gives_scores = node.name not in inner and chains[node.name][-1].op in (node.op, "batch_norm")
+            on_tokens = shapes[node.name][:-1] != (BATCH,)
+            in_floats = node.op == "linear" and (on_tokens or gives_scores) and target.float_products
             tensors.update(node.inputs)
             if target.rounds_results and not in_floats:
                 tensors.add(result)

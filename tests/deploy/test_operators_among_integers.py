@@ -194,8 +194,8 @@ def test_the_cases_hold_every_operator():
     [
         ("mnn", "arm"),
         ("onnx", "arm"),
-        ("onnx", "x86"),
         ("openvino", "x86"),
+        pytest.param("onnx", "x86", marks=pytest.mark.slow),
         *(pytest.param("mnn", target, marks=pytest.mark.slow) for target in ("", "x86")),
     ],
 )

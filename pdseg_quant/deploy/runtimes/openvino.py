@@ -74,7 +74,10 @@ class OpenVino(ReplacingRuntime):
         integer_layers, float_layers, casts = 0, [], 0
         for step in _compile(self._read(), self._shape_of(batch)).get_runtime_model().get_ordered_ops():
             facts = {name: value.astype(str) for name, value in step.get_rt_info().items()}
-            if any(each.get_node().get_rt_info()["layerType"].astype(str) == "Const" for each in step.input_values()[:1]):
+            if any(
+                each.get_node().get_rt_info()["layerType"].astype(str) == "Const"
+                for each in step.input_values()[:1]
+            ):
                 continue  # it prepares weights, once
             if facts["layerType"] not in _LAYERS:
                 ports = [*step.inputs()[:1], *step.outputs()[:1]]
