@@ -28,25 +28,14 @@ from pdseg_quant.importing.paddle_reader import named
 from pdseg_quant.importing.paddle_step import Varying
 from pdseg_quant.importing.traces import Diverges, Trace, heads_of, merged, reader_of, trace, varying
 from pdseg_quant.paddle_api import paddle
-from pdseg_quant.paddle_api.tracing import Layer, eagerly, restoring
+from pdseg_quant.paddle_api.tracing import Layer, eagerly, evaluating
 
 log = logging.getLogger(__name__)
 
 _STRIDE = 32
 _ENOUGH = 3  # traces, to tell which size a number stands for
-# Sizes at which ways of rounding differ.
-_PAST_A_MULTIPLE = (
-    (1, 33),
-    (62, 31),
-    (19, 74),
-    (7, 10),
-    (42, 5),
-    (12, 55),
-    (29, 20),
-    (50, 27),
-    (15, 46),
-    (38, 9),
-)
+# Pixels past a multiple of the stride, across and down: sizes at which ways of rounding differ.
+_ACROSS, _DOWN = (1, 62, 19, 7, 42, 12, 29, 50, 15, 38), (33, 31, 74, 10, 5, 55, 20, 27, 46, 9)
 
 
 def read_layer(model: Layer, channels: int, sizes: Sequence[Size], what: str, proved: bool = False) -> Graph:
@@ -127,7 +116,7 @@ class _LayerReader:
         """Traces at several sizes, in groups that differ in their numbers alone."""
         groups, (width, height) = [[self.first]], self._sizes[0]
         whole = [math.ceil(side / _STRIDE) * _STRIDE for side in (width, height)]
-        odd = [(whole[0] + across, whole[1] + down) for across, down in _PAST_A_MULTIPLE]
+        odd = [(whole[0] + across, whole[1] + down) for across, down in zip(_ACROSS, _DOWN, strict=True)]
         probes = [*odd[:_ENOUGH], (2 * width, 3 * height), (3 * width, 2 * height)]
 
         def join(other: Trace) -> set[Varying]:
@@ -176,7 +165,7 @@ class _LayerReader:
             raise refusals.unsupported(self._what, lines)
         return named(_with_exact_rates(simplify(draft, heads)), draft.parameters, by_scope=True)[0]
 
-    def _check(self, graph: Graph, read: Trace, sizes: Sequence[Size]) -> None:
+    def _check(self, graph: Graph, traced: Trace, sizes: Sequence[Size]) -> None:
         """Compares it with the Layer in evaluation mode, at its outputs and at those of its sublayers.
 
         A head that only training has is left out, since the Layer would draw dropout and batch statistics.
@@ -188,7 +177,7 @@ class _LayerReader:
         count = len(self._run(np.zeros((1, self._channels, height, width), np.float32), [], calls))
         part = graph.computing(graph.outputs[: None if count == len(graph.outputs) else 1])
         origins = {
-            results[0]: path for path, results in read.results.items() if len(results) == calls[path] == 1
+            results[0]: path for path, results in traced.results.items() if len(results) == calls[path] == 1
         }
         heads = {name: f"#{index}" for index, name in enumerate(part.outputs)}
         nodes = (
@@ -210,8 +199,7 @@ class _LayerReader:
             if path in paths:
                 found[path] = result.numpy()
 
-        with eagerly(), paddle.no_grad(), restoring(self._model):
-            self._model.eval()
+        with eagerly(), evaluating(self._model):
             for path, layer in self._model.named_sublayers():
                 layer.register_forward_post_hook(partial(keep, path))
             try:

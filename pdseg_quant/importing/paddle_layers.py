@@ -29,7 +29,7 @@ def _numbers(sizes: list[Any]) -> list[int]:
 
 
 def _conv_window(step: PaddleStep) -> dict[str, Any]:
-    window = _window(step) | {"group": step.attr("groups")}
+    window = _window(step) | {"group": step.number("groups")}
     # With SAME padding, Paddle 3.3 ignores the dilation.
     return window | {"dilations": (1, 1) if "auto_pad" in window else step.attr("dilations")}
 

@@ -67,13 +67,10 @@ class PaddleReader(OnnxReader):
 
     def read_op(self, op: PaddleOp) -> list[Node]:
         """Returns the nodes that it adds."""
-        draft = self._reading.draft
+        draft, count = self._reading.draft, len(self._reading.draft.nodes)
         if not all(name in self._values for name in op.operands):
             raise Unsupported("it reads a further result of another op")
-        step, count = (
-            PaddleStep(self._reading, op, self._stem(op), self._read_node, self._size_of),
-            len(draft.nodes),
-        )
+        step = PaddleStep(self._reading, op, self._stem(op), self._read_node, self._size_of)
         is_random = op.kind in _NOISE or any(name in self._noise for name in op.operands)
         made = self._random(step) if is_random else OPERATORS[op.kind](step)
         results = dict(zip(op.results, made if isinstance(made, list) else [made], strict=True))

@@ -20,7 +20,7 @@ from pdseg_quant.importing.refusals import Unsupported
 from pdseg_quant.paddle_api import Program, Value, is_float32
 from pdseg_quant.quant.network import Network
 
-_FREE_SIDE = 1024  # stands for a side that the Program leaves open, where the reader needs an example
+_FREE_SIDE = 256  # stands for a side that the Program leaves open, where the reader needs an example
 
 
 class ProgramReading:

@@ -22,6 +22,7 @@ class TracedModel:
     graph: Graph
     policies: dict[str, Policy]  # for each weight that trains
     legacy_names: dict[str, str]  # legacy name -> key
+    computed: set[str]  # the weights that `forward` makes, such as masks and indices, which no file holds
 
 
 def trace_model(cfg: Config, num_outputs: int) -> TracedModel:
@@ -34,7 +35,8 @@ def trace_model(cfg: Config, num_outputs: int) -> TracedModel:
     _check_heads(graph, cfg, what, num_outputs)
     parameters = dict(model.named_parameters())
     trained = (key for key in graph.weights if key in parameters and not parameters[key].stop_gradient)
-    return TracedModel(graph, {key: _policy(parameters[key]) for key in trained}, legacy_names(model))
+    policies = {key: _policy(parameters[key]) for key in trained}
+    return TracedModel(graph, policies, legacy_names(model), graph.weights.keys() - model.state_dict().keys())
 
 
 def _policy(parameter: EagerTensor) -> Policy:

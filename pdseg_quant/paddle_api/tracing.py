@@ -24,7 +24,7 @@ def eagerly() -> AbstractContextManager[None]:
 
 
 @contextmanager
-def restoring(model: Layer) -> Iterator[None]:
+def _restoring(model: Layer) -> Iterator[None]:
     """Undo what happens to the layers meanwhile: their mode, hooks, and whatever `forward` caches."""
     saved = [(layer, dict(vars(layer))) for layer in model.sublayers(include_self=True)]
     for layer, state in saved:
@@ -37,6 +37,19 @@ def restoring(model: Layer) -> Iterator[None]:
         for layer, state in saved:
             vars(layer).clear()
             vars(layer).update(state)
+
+
+@contextmanager
+def evaluating(model: Layer) -> Iterator[None]:
+    """Evaluation mode for a while, also for an `F.dropout` that is not told which mode it is in."""
+    dropout = paddle._C_ops.dropout
+
+    def at_inference(x: EagerTensor, seed: Any, rate: float, _is_test: bool, *settings: Any) -> EagerTensor:
+        return dropout(x, seed, rate, True, *settings)
+
+    with _restoring(model), paddle.no_grad(), mock.patch.object(paddle._C_ops, "dropout", at_inference):
+        model.eval()
+        yield
 
 
 @contextmanager
@@ -56,7 +69,7 @@ def tensors_as_values(
     casting = paddle.pir.core.static_op_arg_cast_guard(
         lambda each: value_of(each) if isinstance(each, paddle.Tensor) else each
     )
-    with restoring(model), casting, mock.patch.multiple(paddle.pir.Value, **conversions):
+    with _restoring(model), casting, mock.patch.multiple(paddle.pir.Value, **conversions):
         for layer in model.sublayers(include_self=True):
             for held in (vars(layer)[name] for name in _TENSORS):
                 held.update({name: value_of(each) for name, each in held.items() if each is not None})

@@ -210,6 +210,39 @@ def test_dropout2d_drops_whole_channels():
     assert (gains == 0).mean() == pytest.approx(0.25, abs=0.06)
 
 
+def test_dropout_is_read_however_it_is_written():
+    class Bernoulli(nn.Layer):
+        def forward(self, x):
+            chances = paddle.full([x.shape[0], 1, 1, 1], 0.8)
+            return x * (paddle.bernoulli(chances) / 0.8) if self.training else x
+
+    graph = read(Branches(depth=Bernoulli(), untold=lambda x: F.dropout(x, 0.3)))
+    assert [(node.op, *node.attrs.values()) for node in graph.nodes[1:]] == [
+        ("dropout", pytest.approx(0.2), (1, 2, 3)),
+        ("dropout", pytest.approx(0.3)),
+    ]
+
+
+def test_tables_that_forward_computes_become_constants():
+    class Positions(nn.Layer):
+        def __init__(self):
+            super().__init__()
+            self.rows = nn.Embedding(4, 8)
+
+        def forward(self, x):
+            height, width = x.shape[2:]
+            rows, columns = paddle.meshgrid(
+                paddle.arange(height, dtype="float32"), paddle.linspace(0, 1, width)
+            )
+            waves = paddle.sin(rows) + paddle.cos(columns.cumsum(1))
+            learnt = self.rows(paddle.arange(height) % 4).transpose([1, 0]).unsqueeze(2)
+            return x * learnt + paddle.where(rows > 2 * columns, waves, rows)
+
+    graph = read(layer := Branches(positions=Positions()), (6, 5))
+    assert graph.size == (6, 5) and "layers.positions.rows.weight" in graph.weights
+    assert_same(graph, layer, (6, 5))
+
+
 def test_the_linear_op_of_the_gpu_wheel_is_a_layer():
     class Fused(nn.Linear):
         def forward(self, x):

@@ -147,6 +147,16 @@ def test_ends_come_as_the_file_has_them(tmp_path):
     assert (Simulator(read_model_file(path))(images).argmax(1) == expected[0]).all()
 
 
+def test_grid_sample_stays_an_opaque_node(tmp_path):
+    def warp(x):
+        return F.grid_sample(x, paddle.tanh(x[:, :2]).transpose([0, 2, 3, 1]))
+
+    expected = save_json(lambda: Branches(warp=warp), path := tmp_path / "m.json", [-1, 3, -1, -1], IMAGES)
+    graph = open_model_file(path, SIZE).graph
+    assert len(graph.opaque_nodes) == 1
+    assert_computes(graph, IMAGES, expected)
+
+
 def test_a_wrong_reading_is_caught(saved, monkeypatch):
     path, _ = saved(Segmenter)
     monkeypatch.setitem(paddle_operators.OPERATORS, "relu6", paddle_operators.OPERATORS["abs"])
