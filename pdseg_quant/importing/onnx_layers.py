@@ -201,7 +201,7 @@ def einsum(step: Step) -> str:
     rows, columns = ([each for each in term if each not in shared] for term in (left, right))
     if any(len(set(term)) < len(term) for term in (left, right)) or {*stacked, *rows, *columns} != {*wanted}:
         raise Unsupported("it takes a diagonal, or sums one operand alone")
-    matrices, sides = [], {}
+    matrices, sides = [], dict[str, Any]()
     for index, (term, groups) in enumerate(((left, (rows, summed)), (right, (summed, columns)))):
         x = step.tensor(index)
         own = dict(zip(term, step.draft.shapes[x], strict=True))

@@ -99,7 +99,7 @@ def _with_free_sides(step: Step, target: list[Any], made: Shape) -> list[Any]:
     source, example = list(step.shape), step.reading.at_example
     freed: list[Any] = []
     while len(freed) < len(made):
-        taken, sides = [], [made[len(freed)]]
+        taken, sides = list[Any](), [made[len(freed)]]
         while (size := example(math.prod(taken))) != math.prod(sides) or (
             source and example(source[0]) == 1 == size
         ):

@@ -16,8 +16,8 @@ from pdseg_quant.importing.refusals import Unsupported
 
 FLOAT = np.dtype(np.float32)
 # These take a Layer's parameters as their weights. To any other operator a parameter is a tensor.
-_WEIGHTED = ("Conv", "ConvTranspose", "MatMul")
-_WEIGHTED += tuple(f"{kind}Normalization" for kind in ("Batch", "Instance", "Group", "Layer"))
+_WEIGHTED = {"Conv", "ConvTranspose", "MatMul"}
+_WEIGHTED |= {f"{kind}Normalization" for kind in ("Batch", "Instance", "Group", "Layer")}
 
 
 class Tensor(NamedTuple):

@@ -58,7 +58,7 @@ def _check_heads(graph: Graph, cfg: Config, model: str, num_outputs: int) -> Non
     for size in (cfg.TRAIN_CROP_SIZE, cfg.EVAL_CROP_SIZE):
         shapes = infer_shapes(graph, size)
         # With a loss for each head, the others may predict something else, such as edges.
-        for head in graph.outputs[: 1 if getattr(cfg.SOLVER, "HEAD_LOSSES", None) else None]:
+        for head in graph.outputs[: 1 if cfg.SOLVER.HEAD_LOSSES else None]:
             if len(shapes[head]) != (4 if segments else 2) or shapes[head][1] != num_outputs:
                 raise UserError(
                     f"{model} returns a tensor of shape {shapes[head]}. For TASK {cfg.TASK} it must be "
