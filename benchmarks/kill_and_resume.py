@@ -1,8 +1,10 @@
 """Kill a QAT run with SIGKILL at random moments, resume it each time, and compare it with an undisturbed one.
 
     python benchmarks/kill_and_resume.py --kills 30
+    python benchmarks/kill_and_resume.py --kills 30 --ranks 2
 
-The network has dropout, and the samples are scaled, mirrored, cropped and jittered.
+The network has dropout, and the samples are scaled, mirrored, cropped and jittered. With several ranks, each
+kill is of one rank, chosen at random, and the others must end by themselves.
 """
 
 import argparse
@@ -13,6 +15,8 @@ import sys
 import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
+
+import psutil
 
 from pdseg_quant.data.synthetic import write_shapes
 
@@ -36,12 +40,19 @@ SETTINGS = {
     "QUANT": {"CALIBRATION_BATCHES": 2},
     "FREEZE": {"FORMATS": ["onnx"]},
     # A snapshot at every step, so that many kills land in one.
-    "TRAIN": {"RESUME_MODEL_DIR": "auto", "SNAPSHOT_EPOCH": 2, "SNAPSHOT_MINUTES": 1e-9, "KEEP_SNAPSHOTS": 2},
+    "TRAIN": {
+        "RESUME_MODEL_DIR": "auto",
+        "SYNC_BATCH_NORM": True,
+        "SNAPSHOT_EPOCH": 2,
+        "SNAPSHOT_MINUTES": 1e-9,
+        "KEEP_SNAPSHOTS": 2,
+    },
 }
 
 
-def start(folder, name, epochs):
+def start(folder, name, epochs, ranks):
     command = [sys.executable, "-m", "pdseg_quant", "train_quant", "--cfg", "config.yaml", "--do_eval"]
+    command += ["--ranks", str(ranks)]
     command += ["--log_steps", "1", "TRAIN.MODEL_SAVE_DIR", name, "SOLVER.NUM_EPOCHS", str(epochs)]
     return subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True)
 
@@ -56,10 +67,11 @@ def half_saved(run):
     return any(run.glob(".*.partial")) or any(run.glob(".*.previous"))
 
 
-def kill_once(process, run, rng, aim_at_a_save):
+def kill_once(process, run, rng, ranks, aim_at_a_save):
     """Let the run take a few steps, then kill it at a random point in the next."""
     steps = (line for line in process.stdout if line.startswith("epoch="))
     next(steps)
+    victim = rng.choice(psutil.Process(process.pid).children()) if ranks > 1 else process
     began = time.monotonic()
     next(steps)
     if aim_at_a_save:
@@ -69,8 +81,8 @@ def kill_once(process, run, rng, aim_at_a_save):
         time.sleep(rng.uniform(0, time.monotonic() - began))
     if process.poll() is not None:
         sys.exit("The run ended before it could be killed.")
-    process.kill()
-    process.communicate()
+    victim.kill()
+    process.communicate(timeout=60)
 
 
 def main():
@@ -78,6 +90,7 @@ def main():
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--kills", type=int, default=30)
+    parser.add_argument("--ranks", type=int, default=1)
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
     rng, epochs, during_saves = random.Random(args.seed), 3 * args.kills // STEPS_PER_EPOCH + 3, 0
@@ -85,11 +98,12 @@ def main():
         folder = Path(name)
         write_shapes(folder / "data", train=STEPS_PER_EPOCH * SETTINGS["BATCH_SIZE"], val=2, size=48)
         (folder / "config.yaml").write_text(json.dumps(SETTINGS))
-        finish(start(folder, "undisturbed", epochs))
+        finish(start(folder, "undisturbed", epochs, args.ranks))
         for kill in range(args.kills):
-            kill_once(start(folder, "killed", epochs), folder / "killed", rng, aim_at_a_save=kill % 3 == 1)
+            process = start(folder, "killed", epochs, args.ranks)
+            kill_once(process, folder / "killed", rng, args.ranks, aim_at_a_save=kill % 3 == 1)
             during_saves += half_saved(folder / "killed")
-        finish(start(folder, "killed", epochs))
+        finish(start(folder, "killed", epochs, args.ranks))
 
         print(
             f"{args.kills} kills in {epochs * STEPS_PER_EPOCH} steps, {during_saves} of them during a save."

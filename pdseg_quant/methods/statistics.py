@@ -8,6 +8,7 @@ from typing import Protocol
 
 import numpy as np
 
+from pdseg_quant import paddle_api
 from pdseg_quant.errors import UserError
 from pdseg_quant.graph.core import INPUT, Graph
 from pdseg_quant.programs.forward import ForwardBuilder
@@ -43,6 +44,13 @@ class Probe:
         if quantized:
             insert_quantizers(self._network, observe=False)
 
+    def give_only_ends(self, names: Iterable[str]) -> None:
+        """From now on, give just the lowest and the highest value of these tensors."""
+        values = self._network.values
+        with paddle_api.building(self._network.program):
+            for name in sorted(names):
+                values[name] = paddle_api.paddle.stack([values[name].min(), values[name].max()])
+
     def __call__(self, feed: Mapping[str, np.ndarray], names: Iterable[str]) -> dict[str, np.ndarray]:
         fetched = sorted(set(names) - feed.keys())
         values = [self._network.values[name] for name in fetched]
@@ -72,8 +80,17 @@ def collect(
     """
     statistics, probe = list(statistics), None
     names = {name for statistic in statistics for name in statistic.names}
+    whole = {
+        name
+        for statistic in statistics
+        if not (isinstance(statistic, Distribution) and statistic.reads_only_ends)
+        for name in statistic.names
+    }
     for images in batches:
-        probe = probe or Probe(graph, size_of_batch(images), device, batch_statistics=batch_statistics)
+        if probe is None:
+            probe = Probe(graph, size_of_batch(images), device, batch_statistics=batch_statistics)
+            if device != "cpu":  # the rest need not cross to the host
+                probe.give_only_ends(names - whole - {INPUT})
         tensors = probe({INPUT: images}, names)
         for statistic in statistics:
             statistic.add(*(tensors[name] for name in statistic.names))
@@ -105,7 +122,7 @@ class Distribution:
     """The values of the tensors that share one range: both ends in each batch, and optionally a histogram."""
 
     def __init__(self, names: Sequence[str], histogram: bool) -> None:
-        self.names = names
+        self.names, self.reads_only_ends = names, not histogram
         self.lows: list[float] = []
         self.highs: list[float] = []
         self._counts = np.zeros(_BINS if histogram else 0, np.int64)

@@ -14,7 +14,7 @@ from paddle import _C_ops
 from paddle.base import core
 
 from pdseg_quant.paddle_api import Operation, Value, is_current_ir, paddle
-from pdseg_quant.paddle_api.collectives import ALL_REDUCE, all_reduce
+from pdseg_quant.paddle_api.collectives import ALL_REDUCES, all_reduce
 
 _COMBINE, _SPLIT = "builtin.combine", "builtin.split"  # they pack and unpack lists of tensors
 
@@ -84,8 +84,8 @@ def _differentiate(
     arriving = [[total(y) for y in group] for group in outputs]
     if all(gradient is None for group in arriving for gradient in group):
         return []
-    if op.name() == ALL_REDUCE:  # of a sum, which served every rank's loss
-        return [(inputs[0][0], all_reduce(arriving[0][0], paddle.distributed.ReduceOp.SUM))]
+    if op.name() in ALL_REDUCES:  # the sum served every rank's loss
+        return [(inputs[0][0], all_reduce(arriving[0][0]))]
     if not core.has_vjp(op):
         if core.is_forward_only(op):
             return []

@@ -16,16 +16,18 @@ from paddle.base import core
 
 from pdseg_quant.paddle_api import Value, paddle, running
 
-ALL_REDUCE = "pd_op.all_reduce_"
-SUM, MAX = paddle.distributed.ReduceOp.SUM, paddle.distributed.ReduceOp.MAX
+ALL_REDUCES = ("pd_op.all_reduce_", "pd_op.c_allreduce_sum_")
 _RING = 0
+_joined: set[str] = set()  # backends
 _ONE_REQUEST = threading.Lock()  # to the store, which has one socket
 _GLOO_TIMEOUT_MS, _A_YEAR_MS = 30_000, 365 * 86_400_000
 
 
-@cache
 def join_ranks(backend: str) -> None:
     """Join the launcher's other processes."""
+    if backend in _joined:
+        return
+    _joined.add(backend)
     # Paddle makes the group only in dynamic mode, and prints a table of flags on every rank.
     with paddle.base.dygraph.guard(), redirect_stderr(io.StringIO()):
         if not paddle.distributed.is_initialized():
@@ -34,6 +36,8 @@ def join_ranks(backend: str) -> None:
         if backend == "gloo":
             for ring in (_RING, _second_group().id):
                 _lift_gloo_timeout(ring)
+        elif backend == "xccl":
+            _connect_plug_in()
         else:
             # The group makes its communicator late, and under another key than the one that ops look for.
             # This is the call with which Paddle's own static data-parallel training makes theirs.
@@ -46,11 +50,18 @@ def add_to_counter(name: str, amount: int) -> int:
         return int(core.create_or_get_global_tcp_store().add(name, int(amount)))
 
 
-def all_reduce(value: Value, how: int) -> Value:
-    """On a copy: the op that works in place is the one that `paddle.distributed.all_reduce` emits."""
-    result = _C_ops.all_reduce_(paddle.assign(value), _RING, how)
-    result.stop_gradient = value.stop_gradient or how != SUM
+def all_reduce(value: Value) -> Value:
+    """The sum over ranks."""
+    result = _sum_in_place(paddle.assign(value))
+    result.stop_gradient = value.stop_gradient
     return result
+
+
+def _sum_in_place(value: Value) -> Value:
+    if "xccl" in _joined:
+        # For the usual op, 3.3 overlooks its kernel for plug-ins and calls Gloo's. This one has no other.
+        return _C_ops.c_allreduce_sum_(value, _RING, True, False)
+    return _C_ops.all_reduce_(value, _RING, paddle.distributed.ReduceOp.SUM)  # as Paddle's own function emits
 
 
 def store(value: Value, variable: Value) -> Value:
@@ -65,7 +76,7 @@ class StreamSums:
         self._place = place
 
     def start(self, stored: Value) -> None:
-        op = _C_ops.all_reduce_(stored, _RING, SUM).get_defining_op()
+        op = _sum_in_place(stored).get_defining_op()
         op.set_execution_stream("gradient_sums")
         op.set_scheduling_priority(0)  # otherwise every op that is ready goes before a collective
 
@@ -108,6 +119,23 @@ class ThreadSums:
             self._failures.append(error)
 
 
+def _connect_plug_in() -> None:
+    """What `_init_parallel_env("xccl")` means to do. In 3.3 it passes its arguments in the wrong order."""
+    env, place = paddle.distributed.ParallelEnv(), core.Place()
+    place.set_place(paddle.CustomPlace(env.device_type, env.device_id))
+    # Without this number the communicator has no device context, and the first op on it crashes. Its
+    # setter, `CommContextManager.set_device_id`, does nothing in the CPU's wheel, which plug-ins run on.
+    ctypes.c_int.in_dll(_phi(), "_ZN3phi11distributed18CommContextManager9device_idE").value = env.device_id
+    core.CommContextManager.create_xccl_comm_context(
+        core.create_or_get_global_tcp_store(), str(_RING), place, env.rank, env.world_size, ""
+    )
+
+
+@cache
+def _phi() -> ctypes.CDLL:
+    return ctypes.CDLL(str(Path(paddle.__file__).parent / "libs" / "libphi_core.so"))
+
+
 @cache
 def _second_group() -> Any:
     return paddle.distributed.new_group(list(range(paddle.distributed.get_world_size())), "gloo")
@@ -135,7 +163,7 @@ def _lift_gloo_timeout(ring: int) -> None:
 
     Waiting at a barrier of another kind before each collective would leave a pause within one fatal.
     """
-    library = ctypes.CDLL(str(Path(paddle.__file__).parent / "libs" / "libphi_core.so"))
+    library = _phi()
     manager = ctypes.c_char.in_dll(
         library, "_ZZN3phi11distributed18CommContextManager11GetInstanceEvE8instance"
     )

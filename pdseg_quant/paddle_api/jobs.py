@@ -19,7 +19,7 @@ OPS_PER_JOB = 256
 # A job makes its own copies of these. They only name, pack or fill a tensor.
 _REPEATED = {"pd_op.data", "pd_op.full", "pd_op.full_int_array", "builtin.combine", "builtin.parameter"}
 # These stay in the job of the op before. Events between streams reach no further than a job.
-_ATTACHED = {"builtin.split", "builtin.set_parameter", "pd_op.all_reduce_"}
+_ATTACHED = {"builtin.split", "builtin.set_parameter", "pd_op.all_reduce_", "pd_op.c_allreduce_sum_"}
 
 
 def plan_of(program: Program) -> tuple[Any, list[Program]]:

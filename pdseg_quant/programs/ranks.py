@@ -34,6 +34,7 @@ class Ranks:
             self._sums = (
                 collectives.ThreadSums() if device == "cpu" else collectives.StreamSums(self._session.place)
             )
+            self.exchange(b"")  # the first may use the store, which is later for `heartbeats` alone
 
     @property
     def leads(self) -> bool:
@@ -42,11 +43,11 @@ class Ranks:
     # Ops in the Program being built
 
     def sum(self, value: Value) -> Value:
-        return collectives.all_reduce(value, collectives.SUM) if self.count > 1 else value
+        return collectives.all_reduce(value) if self.count > 1 else value
 
     def max(self, value: Value) -> Value:
-        """It has no gradient."""
-        return collectives.all_reduce(value, collectives.MAX) if self.count > 1 else value
+        """Through a sum, which is the one collective that every device has."""
+        return self.stacked(value).max(0) if self.count > 1 else value
 
     def mean(self, value: Value) -> Value:
         return self.sum(value) / self.count if self.count > 1 else value

@@ -12,7 +12,7 @@ from pdseg_quant import paddle_api
 from pdseg_quant.data.parallel import usable_cores
 from pdseg_quant.graph.core import Weights
 from pdseg_quant.launcher import requested_threads
-from pdseg_quant.paddle_api import Program, Value, old_ir, paddle, running
+from pdseg_quant.paddle_api import Program, Value, fallback, old_ir, paddle, running
 from pdseg_quant.programs.cpu.lowering import lower
 from pdseg_quant.programs.cpu.memory import return_memory, reuse_memory
 from pdseg_quant.programs.devices import place_of
@@ -37,6 +37,7 @@ class Session:
         if self._lower:
             reuse_memory()
         self._recent: dict[tuple[object, ...], running.Compiled] = {}  # the latest to run comes last
+        self._lost: dict[tuple[Program, int], dict[str, Value]] = {}
         self._writes: Counter[str] = Counter()
 
     def write(self, weights: Mapping[str, np.ndarray]) -> None:
@@ -48,6 +49,7 @@ class Session:
         """Free what `program` holds. A constant goes once every Program that wrote it has been released."""
         for key in [key for key in self._recent if key[0] is program]:
             self._recent.pop(key).close()
+        self._lost.pop((program, program.num_ops()), None)
         for name in constants:
             self._writes[name] -= 1
             if not self._writes[name]:
@@ -62,6 +64,21 @@ class Session:
 
     def run(
         self, program: Program, feed: Mapping[str, np.ndarray] | None = None, fetch: Sequence[Value] = ()
+    ) -> list[np.ndarray]:
+        lost = self._lost_updates(program)
+        arrays = self._run(program, feed, [*fetch, *lost.values()])
+        self.write(dict(zip(lost, arrays[len(fetch) :], strict=True)))
+        return arrays[: len(fetch)]
+
+    def _lost_updates(self, program: Program) -> dict[str, Value]:
+        if self.device in ("cpu", "gpu", "xpu") or not paddle_api.is_current_ir(program):
+            return {}
+        if (key := (program, program.num_ops())) not in self._lost:
+            self._lost[key] = fallback.lost_updates(program, self.device)
+        return self._lost[key]
+
+    def _run(
+        self, program: Program, feed: Mapping[str, np.ndarray] | None, fetch: Sequence[Value]
     ) -> list[np.ndarray]:
         compiled = self._compiled(program, fetch) if paddle_api.is_current_ir(program) else None
         # After compiling, which can reset the count: a kernel keeps the threads that it was first run with.

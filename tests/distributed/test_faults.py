@@ -190,8 +190,10 @@ def test_a_batch_that_does_not_divide_is_refused(project, tmp_path):
     assert status == 2 and output.count("does not divide among 2 rank(s)") == 1
 
 
-def test_random_kills_and_resumes_give_the_uninterrupted_weights(tmp_path):
+@pytest.mark.parametrize("ranks", ["1", pytest.param("2", marks=pytest.mark.slow)])
+def test_random_kills_and_resumes_give_the_uninterrupted_weights(tmp_path, ranks):
     status, output = run(
-        [sys.executable, ROOT / "benchmarks" / "kill_and_resume.py", "--kills", "3"], tmp_path
+        [sys.executable, ROOT / "benchmarks" / "kill_and_resume.py", "--kills", "3", "--ranks", ranks],
+        tmp_path,
     )
     assert status == 0 and "3 kills" in output and "bit for bit" in output, output
