@@ -52,9 +52,7 @@ def main():
         write_shapes(Path(folder, "data"), train=8, val=2, size=64)
         for name in MODELS:
             wall, cpu, nodes = first_step(Path(folder), name)
-            print(
-                f"{name}: {nodes} nodes, {wall:.1f} s, {cpu:.1f} CPU s, {1000 * cpu / nodes:.0f} CPU ms a node"
-            )
+            print(f"{name}: {nodes} nodes, {wall:.1f} s, {cpu:.1f} CPU s, {1000 * cpu / nodes:.0f} ms a node")
 
 
 if __name__ == "__main__":
