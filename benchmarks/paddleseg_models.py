@@ -39,17 +39,16 @@ CLASSES, SIDE, TOLERANCE = 5, 64, 1e-3
 RESNET = {"type": "ResNet18_vd", "output_stride": 8}
 RESNET_50 = {"type": "ResNet50_vd", "output_stride": 8}  # for heads that assume its widths
 VIT = {"type": "VisionTransformer", "img_size": SIDE, "embed_dim": 48, "depth": 4, "num_heads": 3}
-_ON_RESNET = (
-    """ANN BiseNetV1 CCNet DANet DeepLabV3 DMNet DNLNet EMANet FCN GCNet GloRe ISANet PointRend PSPNet"""
-)
+_ON_RESNET = """ANN BiseNetV1 CCNet DeepLabV3 DMNet DNLNet EMANet FCN GCNet GloRe PSPNet"""
 _ALL_STAGES = {"backbone": RESNET, "backbone_indices": [0, 1, 2, 3]}
 _KERNELS = {"num_classes": CLASSES, "in_channels": 512}
 
 # What each type needs beside its classes.
 ARGUMENTS = {
     **{name: {"backbone": RESNET} for name in [*_ON_RESNET.split(), "DeepLabV3P", "DecoupledSegNet"]},
-    **dict.fromkeys(["PFPNNet", "SFNet", "UPerNet", "PointRend"], _ALL_STAGES),
-    **{name: {"backbone": RESNET_50} for name in ("GINet", "GSCNN")},
+    **dict.fromkeys(["SFNet", "UPerNet", "PointRend"], _ALL_STAGES),
+    **{name: {"backbone": RESNET_50} for name in ("GINet", "GSCNN", "ISANet")},
+    "DANet": {"backbone": RESNET, "backbone_indices": [2, 3]},
     "ENCNet": {"backbone": RESNET, "use_se_loss": False},
     "FastFCN": {"backbone": RESNET, "use_se_loss": False},
     "PFPNNet": _ALL_STAGES | {"channels": 64},

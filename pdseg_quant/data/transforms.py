@@ -137,10 +137,10 @@ def padding_crop(
 
 
 def centre_window(image: np.ndarray, mask: np.ndarray, rng: Generator, retain_ratio: Sequence[float]) -> Pair:
-    spans: list[slice] = []
+    spans = []
     for side, ratio in zip(size_of(image), retain_ratio, strict=True):
-        cut = rng.integers(max(int(side * (1 - ratio)), 1))
-        start = rng.integers(max(cut, 1))
+        cut = int(rng.integers(max(int(side * (1 - ratio)), 1)))
+        start = int(rng.integers(max(cut, 1)))
         spans.append(slice(start, start + side - cut))
     return image[spans[1], spans[0]], mask[spans[1], spans[0]]
 

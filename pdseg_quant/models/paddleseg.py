@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from functools import cache
 from importlib.util import find_spec
 from typing import Any
+from unittest import mock
 
 from pdseg_quant.config.components import Component, arguments_of
 from pdseg_quant.errors import UserError
@@ -20,6 +21,8 @@ from pdseg_quant.paddle_api import paddle
 _NEEDED = "PaddleSeg 2.x networks come from its package. Install pdseg-quant's `paddleseg` extra."
 # Some of the package's networks pass an argument to eval(), so text may be no more than a name.
 _NAME = re.compile(r"((paddle\.)?nn\.)?[\w-]*")
+# In paddleseg 2.8.0 their `init_weight` only loads `pretrained`, and fails if there is none.
+_MUST_LOAD = ("VisionTransformer", "CAE")
 
 
 def is_installed() -> bool:
@@ -96,7 +99,10 @@ def build_network(spec: Component) -> paddle.nn.Layer:
     """With fresh weights, as `spec` holds no `pretrained`."""
     if problems := list(model_problems(spec)):
         raise UserError("\n".join(problems))
-    with contextlib.redirect_stdout(io.StringIO()):  # it warns of each part that it loads no weights for
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(contextlib.redirect_stdout(io.StringIO()))  # it warns of each unloaded part
+        for name in _MUST_LOAD:
+            stack.enter_context(mock.patch.object(_networks()[name], "init_weight", lambda _: None))
         return _built(spec)
 
 

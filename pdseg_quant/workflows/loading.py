@@ -110,7 +110,7 @@ def _from_legacy_weights(cfg: Config) -> Checkpoint:
     model = trace_model(cfg, task_for(cfg).num_outputs)
     predicting = model.graph.computing(model.graph.outputs[:1])
     graph, unset = take_weights(predicting, legacy_weights(source, model.legacy_names), source)
-    if unset:
+    if unset := [key for key in unset if key not in model.computed]:
         raise UserError(
             f"{source} lacks {len(unset)} of the model's tensors, such as {unset[0]}, so it cannot be run "
             "as it is. Check the MODEL settings, or fine-tune from it with TRAIN.PRETRAINED_MODEL_DIR."

@@ -14,6 +14,7 @@ from pdseg_quant.config.loading import flatten
 from pdseg_quant.config.named_sets import NAMED_SETS
 from pdseg_quant.config.paddleseg.files import read_config
 from pdseg_quant.data.samples import eval_samples, train_samples
+from pdseg_quant.models.paddleseg import build_network
 
 
 def test_bases_and_options_merge_as_in_paddleseg(seg, tmp_path):
@@ -167,3 +168,9 @@ def test_the_shared_configs_translate(shared_data):
             ours.SOLVER.NUM_STEPS,
             ours.MODEL.MULTI_LOSS_WEIGHT,
         )
+
+
+@pytest.mark.parametrize("kind", ["VisionTransformer", "CAE"])
+def test_a_backbone_that_insists_on_pretrained_weights_is_built_without(kind):
+    sizes = {"img_size": 32, "embed_dim": 8, "depth": 1, "num_heads": 1, "init_values": 0.1}
+    assert build_network({"type": kind, **sizes}).state_dict()["pos_embed"].shape == [1, 5, 8]

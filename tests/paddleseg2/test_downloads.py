@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from support.projects import tensors
 
-from pdseg_quant import UserError
+from pdseg_quant import UserError, evaluate, load_config
 from pdseg_quant.cli import main
 from pdseg_quant.models.downloads import local_weights
 from pdseg_quant.models.pdparams import read_pdparams
@@ -72,3 +72,14 @@ def test_a_backbone_is_downloaded_only_when_no_other_weights_cover_it(seg, serve
     found, whole = tensors(tmp_path / "b/final"), read_pdparams(seg.weights)
     np.testing.assert_array_equal(found["backbone.conv.weight"], whole["backbone.conv.weight"])
     assert (found["head.weight"] != whole["head.weight"]).all()
+
+
+def test_eval_takes_the_models_own_pretrained_and_its_flags(seg, server, tmp_path, capsys):
+    shutil.copy(seg.weights, tmp_path / "site")
+    model = seg.settings()["model"] | {"pretrained": f"{server[0]}/model.pdparams"}
+    flags = "--aug_eval --scales 0.5 1 --flip_vertical --is_slide --crop_size 20 12 --stride 8 8"
+    assert main(["eval", "--config", str(seg.config(model=model)), *flags.split()]) == 0
+    printed = "".join(capsys.readouterr())
+    augmented = {"aug_eval": True, "scales": [0.5, 1.0], "flip_vertical": True}
+    config = seg.config(test_config=augmented | {"is_slide": True, "crop_size": [20, 12], "stride": [8, 8]})
+    assert f"mIoU: {evaluate(load_config(config, {'TEST.TEST_MODEL': seg.weights})).mean_iou:.4f}" in printed
