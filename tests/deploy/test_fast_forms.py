@@ -6,11 +6,12 @@ import numpy as np
 import onnx
 import pytest
 from support.graphs import Builder, predict
-from support.op_graphs import CLASSES, Net, pyramid, written
+from support.op_graphs import CLASSES, SIZE, Net, pyramid, written
 
 from pdseg_quant.deploy.writers.spare_channels import with_spare_channels
 from pdseg_quant.graph.core import INPUT
 from pdseg_quant.graph.freeze import dequantized, freeze
+from pdseg_quant.importing.files import read_model_file
 from pdseg_quant.methods.calibration import calibrate
 from pdseg_quant.quant.placement import place_quantizers
 from pdseg_quant.quant.settings import QuantSettings
@@ -93,3 +94,13 @@ def test_openvino_computes_the_same_where_it_would_use_bfloat16(tmp_path):
     if compiled.get_property("INFERENCE_PRECISION_HINT") != openvino.Type.bf16:
         pytest.skip("This CPU can neither run nor emulate bfloat16.")
     np.testing.assert_allclose(compiled(net.sample[:1])[0], runtime.load(1)(net.sample[:1]), atol=1e-5)
+
+
+def test_reading_folds_a_scale_after_a_hard_swish_unless_the_conv_pads(tmp_path):
+    net, x = Builder(), INPUT
+    for kernel in (1, 3):
+        x = net.conv(net.op("scale", net.op("hard_swish", x), scale=0.7, bias=-0.2), CLASSES, kernel)
+    (runtime,) = written(net.graph(), "onnx", tmp_path)
+    graph = read_model_file(runtime.files[0], SIZE)
+    assert [node.op for node in graph.nodes] == ["hard_swish", "conv", "hard_swish", "scale", "conv"]
+    np.testing.assert_allclose(predict(graph, net.sample), predict(net.graph(), net.sample), atol=1e-5)

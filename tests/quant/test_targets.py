@@ -14,6 +14,7 @@ from pdseg_quant.graph.core import INPUT
 from pdseg_quant.graph.freeze import freeze, with_rounded_biases
 from pdseg_quant.methods.calibration import calibrate
 from pdseg_quant.programs.simulator import Simulator
+from pdseg_quant.quant.engines import engine_for
 from pdseg_quant.quant.placement import place_quantizers
 from pdseg_quant.quant.settings import QuantSettings
 
@@ -117,3 +118,11 @@ def test_the_default_formats_suit_the_target():
     for target in TARGETS.values():
         cfg = load_config(overrides={**SIZES, "QUANT.TARGET": target.name})
         assert list(target.default_formats) == cfg.FREEZE.FORMATS
+
+
+def test_paddleslim_refuses_an_operator_that_the_legacy_recipe_never_had():
+    graph, _ = mobile_block()
+    nodes = tuple(replace(node, op="tanh") if node.op == "hard_swish" else node for node in graph.nodes)
+    placed = place_quantizers(replace(graph, nodes=nodes), QuantSettings(scheme="legacy"))
+    with pytest.raises(UserError, match=r"paddleslim lacks these operators: tanh \(first at"):
+        engine_for("paddleslim", placed)

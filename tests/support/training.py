@@ -2,6 +2,7 @@
 
 from pdseg_quant import paddle_api
 from pdseg_quant.graph.core import INPUT
+from pdseg_quant.paddle_api import backward
 from pdseg_quant.programs.forward import ForwardBuilder
 from pdseg_quant.programs.session import Session
 from pdseg_quant.quant.rewrite import insert_quantizers, update_ranges
@@ -15,7 +16,7 @@ def training_step(graph, images, learned=()):
     insert_quantizers(network, observe=True)
     with paddle_api.building(network.program):
         loss = (network.outputs[0] ** 2).sum()
-        gradients = paddle_api.gradients(loss, [network.variables[key] for key in learned]) if learned else []
+        gradients = backward.gradients(loss, [network.variables[key] for key in learned]) if learned else []
     update_ranges(network)
     results = session.run(network.program, {INPUT: images}, [*network.outputs, *gradients])
     return results[: len(graph.outputs)], results[len(graph.outputs) :], session.read(graph.range_keys)

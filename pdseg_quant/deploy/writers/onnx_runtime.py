@@ -64,9 +64,8 @@ class OrtWriter(OnnxWriter):
         if node.name not in self.integers:
             grid, out = self.used_grid(node), node.name + INTEGERS
             if self.needs_clip(node):  # a Clip before QuantizeLinear would leave the layer before it in float
-                self._clipped(
-                    self.op("QuantizeLinear", x, *self.coding(grid)), grid, grid.low, grid.high, out
-                )
+                unclipped = self.op("QuantizeLinear", x, *self.coding(grid))
+                self._clipped(unclipped, grid, grid.low, grid.high, out)
             else:
                 self.op("QuantizeLinear", x, *self.coding(grid), out=out)
             self.integers[node.name] = out
@@ -119,13 +118,10 @@ class OrtWriter(OnnxWriter):
 
     def _looked_up(self, table: np.ndarray, quantizer: str, result: Node) -> str:
         shape = self.sizes.vector(*(self.symbolic[quantizer][axis] for axis in CHANNELS_LAST))
-        flat = self.op(
-            "Reshape", self.op("Transpose", self.integers[quantizer], perm=CHANNELS_LAST), ints(-1)
-        )
-        found = self.op("GatherElements", table, self.op("Cast", flat, to=TensorProto.INT32))
-        return self.op(
-            "Transpose", self.op("Reshape", found, shape), perm=CHANNELS_FIRST, out=result.name + INTEGERS
-        )
+        pixels = self.op("Transpose", self.integers[quantizer], perm=CHANNELS_LAST)
+        indices = self.op("Cast", self.op("Reshape", pixels, ints(-1)), to=TensorProto.INT32)
+        found = self.op("Reshape", self.op("GatherElements", table, indices), shape)
+        return self.op("Transpose", found, perm=CHANNELS_FIRST, out=result.name + INTEGERS)
 
     def write_gelu(self, node: Node, x: str) -> str:
         """Among quantizers, the runtime does not find GELU in its parts."""
@@ -139,13 +135,13 @@ class OrtWriter(OnnxWriter):
     def write_conv(self, node: Node, x: str) -> str:
         arrays, grid = self.arrays(node), self.grid_of(node.inputs[0])
         missing = -arrays["weight"].shape[1] % _INPUT_CHANNELS
-        if not (grid and missing and "weight_scale" in arrays and self.is_image(node.inputs[0])):
+        dense = "weight_scale" in arrays and node.attrs["groups"] == 1
+        if not (grid and missing and dense and self.is_image(node.inputs[0])):
             return super().write_conv(node, self._input_of(node, x))
-        if node.attrs["groups"] == 1:  # give the image a fourth channel, which meets zero weights
-            padded = self.op("Pad", self.integers[node.inputs[0]], ints(0, 0, 0, 0, 0, missing, 0, 0))
-            x = self.op("DequantizeLinear", padded, *self.coding(grid))
-            arrays["weight"] = np.pad(arrays["weight"], [(0, 0), (0, missing), (0, 0), (0, 0)])
-        return self.convolve(node, x, arrays)
+        # An image whose rows are not folded gets a fourth channel, which meets zero weights.
+        padded = self.op("Pad", self.integers[node.inputs[0]], ints(0, 0, 0, 0, 0, missing, 0, 0))
+        arrays["weight"] = np.pad(arrays["weight"], [(0, 0), (0, missing), (0, 0), (0, 0)])
+        return self.convolve(node, self.op("DequantizeLinear", padded, *self.coding(grid)), arrays)
 
     def write_conv_transpose(self, node: Node, x: str) -> str:
         return super().write_conv_transpose(node, self._input_of(node, x))
