@@ -32,8 +32,9 @@ def integer_tensors(graph: Graph, settings: QuantSettings) -> set[str]:
         if node.name in layers:
             # What reads a product of tokens is mostly a float operator, and rounded class scores often tie.
             gives_scores = node.name not in inner and chains[node.name][-1].op in (node.op, "batch_norm")
+            exact_scores = gives_scores and not settings.rounds_scores
             on_tokens = shapes[node.name][:-1] != (BATCH,)
-            in_floats = node.op == "linear" and (on_tokens or gives_scores) and target.float_products
+            in_floats = node.op == "linear" and target.float_products and (on_tokens or exact_scores)
             tensors.update(node.inputs)
             if target.rounds_results and not in_floats:
                 tensors.add(result)

@@ -53,6 +53,7 @@ class QuantSettings:
     not_quant_pattern: tuple[str, ...] = ()
     layer_kinds: frozenset[str] = WEIGHTED_OPS | {"depthwise"}
     target_name: str = "x86"
+    rounds_scores: bool = False  # those of a last linear layer, even where its kernel can write floats
 
     @property
     def target(self) -> Target:
@@ -68,6 +69,7 @@ class QuantSettings:
         """From PaddleSlim's config keys, plus `scheme`, `layer_bits` and `full_weight_range`."""
         # A learned range would have to be among the parameters of the user's optimizer.
         fields: dict[str, Any] = {"weight_quantizer": "abs_max", "activation_quantizer": "moving_average"}
+        fields["rounds_scores"] = True  # programs may rely on the quantizer that ends `convert`'s Graph
         for key, value in config.items():
             if key in _CONFIG_FIELDS:
                 fields[key] = checked_value(f"QUANT.{key.upper()}", value, "the quant_aware config")
