@@ -55,6 +55,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         if leads or not error.on_all_ranks:
             log.error(error)
         return error.exit_code
+    except ModuleNotFoundError as error:
+        if error.name != "paddle":
+            raise
+        log.error(
+            f"`{argv[0]}` needs Paddle 3.3, which is not installed. It has wheels for Linux and Windows on "
+            "x86-64 and for macOS on Arm: pip install paddlepaddle. `infer` and Predictor work without it."
+        )
+        return UserError.exit_code
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
 

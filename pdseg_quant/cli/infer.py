@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--input", action="append", metavar="PATH", help="an image, clip, folder or list; may be repeated")
     add("--model_dir", metavar="DIR", help="the exported folder (default: FREEZE.SAVE_DIR)")
-    add("--runtime", help="onnx, openvino, paddle or mnn (default: onnx, if it was exported)")
+    add("--runtime", help="one of the exported formats (default: onnx, if it was exported)")
     add("--output_dir", type=Path, metavar="DIR", help="default: masks for segmentation, else predictions")
     add("--top_k", type=int, metavar="K", help="classes to give for each image or clip (default: 5)")
     add("--threads", type=int, metavar="N", help="default: all cores")

@@ -12,6 +12,7 @@ from pdseg_quant.outputs import sha256_of
 
 MANIFEST = "deploy.yaml"
 REPORT, PAGE = "report.json", "report.html"
+SCRIPT = "predict.py"
 
 
 def file_names(formats: Iterable[str], model_filename: str, params_filename: str) -> list[str]:
@@ -21,8 +22,10 @@ def file_names(formats: Iterable[str], model_filename: str, params_filename: str
         "onnx": ("model.onnx",),
         "openvino": ("model.xml", "model.bin"),
         "mnn": ("model.mnn",),
+        "litert": ("model.tflite",),
+        "tensorrt": ("model.tensorrt.onnx",),
     }
-    return [*(name for each in formats for name in by_format[each]), REPORT, PAGE, MANIFEST]
+    return [*(name for each in formats for name in by_format[each]), SCRIPT, REPORT, PAGE, MANIFEST]
 
 
 @dataclass(frozen=True)

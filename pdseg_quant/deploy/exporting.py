@@ -70,7 +70,8 @@ def write_and_measure(
     """
     frozen = freeze(trained, all_outputs=source is not None)
     manifest = Manifest.describing(frozen, cfg, source.interface if source else None)
-    if saturation := saturation_warning(frozen, this_cpu()):
+    may_saturate = manifest.target == "x86" or "mnn" in manifest.formats
+    if saturation := saturation_warning(frozen, this_cpu()) if may_saturate else None:
         log.warning(saturation)
     samples = VerificationSamples(cfg, manifest, images=source.images if source else None)
     formats = write_files(frozen, folder, manifest, announce=True)
@@ -136,6 +137,7 @@ def _measured(
         "task": manifest.task,
         "metric": model.tally.headline,
         "quantized": manifest.quantized,
+        "target": manifest.target,
         "cpu": asdict(this_cpu()),
         "images": len(samples),
         "generated": samples.generated,

@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from pdseg_quant.config import Config
-from pdseg_quant.config.keys import FORMATS
+from pdseg_quant.config.keys.shipping import ALL_FORMATS
 from pdseg_quant.deploy.contents import MANIFEST, Contents, file_names
 from pdseg_quant.deploy.endings import scores_graph
 from pdseg_quant.deploy.manifest import Manifest, is_as_exported
@@ -138,7 +138,7 @@ def _earlier_contents(folder: Path) -> Contents:
 
 
 def _check_file_names(model_filename: str, params_filename: str) -> None:
-    names = [name.lower() for name in file_names(FORMATS, model_filename, params_filename)]
+    names = [name.lower() for name in file_names(ALL_FORMATS, model_filename, params_filename)]
     for key, name in (("MODEL", model_filename), ("PARAMS", params_filename)):
         if name in ("", "..") or Path(name).name != name or names.count(name.lower()) > 1:
             raise UserError(f"FREEZE.{key}_FILENAME must be a plain file name of its own, not {name!r}.")

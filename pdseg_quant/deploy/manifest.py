@@ -19,7 +19,7 @@ from pdseg_quant.config.rules import SIZE
 from pdseg_quant.config.yaml_file import parse_settings
 from pdseg_quant.data.preprocessing import Preprocessing, Size
 from pdseg_quant.data.records import class_names
-from pdseg_quant.deploy.contents import MANIFEST, Contents, file_names
+from pdseg_quant.deploy.contents import MANIFEST, SCRIPT, Contents, file_names
 from pdseg_quant.deploy.endings import RAW, scores_graph
 from pdseg_quant.deploy.interface import Interface
 from pdseg_quant.deploy.paddleseg import deploy_section
@@ -42,7 +42,7 @@ _KEYS = {
         *("DATASET.IMAGE_TYPE", "DATASET.NUM_CLASSES", "DATASET.CLASS_NAMES"),
         *("AUG.AUG_METHOD", "AUG.FIX_RESIZE_SIZE", "AUG.INF_RESIZE_VALUE", "AUG.CROP_RATIO", "AUG.TO_RGB"),
         *("FREEZE.FORMATS", "FREEZE.END_TO_END", "FREEZE.MODEL_FILENAME", "FREEZE.PARAMS_FILENAME"),
-        *("TEST.PROTOCOL", "FREEZE.OUTPUT_OP"),
+        *("TEST.PROTOCOL", "FREEZE.OUTPUT_OP", "QUANT.TARGET"),
     )
 }
 _OPTIONAL = ("PROTOCOL", "OUTPUT_OP")  # written only where they are set
@@ -80,6 +80,7 @@ class Manifest:
     interface: Interface | None = None  # of the file that `quantize` was given
     protocol: dict[str, Any] | None = None  # PaddleSeg 2.x's resizing and test-time augmentation
     output_op: str | None = None  # ends the Paddle model, for PaddleSeg 2.x's deploy script
+    target: str = "x86"  # that it was quantized for
     by_paddleslim: bool = False  # matters only for writing, so it is not stored
     contents: Contents = field(default_factory=lambda: Contents({}))  # of the folder that it was read from
 
@@ -94,7 +95,7 @@ class Manifest:
             graph = scores_graph(graph, per_pixel, size)
         multiple = size_multiple(graph, size) if per_pixel else None
         fixed_size = by_paddleslim or not (multiple if per_pixel else _takes_other_sizes(graph, size))
-        fixed_size |= interface is not None and interface.has_fixed_side
+        fixed_size |= "litert" in cfg.FREEZE.FORMATS or (interface is not None and interface.has_fixed_side)
         settings: dict[str, Any] = {
             **{name: values[key] for name, key in _KEYS.items()},
             "TASK": task,
@@ -263,7 +264,7 @@ _parsed = functools.lru_cache(1)(parse_settings)  # a command reads it often, an
 
 
 def _checked(stored: dict[str, Any], path: Path) -> dict[str, Any]:
-    deploy = stored["DEPLOY"]
+    deploy = {"TARGET": "x86", **stored["DEPLOY"]}  # format 1 has no other
     settings: dict[str, Any] = {name: deploy.get(name) is True for name in _FLAGS}
     try:
         settings["SIZE_MULTIPLE"] = SIZE.normalize(deploy.get("SIZE_MULTIPLE", ()))
@@ -287,7 +288,7 @@ def _contents(stored: dict[str, Any], settings: dict[str, Any], path: Path) -> C
     checksums: Any = stored["DEPLOY"].get("SHA256")
     if stored["DEPLOY"]["FORMAT_VERSION"] == 1:
         names = file_names(settings["FORMATS"], settings["MODEL_FILENAME"], settings["PARAMS_FILENAME"])
-        checksums = dict.fromkeys(names)
+        checksums = dict.fromkeys(name for name in names if name != SCRIPT)
     elif not isinstance(checksums, dict):
         raise UserError(f"{path} has no SHA256, so it is cut short. Restore it, or export again.")
     else:

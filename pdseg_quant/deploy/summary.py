@@ -28,9 +28,6 @@ def file_entry(
 ) -> Report:
     """`float_twin` is the float model in the same format, unless `runtime`'s own file is float."""
     compared = [runtime, float_twin] if float_twin else [runtime]
-    latencies = interleaved_latencies(
-        [each.load(1) for each in compared], batch, _TIMING_SECONDS, _TIMING_ROUNDS
-    )
     sizes = [sum(path.stat().st_size for path in each.files) for each in compared]
     kernels = runtime.kernels(batch)
     return {
@@ -43,13 +40,24 @@ def file_entry(
         "compared": measured.compared,
         "bytes": sizes[0],
         "float_bytes": sizes[-1],
-        "latency_ms": latencies[0],
-        "float_latency_ms": latencies[-1],
+        **_latencies(compared, batch),
         "integer_kernels": kernels.integer_layers,
         "float_kernels": kernels.float_layers,
         "casts": kernels.casts,
         "packs_weights": runtime.packs_weights,
+        **runtime.device_figures(),
     }
+
+
+def _latencies(compared: list[Runtime], batch: np.ndarray) -> Report:
+    """This machine's time for a file that is meant for another device goes under other names."""
+    runtime, unknown = compared[0], {"latency_ms": None, "float_latency_ms": None}
+    if runtime.simulates:
+        return unknown
+    times = interleaved_latencies([each.load(1) for each in compared], batch, _TIMING_SECONDS, _TIMING_ROUNDS)
+    if runtime.runs_on_device:
+        return {"latency_ms": times[0], "float_latency_ms": times[-1]}
+    return unknown | {"host_latency_ms": times[0], "host_float_latency_ms": times[-1]}
 
 
 def class_entries(in_float: Measurement, trained: Measurement, manifest: Manifest) -> list[Report]:

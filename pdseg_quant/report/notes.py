@@ -10,6 +10,7 @@ from pdseg_quant.deploy.endings import RAW
 from pdseg_quant.deploy.summary import Report
 from pdseg_quant.deploy.writers.base import PACKED_BITS
 from pdseg_quant.quant.layers import SATURATION_SAFE_BITS
+from pdseg_quant.report.devices import device_notes
 from pdseg_quant.tasks.predictions import MIN_COSINE
 
 _TIMING_NOISE = 1.15
@@ -23,13 +24,14 @@ def findings(report: Report) -> Iterator[str]:
     if report["quantized"]:
         yield from bit_notes(report)
         yield from _speed_notes(report)
+    yield from device_notes(report)
 
 
 def _speed_notes(report: Report) -> Iterator[str]:
     """Where quantization has not paid off on a runtime, and what is known of the reason."""
     for entry in report["files"]:
         file, floating = f"{entry['files'][0]} on {entry['runtime']}", entry["float_kernels"]
-        ratio = entry["latency_ms"] / entry["float_latency_ms"]
+        ratio = entry["latency_ms"] / entry["float_latency_ms"] if entry["latency_ms"] else 1
         if not (entry["integer_kernels"] or entry["casts"]) and entry["format"] in ("onnx", "openvino"):
             yield (
                 f"{file} runs in float from its int8 weights. The network is mostly hard-swishes and gates, "
@@ -95,7 +97,10 @@ def method_notes(report: Report) -> Iterator[str]:
             " from both." if fit else " as from the trained model."
         )
     vnni = (", with VNNI" if cpu["vnni"] else ", without VNNI") if cpu["x86"] else ""
-    yield f"Times are for one {width}x{height} {kind} on one thread of {cpu['name']}{vnni}."
+    if any(entry["latency_ms"] or entry.get("host_latency_ms") for entry in report["files"]):
+        gpu = next((entry["gpu"] for entry in report["files"] if "gpu" in entry), None)
+        where = f"{gpu}, with the copies to and from it" if gpu else f"one thread of {cpu['name']}{vnni}"
+        yield f"Times are for one {width}x{height} {kind} on {where}."
     if report["quantized"]:
         source = report["float_model"]["checkpoint"]
         name = short_path(source) if source else "the trained weights without their quantizers"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import statistics
 from collections.abc import Sequence
 from pathlib import PurePath
@@ -27,7 +28,7 @@ def render_page(report: Report, examples: Sequence[Card] | None) -> bytes:
         title=report["recipe"] or PurePath(report["checkpoint"]).name,
         model=short_path(report["checkpoint"]),
         bits=_usual_bits(layers),
-        fastest=min(report["files"], key=lambda entry: entry["latency_ms"]),
+        fastest=min(report["files"], key=lambda entry: entry["latency_ms"] or math.inf),
         method=list(method_notes(report)),
         stages=stages,
         trained_further=any(stage.quantized and len(stage.loss) for stage in stages),

@@ -43,10 +43,13 @@ def summary(report: Report, warnings: Iterable[str]) -> str:
             else "the one that it was fitted on"
         )
         closeness += f" (images: {seen})"
+    latency = "not measured on the device"
+    if times[0] is not None:
+        latency = f"{times[0]:.2f} ms against {times[1]:.2f} ms, {_times(times, 'faster', 'slower')}"
     lines = [
         f"{entry['files'][0]} on {entry['runtime']}, against float:",
         f"  Size       {size(sizes[0])} against {size(sizes[1])}, {_times(sizes, 'smaller', 'larger')}",
-        f"  Latency    {times[0]:.2f} ms against {times[1]:.2f} ms, {_times(times, 'faster', 'slower')}",
+        f"  Latency    {latency}",
         f"  Agreement  {closeness}",
     ]
     if errors := entry.get("output_errors"):
@@ -68,11 +71,12 @@ def size(count: int) -> str:
 
 def _row(entry: Report, report: Report) -> list[str]:
     row = [entry["runtime"], entry["files"][0], percent(entry["score"]), agreement(entry, report["unit"])]
-    row += [f"{entry['bytes'] / 1e6:.2f}", f"{entry['latency_ms']:.2f}"]
+    timed = entry["latency_ms"] is not None
+    row += [f"{entry['bytes'] / 1e6:.2f}", f"{entry['latency_ms']:.2f}" if timed else "-"]
     if report["quantized"]:
         layers = entry["integer_kernels"] + len(entry["float_kernels"])
-        row += [f"{entry['float_bytes'] / 1e6:.2f}", f"{entry['float_latency_ms']:.2f}"]
-        row += [f"{entry['float_latency_ms'] / entry['latency_ms']:.2f}x"]
+        row += [f"{entry['float_bytes'] / 1e6:.2f}", f"{entry['float_latency_ms']:.2f}" if timed else "-"]
+        row += [f"{entry['float_latency_ms'] / entry['latency_ms']:.2f}x" if timed else "-"]
         row += [f"{entry['integer_kernels']} of {layers}", str(entry["casts"])]
     return row
 

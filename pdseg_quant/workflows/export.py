@@ -6,11 +6,12 @@ import hashlib
 import json
 import logging
 from collections.abc import Sequence
+from importlib import resources
 from pathlib import Path
 
 from pdseg_quant.config import Config
 from pdseg_quant.config.targets import check_served
-from pdseg_quant.deploy.contents import PAGE, REPORT
+from pdseg_quant.deploy.contents import PAGE, REPORT, SCRIPT
 from pdseg_quant.deploy.exporting import SourceFile, write_and_measure
 from pdseg_quant.deploy.folder import check_export_folder, replacing_export
 from pdseg_quant.deploy.manifest import Manifest
@@ -50,11 +51,14 @@ def export(cfg: Config, not_quant_pattern: Sequence[str] = ()) -> Report:
 def save_report(
     measured: Report, examples: list[Card], manifest: Manifest, draft: Path, folder: Path
 ) -> Report:
-    """Complete the `draft` of `folder` with the report and the manifest."""
+    """Complete the `draft` of `folder` with the report, the script that runs it, and the manifest."""
     report = {"folder": str(folder), **measured}
     text = json.dumps(report, indent=2, ensure_ascii=False) + "\n"
     (draft / REPORT).write_text(text, encoding="utf-8", errors="backslashreplace")
     (draft / PAGE).write_bytes(render_page(report, examples))
+    (draft / SCRIPT).write_bytes(
+        resources.files("pdseg_quant.deploy").joinpath("predict_script.py").read_bytes()
+    )
     manifest.write(draft, folder)
     return report
 

@@ -66,7 +66,7 @@ def test_every_format_is_written_verified_and_reported(root, tmp_path):
     )
     assert json.loads((folder / "report.json").read_text(encoding="utf-8")) == report
     listed = {name for entry in report["files"] for name in entry["files"]}
-    assert set(contents(folder)) == listed | {"deploy.yaml", "report.json", "report.html"}
+    assert set(contents(folder)) == listed | {"deploy.yaml", "predict.py", "report.json", "report.html"}
     assert {"net.pdmodel", "__params__", "model.onnx", "model.xml", "model.mnn"} <= listed
     for entry in report["files"]:
         assert entry["agreement"] > 0.98
@@ -176,7 +176,14 @@ def test_an_export_replaces_only_its_own_files_and_only_on_success(root, tmp_pat
     (folder / "notes.txt").write_text("mine")
     export(settings(root, folder))
     before = contents(folder)
-    assert set(before) == {"deploy.yaml", "report.json", "report.html", "model.onnx", "notes.txt"}
+    assert set(before) == {
+        "deploy.yaml",
+        "predict.py",
+        "report.json",
+        "report.html",
+        "model.onnx",
+        "notes.txt",
+    }
     damage_onnx(monkeypatch, "stem:weight", np.negative)
     with pytest.raises(RunError):
         export(settings(root, folder))

@@ -21,7 +21,7 @@ from pdseg_quant.graph.freeze import freeze
 
 FORMAT_1 = ROOT / "tests/compatibility/format_1/export"
 IMAGE = np.zeros((24, 32, 3), np.uint8)
-USUAL = {"deploy.yaml", "model.onnx", "report.json", "report.html"}
+USUAL = {"deploy.yaml", "model.onnx", "predict.py", "report.json", "report.html"}
 
 
 @pytest.fixture(scope="module")

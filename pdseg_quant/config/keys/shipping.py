@@ -17,7 +17,8 @@ from pdseg_quant.config.rules import (
     whole,
 )
 
-FORMATS = ("paddle", "onnx", "openvino", "mnn")
+FORMATS = ("paddle", "onnx", "openvino", "mnn")  # for a desktop or server CPU
+ALL_FORMATS = (*FORMATS, "litert", "tensorrt")
 
 KEYS: dict[str, Key] = {
     **under(
@@ -41,7 +42,7 @@ KEYS: dict[str, Key] = {
     **under(
         "FREEZE",
         SAVE_DIR=Key("freeze_model", TEXT, "The exported folder."),
-        FORMATS=Key(["paddle", "onnx"], list_of(one_of(*FORMATS)), "The files to write and verify."),
+        FORMATS=Key(["paddle", "onnx"], list_of(one_of(*ALL_FORMATS)), "The files to write and verify."),
         MODEL_FILENAME=Key("__model__", TEXT, "The Paddle model's file."),
         PARAMS_FILENAME=Key("__params__", TEXT, "The Paddle weights' file."),
         END_TO_END=Key(

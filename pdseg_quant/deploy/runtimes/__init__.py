@@ -15,6 +15,8 @@ _MODULES = {  # format: our module, the library that it imports, what to install
     "openvino": ("openvino", "openvino", "openvino"),
     "mnn": ("mnn", "MNN", "mnn"),
     "paddle": ("paddle_inference", "paddle", "paddlepaddle"),
+    "litert": ("litert", "ai_edge_litert", "ai-edge-litert"),
+    "tensorrt": ("tensorrt", "onnxruntime", "onnxruntime"),  # only writing it needs TensorRT
 }
 
 

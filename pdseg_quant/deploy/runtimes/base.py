@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -32,6 +32,7 @@ class Runtime(ABC):
     title: ClassVar[str]
     version: ClassVar[str]
     packs_weights: ClassVar[bool] = True  # those of at most PACKED_BITS take less than a byte each
+    simulates: ClassVar[bool] = False  # another runtime stands in for it, so it is not timed at all
 
     def __init__(self, folder: Path, manifest: Manifest) -> None:
         self.folder, self.manifest = folder, manifest
@@ -40,6 +41,11 @@ class Runtime(ABC):
     def interface(self) -> Interface | None:
         """That of the source file, if this file has it. If not, it takes NCHW and gives class scores."""
         return None
+
+    @property
+    def runs_on_device(self) -> bool:
+        """Whether this machine is of the kind that the file is for, so that its time here counts."""
+        return self.manifest.target == "x86"
 
     @property
     def gives_probabilities(self) -> bool:
@@ -67,6 +73,10 @@ class Runtime(ABC):
 
     @abstractmethod
     def kernels(self, batch: np.ndarray) -> Kernels: ...
+
+    def device_figures(self) -> dict[str, Any]:
+        """What its device's own tools say of the file, as fields of the report."""
+        return {}
 
 
 class ReplacingRuntime(Runtime):

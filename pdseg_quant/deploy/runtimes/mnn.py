@@ -19,6 +19,7 @@ from pdseg_quant.deploy.runtimes.base import Kernels, Run, Runtime
 from pdseg_quant.deploy.writers.base import LABELS, SCORES
 from pdseg_quant.deploy.writers.mnn import MnnWriter
 from pdseg_quant.deploy.writers.mnn_packing import with_packed_weights
+from pdseg_quant.deploy.writers.onnx_interface import onnx_model
 from pdseg_quant.errors import RunError
 from pdseg_quant.graph.core import INPUT, Graph
 
@@ -37,7 +38,7 @@ class Mnn(Runtime):
     def write(self, graph: Graph) -> None:
         writer = MnnWriter(graph, self.manifest)
         scales = writer.scale_table() if graph.quantized else None
-        model = _converted(writer.model().SerializeToString(), "ONNX", scales=scales)
+        model = _converted(onnx_model(writer, None).SerializeToString(), "ONNX", scales=scales)
         if narrow := writer.narrow_weights():
             model = _converted(with_packed_weights(model, narrow), "MNN", "--optimizeLevel=0")
         self.files[0].write_bytes(model)

@@ -35,6 +35,11 @@ class OnnxRuntime(ReplacingRuntime):
     def files(self) -> list[Path]:
         return [self.folder / "model.onnx"]
 
+    @property
+    def session_entries(self) -> dict[str, str]:
+        """Other Targets' weights span all of int8, which would overflow on x86 without VNNI."""
+        return {} if self.manifest.target == "x86" else {"session.x64quantprecision": "1"}
+
     def write(self, graph: Graph) -> None:
         model = onnx_model(OrtWriter(graph, self.manifest), self.interface)
         onnx.checker.check_model(model)
@@ -44,19 +49,19 @@ class OnnxRuntime(ReplacingRuntime):
         path, *weights = self.files  # only a source file has those, and they are found by its path
         # ONNX Runtime 1.32 would keep a plan and a block of memory for every image size.
         settings = {"intra_op_num_threads": threads or 0, "enable_mem_pattern": self.manifest.fixed_size}
-        return _runner(_session(path if weights else path.read_bytes(), **settings))
+        return _runner(self._session(path if weights else path.read_bytes(), **settings))
 
     def tensors(self, batch: np.ndarray, names: Sequence[str]) -> list[np.ndarray]:
         model, names = onnx.load(self.files[0]), self.names_in_file(names)
         held = {name for node in model.graph.node for name in node.output}
         names = [name if name in held else name + INTEGERS for name in names]
         model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
-        return self.run(_runner(_session(model.SerializeToString()), names), batch)
+        return self.run(_runner(self._session(model.SerializeToString()), names), batch)
 
     def kernels(self, batch: np.ndarray) -> Kernels:
         with TemporaryDirectory() as scratch:
             optimized = str(Path(scratch, "optimized.onnx"))
-            _session(self.files[0].read_bytes(), optimized_model_filepath=optimized)
+            self._session(self.files[0].read_bytes(), optimized_model_filepath=optimized)
             nodes = onnx.load(optimized).graph.node
         return Kernels(
             integer_layers=sum(node.op_type in _INTEGER_LAYERS for node in nodes),
@@ -66,6 +71,15 @@ class OnnxRuntime(ReplacingRuntime):
             casts=sum(node.op_type in _CASTS for node in nodes),
         )
 
+    def _session(self, model: bytes | Path, **settings: object) -> onnxruntime.InferenceSession:
+        options = onnxruntime.SessionOptions()
+        options.log_severity_level = _ERRORS_ONLY
+        for name, value in settings.items():
+            setattr(options, name, value)
+        for name, entry in self.session_entries.items():
+            options.add_session_config_entry(name, entry)
+        return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
 
 def runtimes(folder: Path, manifest: Manifest) -> list[Runtime]:
     return [OnnxRuntime(folder, manifest)]
@@ -74,11 +88,3 @@ def runtimes(folder: Path, manifest: Manifest) -> list[Runtime]:
 def _runner(session: onnxruntime.InferenceSession, names: Sequence[str] | None = None) -> RunFile:
     image = session.get_inputs()[0].name
     return lambda feed: session.run(names, {image: feed})
-
-
-def _session(model: bytes | Path, **settings: object) -> onnxruntime.InferenceSession:
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level = _ERRORS_ONLY
-    for name, value in settings.items():
-        setattr(options, name, value)
-    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])

@@ -6,6 +6,7 @@ import numpy as np
 from onnx import GraphProto, ModelProto, ValueInfoProto, helper
 
 from pdseg_quant.deploy.interface import Interface
+from pdseg_quant.deploy.metadata import file_metadata
 from pdseg_quant.deploy.writers.onnx import OnnxWriter
 from pdseg_quant.graph.core import INPUT
 from pdseg_quant.importing.model import Port
@@ -13,8 +14,14 @@ from pdseg_quant.importing.model import Port
 
 def onnx_model(writer: OnnxWriter, interface: Interface | None) -> ModelProto:
     """Without an interface, the model has the usual names, and the Graph's first output alone."""
-    if interface is None:
-        return writer.model()
+    model = writer.model() if interface is None else _replacement(writer, interface)
+    helper.set_model_props(
+        model, file_metadata(writer.manifest) | dict(interface.metadata if interface else ())
+    )
+    return model
+
+
+def _replacement(writer: OnnxWriter, interface: Interface) -> ModelProto:
     ports = (interface.image, *interface.outputs)
     # An inner tensor may have a port's name, so the ports get theirs last.
     image, *results = (_value(port._replace(name=f"port:{index}")) for index, port in enumerate(ports))
@@ -35,7 +42,6 @@ def onnx_model(writer: OnnxWriter, interface: Interface | None) -> ModelProto:
     names = {port.name: interface.inner_name(port.name) for port in ports}
     names |= {value.name: port.name for value, port in zip((image, *results), ports, strict=True)}
     _rename(model.graph, names)
-    helper.set_model_props(model, dict(interface.metadata))
     return model
 
 
