@@ -57,6 +57,12 @@ def affine(count):
     return {"scale": normal(count), "offset": normal(count)}
 
 
+def batch_norm(count):
+    statistics = {"mean": normal(count), "variance": 1 + normal(count) ** 2}
+    return step("batch_norm", params=affine(count) | statistics, epsilon=1e-5, momentum=None)
+
+
+JOINED = [step("conv", params={"weight": normal(8, 8, 1, 1)}, **CONV), step("concat", -2, -1, axis=1)]
 TO_TOKENS = [step("reshape", shape=(0, 8, -1)), step("transpose", perm=(0, 2, 1))]
 TO_IMAGE = [step("transpose", perm=(0, 2, 1)), step("reshape", shape=(0, 8, 12, 16))]
 CASES = {
@@ -74,15 +80,7 @@ CASES = {
     "linear": [*TO_TOKENS, step("linear", params={"weight": normal(8, 8), "bias": normal(8)}), *TO_IMAGE],
     "linear in floats": [step("linear", params={"weight": normal(16, 8), "bias": normal(8)}), step("tanh")],
     "matmul": [step("transpose", perm=(0, 1, 3, 2)), step("matmul", -2, -1)],
-    "batch_norm": [
-        step("abs"),
-        step(
-            "batch_norm",
-            params=affine(8) | {"mean": normal(8), "variance": 1 + normal(8) ** 2},
-            epsilon=1e-5,
-            momentum=None,
-        ),
-    ],
+    "batch_norm": [step("abs"), batch_norm(8)],
     "group_norm": [step("group_norm", params=affine(8), epsilon=1e-5, groups=2)],
     "layer_norm": [*TO_TOKENS, step("layer_norm", params=affine(8), epsilon=1e-5, axis=2), *TO_IMAGE],
     "layer_norm of rows": [step("layer_norm", params=affine(16), epsilon=1e-5, axis=3)],
@@ -133,6 +131,13 @@ CASES = {
     "expand": [step("slice", axis=2, start=0, stop=1, step=1), step("expand", shape=(1, 8, 5, 16))],
     **{f"pad {mode}": pad(mode) for mode in ("zeros", "reflect", "edge", "wrap")},
     "concat": [step("relu"), step("concat", -2, -1, axis=1)],
+    "concat, then a norm": [*JOINED, batch_norm(16), step("relu")],
+    "concat for a norm and a conv": [
+        *JOINED,
+        batch_norm(16),
+        step("conv", -2, params={"weight": normal(16, 16, 1, 1)}, **CONV),
+        step("add", -2, -1),
+    ],
 }
 MOVES = (
     "shuffle",

@@ -10,6 +10,7 @@ from pdseg_quant.deploy.writers.float_regions import in_float_if_faster
 from pdseg_quant.deploy.writers.onnx import OnnxWriter
 from pdseg_quant.deploy.writers.onnx_builder import ints
 from pdseg_quant.graph.core import WEIGHTED_OPS, Graph, Node
+from pdseg_quant.graph.fusion import AFFINE_OPS
 
 
 class OpenVinoWriter(OnnxWriter):
@@ -24,10 +25,25 @@ class OpenVinoWriter(OnnxWriter):
         # As a quantizer, this one would end the layer's kernel, which can go on through the hard-swish.
         if self._ends_a_layer(node) and {each.op for each in self.readers[node.name]} == {"hard_swish"}:
             return self.rounded_in_float(node, x)
+        if self._follows_concat(node.name) and {each.op for each in self.readers[node.name]} <= AFFINE_OPS:
+            return self.rounded_in_float(node, x)
         # Where OpenVINO fuses a layer with its residual add, it skips the rounding between them.
         if self._ends_a_layer(node) and (reader := self.only_reader(node.name)) and reader.op == "add":
             x = self.builder.rename(self.rounded_in_float(node, x), f"{node.name}:rounded")
         return super().write_quantize(node, x)
+
+    def write(self, node: Node, *inputs: str) -> str:
+        if node.op in AFFINE_OPS and self._follows_concat(name := node.inputs[0]):
+            quantizer = self.nodes[name]
+            if any(each.op not in AFFINE_OPS for each in self.readers[name]):  # those keep the integers
+                own = replace(quantizer, name=f"{node.name}:rounded")
+                inputs = (self.rounded_in_float(own, self.values[quantizer.inputs[0]]),)
+        return super().write(node, *inputs)
+
+    def _follows_concat(self, name: str) -> bool:
+        """OpenVINO 2026.5 crashes on a norm that reads such a quantizer, as DenseNet's do."""
+        source = self.nodes.get(self.nodes[name].inputs[0]) if self.grid_of(name) else None
+        return source is not None and source.op == "concat"
 
     def write_avg_pool(self, node: Node, x: str) -> str:
         """The integer kernel would count the padding as the integer 0, not as the zero point."""
