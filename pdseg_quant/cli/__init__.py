@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from pdseg_quant.cli.console import log_to_console
 from pdseg_quant.cli.options import reclaim_overrides
 from pdseg_quant.errors import RunError, UserError
+from pdseg_quant.installation import import_failure
 from pdseg_quant.launcher import own_rank
 
 COMMANDS = (
@@ -55,13 +56,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         if leads or not error.on_all_ranks:
             log.error(error)
         return error.exit_code
-    except ModuleNotFoundError as error:
+    except ModuleNotFoundError as error:  # the model zoo imports Paddle directly
         if error.name != "paddle":
             raise
-        log.error(
-            f"`{argv[0]}` needs Paddle 3.3, which is not installed. It has wheels for Linux and Windows on "
-            "x86-64 and for macOS on Arm: pip install paddlepaddle. `infer` and Predictor work without it."
-        )
+        log.error(import_failure(error))
         return UserError.exit_code
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
