@@ -1,7 +1,7 @@
 """A long Program as a plan of short jobs, which Paddle runs one after another as it does a pipeline's.
 
 Paddle 3.3 takes quadratic time to prepare a Program: it copies a table of all values for each op, and works
-out an order for each pair of ops. That is 45 s for an HRNet's training step, and 4 s in jobs.
+out an order for each pair of ops. That is over 40 s for an HRNet's training step.
 """
 
 from __future__ import annotations
