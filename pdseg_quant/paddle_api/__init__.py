@@ -151,13 +151,6 @@ def free_tensors_in_batches(enabled: bool) -> None:
     paddle.set_flags({"FLAGS_eager_delete_tensor_gb": 0.004 if enabled else 0.0})
 
 
-def gradients(loss: Value, weights: Sequence[Value]) -> list[Value]:
-    """Moved to `backward`."""
-    from pdseg_quant.paddle_api import backward
-
-    return backward.gradients(loss, weights)
-
-
 def round_to_grid(x: Value, peak: Value, signed_bits: int) -> Value:
     """Round onto 2^(signed_bits-1) - 1 steps up to `peak`. The gradient passes straight through."""
     return _C_ops.fake_quantize_dequantize_moving_average_abs_max(

@@ -89,7 +89,7 @@ def test_float16_lasts_from_layer_to_layer_and_trains_as_float32_does(
     widened = [
         op for op in forward if op.name() == "pd_op.cast" and op.operand_source(0).dtype.name == "FLOAT16"
     ]
-    assert types == {"FLOAT16"} and len(widened) == 1
+    assert types == {"FLOAT16"} and len(widened) == 3  # two before the concat, and one before the loss
 
 
 @pytest.mark.parametrize(
