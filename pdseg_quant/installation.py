@@ -45,8 +45,13 @@ def check_version(version: str) -> None:
 
 def import_failure(error: Exception) -> UserError:
     found = ", ".join(f"{_PACKAGES[device]} {version}" for device, version in installed_builds().items())
+    if not found:
+        return UserError(
+            f"Paddle is not installed. {SERIES} has no wheel for Arm Linux or Intel Macs, where only `infer` "
+            f"and Predictor work. Elsewhere, run:{commands_for('cpu')}"
+        )
     return UserError(
-        f"Paddle cannot be imported ({type(error).__name__}: {error}). Installed: {found or 'none'}. Unless "
+        f"Paddle cannot be imported ({type(error).__name__}: {error}). Installed: {found}. Unless "
         f"that names a library that this machine lacks, run:{commands_for(_meant())}"
     )
 
