@@ -129,9 +129,7 @@ def quantize_with_ours(args):
         ):
             subprocess.run([*command, *map(str, words)], check=True)
         report = json.loads((shipped / "report.json").read_text())
-        print(
-            f"Ours, {iters} steps: float {100 * report['float_model']['score']:.2f} mIoU, as above."
-        )
+        print(f"Ours, {iters} steps: float {100 * report['float_model']['score']:.2f} mIoU, as above.")
 
 
 def quantize_with_theirs(args):

@@ -25,7 +25,7 @@ from pdseg_quant.importing.onnx_step import Reading, Tensor
 from pdseg_quant.importing.paddle_programs import PaddleOp, list_program
 from pdseg_quant.importing.paddle_reader import PaddleReader
 from pdseg_quant.importing.paddle_step import OPSET, Varying
-from pdseg_quant.paddle_api import Value, paddle, running
+from pdseg_quant.paddle_api import Value, paddle
 from pdseg_quant.paddle_api.tracing import EagerTensor, Layer, tensors_as_values
 
 _BOOKKEEPING = ("opcallstack", "structname", "stopgradient", "place")
@@ -91,7 +91,6 @@ def trace(model: Layer, image: Shape) -> Trace:
 
     with (
         paddle_api.building(program),
-        running.without_call_stacks(),
         tensors_as_values(model, value_of, values_of),
     ):
         for path, layer in model.named_sublayers():

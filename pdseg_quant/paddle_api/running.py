@@ -5,14 +5,12 @@ from __future__ import annotations
 import itertools
 import os
 import signal
-import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from functools import cache
 from types import SimpleNamespace
 from typing import Any, ClassVar
-from unittest import mock
 
 import numpy as np
 from paddle import _C_ops, pir
@@ -98,11 +96,6 @@ def _as_array(tensor: Any) -> np.ndarray:
         "version": 3,
     }
     return np.asarray(SimpleNamespace(__array_interface__=interface, tensor=tensor))
-
-
-def without_call_stacks() -> AbstractContextManager[object]:
-    """Paddle 3.3 records the Python stack for each op that it builds, and never frees it."""
-    return mock.patch.object(sys, "tracebacklimit", 0, create=True)
 
 
 class Compiled:

@@ -10,7 +10,7 @@ import numpy as np
 from pdseg_quant import paddle_api
 from pdseg_quant.graph.core import INPUT, Graph
 from pdseg_quant.graph.freeze import with_real_weights, with_rounded_biases
-from pdseg_quant.paddle_api import paddle, running
+from pdseg_quant.paddle_api import paddle
 from pdseg_quant.programs.forward import ForwardBuilder
 from pdseg_quant.programs.session import Session
 from pdseg_quant.quant.engines import engine_for
@@ -64,7 +64,7 @@ class Simulator:
         return self._networks[key]
 
     def _build(self, size: tuple[int, int], given: Sequence[str]) -> Network:
-        with self._engine.ir(), running.without_call_stacks():
+        with self._engine.ir():
             network = ForwardBuilder(self.graph, size, self._session).build()
             self._engine.for_evaluation(network)
         for name in given:

@@ -9,7 +9,6 @@ from PIL import Image
 from support.projects import records
 
 from pdseg_quant import Predictor, evaluate, export, train
-from pdseg_quant.config.keys import FORMATS
 from pdseg_quant.deploy import manifest
 from pdseg_quant.engine import checkpoint
 
@@ -35,7 +34,7 @@ def test_a_checkpoint_scores_exports_and_resumes(folder, project, tmp_path):
     assert (first["step"], first["loss"]) == pytest.approx(expected["next_step_and_loss"], abs=0.01)
 
 
-@pytest.mark.parametrize("runtime", FORMATS)
+@pytest.mark.parametrize("runtime", ["paddle", "onnx", "openvino", "mnn"])
 @pytest.mark.parametrize("folder", VERSIONS, ids=lambda folder: folder.name)
 def test_an_export_predicts_as_it_did(folder, runtime):
     mask = Predictor(folder / "export", runtime).predict(folder / "image.png")
