@@ -18,7 +18,7 @@ from pdseg_quant.importing.paddle_reader import PaddleReader, is_known, named
 from pdseg_quant.importing.paddle_step import OPSET
 from pdseg_quant.importing.refusals import Unsupported
 from pdseg_quant.paddle_api import Program, Value, is_float32
-from pdseg_quant.quant.network import Network
+from pdseg_quant.programs.network import Network
 
 _FREE_SIDE = 256  # stands for a side that the Program leaves open, where the reader needs an example
 

@@ -12,8 +12,8 @@ from pdseg_quant.graph.core import INPUT, WEIGHTED_OPS, Graph
 from pdseg_quant.graph.freeze import freeze
 from pdseg_quant.importing.program_reading import ProgramReading
 from pdseg_quant.paddle_api import Program, Scope, Value, paddle
+from pdseg_quant.programs.quantization.rewrite import insert_quantizers, update_ranges
 from pdseg_quant.quant.placement import place_quantizers
-from pdseg_quant.quant.rewrite import insert_quantizers, update_ranges
 from pdseg_quant.quant.settings import QuantSettings
 
 # After the last layer, these begin a loss or a metric.

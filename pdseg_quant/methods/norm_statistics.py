@@ -10,9 +10,9 @@ import numpy as np
 from pdseg_quant.config import Config
 from pdseg_quant.graph.core import INPUT, Graph, Node, Weights
 from pdseg_quant.programs.forward import ForwardBuilder
+from pdseg_quant.programs.quantization.engines import engine_for
 from pdseg_quant.programs.session import Session
 from pdseg_quant.programs.sync_norm import SyncNorm
-from pdseg_quant.quant.engines import engine_for
 
 _ROLES = ("mean", "variance")
 

@@ -17,11 +17,11 @@ from pdseg_quant.graph.shapes import infer_shapes
 from pdseg_quant.methods.statistics import Probe, size_of_batch
 from pdseg_quant.paddle_api import Value, backward, paddle
 from pdseg_quant.programs.forward import ForwardBuilder, weighted_product
+from pdseg_quant.programs.network import Network
+from pdseg_quant.programs.quantization.quantizers import round_onto
 from pdseg_quant.programs.session import Session
 from pdseg_quant.progress import track
 from pdseg_quant.quant.layers import FULL_BITS
-from pdseg_quant.quant.network import Network
-from pdseg_quant.quant.quantizers import round_onto
 
 _PROBE, _ROUNDED = "probe", "rounded/"
 _WITHOUT_GRADIENT = ("opaque", "argmax")

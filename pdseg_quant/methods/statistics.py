@@ -12,8 +12,8 @@ from pdseg_quant import paddle_api
 from pdseg_quant.errors import UserError
 from pdseg_quant.graph.core import INPUT, Graph
 from pdseg_quant.programs.forward import ForwardBuilder
+from pdseg_quant.programs.quantization.rewrite import insert_quantizers
 from pdseg_quant.programs.session import Session
-from pdseg_quant.quant.rewrite import insert_quantizers
 
 # A value's bin is the top bits of its float32: sign, exponent and 6 more. Such bins are within 1.6% of
 # their values at any magnitude, so one pass is enough and their number is fixed.

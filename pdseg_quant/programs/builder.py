@@ -15,10 +15,10 @@ from pdseg_quant.programs.forward import ForwardBuilder
 from pdseg_quant.programs.objective import build_objective
 from pdseg_quant.programs.optimizer import LOSS_SCALE, Optimizer
 from pdseg_quant.programs.precision import autocast
+from pdseg_quant.programs.quantization.engines import engine_for
 from pdseg_quant.programs.ranks import Ranks
 from pdseg_quant.programs.session import Session
 from pdseg_quant.programs.sync_norm import SyncNorm
-from pdseg_quant.quant.engines import engine_for
 from pdseg_quant.tasks.task import Task
 
 

@@ -18,10 +18,10 @@ from pdseg_quant.graph.operators import OPERATORS
 from pdseg_quant.graph.resampling import is_plain, resize_matrix
 from pdseg_quant.graph.shapes import infer_shapes
 from pdseg_quant.paddle_api import Value, accelerators, paddle
+from pdseg_quant.programs.network import Network
 from pdseg_quant.programs.opaque import run_piece
 from pdseg_quant.programs.session import Session
 from pdseg_quant.programs.sync_norm import SyncNorm
-from pdseg_quant.quant.network import Network
 
 F = paddle.nn.functional
 

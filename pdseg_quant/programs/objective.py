@@ -9,8 +9,8 @@ from pdseg_quant.config import Config
 from pdseg_quant.graph.heads import without_final_softmax
 from pdseg_quant.graph.members import PEER, STUDENT, STUDENTS, TEACHER, members, own_items, part
 from pdseg_quant.paddle_api import paddle
+from pdseg_quant.programs.network import Network
 from pdseg_quant.programs.ranks import Ranks
-from pdseg_quant.quant.network import Network
 from pdseg_quant.tasks.losses.divergence import js_divergence, kl_divergence
 from pdseg_quant.tasks.task import LABEL, Objective, Task
 

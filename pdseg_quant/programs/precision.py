@@ -14,7 +14,7 @@ import numpy as np
 from pdseg_quant import paddle_api
 from pdseg_quant.graph.core import Weights
 from pdseg_quant.paddle_api import Operation, Value
-from pdseg_quant.quant.network import Network
+from pdseg_quant.programs.network import Network
 
 HALF = "float16"
 FIRST_SCALE = 2.0**15

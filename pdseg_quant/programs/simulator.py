@@ -12,9 +12,9 @@ from pdseg_quant.graph.core import INPUT, Graph
 from pdseg_quant.graph.freeze import with_real_weights, with_rounded_biases
 from pdseg_quant.paddle_api import paddle
 from pdseg_quant.programs.forward import ForwardBuilder
+from pdseg_quant.programs.network import Network
+from pdseg_quant.programs.quantization.engines import engine_for
 from pdseg_quant.programs.session import Session
-from pdseg_quant.quant.engines import engine_for
-from pdseg_quant.quant.network import Network
 
 _SIZES_KEPT = 8
 

@@ -1,1 +1,1 @@
-"""Where quantizers go, and the ops that simulate them in a Program."""
+"""Where quantizers go: pure passes on a Graph, for a Target."""

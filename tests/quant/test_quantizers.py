@@ -6,8 +6,8 @@ import pytest
 from pdseg_quant import paddle_api
 from pdseg_quant.graph.core import INPUT, Node
 from pdseg_quant.paddle_api import paddle
+from pdseg_quant.programs.quantization.quantizers import learn_activation, learn_weight, quantize_activation
 from pdseg_quant.programs.session import Session
-from pdseg_quant.quant.quantizers import learn_activation, learn_weight, quantize_activation
 
 
 def value_and_gradient(function, upstream, *arrays):

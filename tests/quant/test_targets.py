@@ -13,8 +13,8 @@ from pdseg_quant.config.targets import TARGETS, check_served
 from pdseg_quant.graph.core import INPUT
 from pdseg_quant.graph.freeze import freeze, with_rounded_biases
 from pdseg_quant.methods.calibration import calibrate
+from pdseg_quant.programs.quantization.engines import engine_for
 from pdseg_quant.programs.simulator import Simulator
-from pdseg_quant.quant.engines import engine_for
 from pdseg_quant.quant.placement import place_quantizers
 from pdseg_quant.quant.settings import QuantSettings
 

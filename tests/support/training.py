@@ -4,8 +4,8 @@ from pdseg_quant import paddle_api
 from pdseg_quant.graph.core import INPUT
 from pdseg_quant.paddle_api import backward
 from pdseg_quant.programs.forward import ForwardBuilder
+from pdseg_quant.programs.quantization.rewrite import insert_quantizers, update_ranges
 from pdseg_quant.programs.session import Session
-from pdseg_quant.quant.rewrite import insert_quantizers, update_ranges
 
 
 def training_step(graph, images, learned=()):

@@ -12,8 +12,8 @@ from pdseg_quant.graph.core import INPUT, Graph, Node
 from pdseg_quant.graph.freeze import with_real_weights
 from pdseg_quant.paddle_api import old_ir, paddle
 from pdseg_quant.programs.forward import ForwardBuilder
+from pdseg_quant.programs.quantization.paddleslim_engine import PaddleSlimEngine
 from pdseg_quant.programs.session import Session
-from pdseg_quant.quant.paddleslim_engine import PaddleSlimEngine
 
 
 class PaddleSlimModel(PaddleInference):

@@ -8,9 +8,9 @@ from typing import Protocol
 
 from pdseg_quant.graph.core import Graph
 from pdseg_quant.paddle_api import Value
-from pdseg_quant.quant.network import Network
-from pdseg_quant.quant.paddleslim_engine import PaddleSlimEngine, check_operators
-from pdseg_quant.quant.rewrite import insert_quantizers, update_ranges
+from pdseg_quant.programs.network import Network
+from pdseg_quant.programs.quantization.paddleslim_engine import PaddleSlimEngine, check_operators
+from pdseg_quant.programs.quantization.rewrite import insert_quantizers, update_ranges
 
 
 class Engine(Protocol):

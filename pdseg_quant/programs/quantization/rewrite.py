@@ -10,9 +10,9 @@ import numpy as np
 from pdseg_quant import paddle_api
 from pdseg_quant.graph.core import OUTPUT_CHANNEL_AXIS, Node
 from pdseg_quant.paddle_api import Operation, Value, paddle
-from pdseg_quant.quant import quantizers
-from pdseg_quant.quant.network import Network
-from pdseg_quant.quant.wiring import let_gradient_reach, passes_on, reading_ops, redirect
+from pdseg_quant.programs.network import Network
+from pdseg_quant.programs.quantization import quantizers
+from pdseg_quant.programs.quantization.wiring import let_gradient_reach, passes_on, reading_ops, redirect
 
 
 def insert_quantizers(network: Network, observe: bool) -> None:

@@ -18,7 +18,7 @@ from pdseg_quant import paddle_api
 from pdseg_quant.errors import UserError
 from pdseg_quant.graph.core import Graph, Node
 from pdseg_quant.paddle_api import Program, Value, old_ir, paddle
-from pdseg_quant.quant.network import Network
+from pdseg_quant.programs.network import Network
 
 INSTALL = "pip install decorator matplotlib pyzmq requests six && pip install --no-deps paddleslim==2.6.0"
 _SKIP = "skip_quant"

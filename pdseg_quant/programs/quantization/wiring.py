@@ -5,7 +5,7 @@ from __future__ import annotations
 from pdseg_quant import paddle_api
 from pdseg_quant.graph.core import Node
 from pdseg_quant.paddle_api import Operation, Value
-from pdseg_quant.quant.network import Network
+from pdseg_quant.programs.network import Network
 
 
 def reading_ops(network: Network) -> dict[str, list[Operation]]:
