@@ -111,12 +111,12 @@ def open_litert(folder: Path, settings: Settings) -> Run:
     (source,) = interpreter.get_input_details()
 
     def real(port: dict[str, Any]) -> Array:
-        stored, (scale, zero) = interpreter.get_tensor(port["index"]), np.float32(port["quantization"])
+        stored, (scale, zero) = interpreter.get_tensor(port["index"]), np.array(port["quantization"], "f")
         return (stored - zero) * scale if scale else stored
 
     def run(image: Array) -> list[Array]:
         if source["dtype"] == np.int8:
-            scale, zero = np.float32(source["quantization"])
+            scale, zero = np.array(source["quantization"], "f")
             image = (np.rint(image / scale) + zero).clip(-128, 127)
         interpreter.set_tensor(source["index"], image.astype(source["dtype"]))
         interpreter.invoke()
@@ -250,7 +250,7 @@ class Model:
         if (channels := images[0].shape[2]) != len(self.colour):
             raise ValueError(f"{path} has {channels} channels, and the model takes {len(self.colour)}.")
         if self.bands:
-            images = [np.where(np.isfinite(image), image, np.float32(self.colour)) for image in images]
+            images = [np.where(np.isfinite(image), image, np.array(self.colour, "f")) for image in images]
         if task == "segmentation":
             return self.mask(images[0])
         width, height = self.size

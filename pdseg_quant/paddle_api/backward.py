@@ -103,7 +103,7 @@ def _differentiate(
                 zeros += [own[index]] if y.initialized() else []
     leaving = core.call_vjp(op, inputs, outputs, arriving, skipped)
     for zero in zeros:
-        if zero.use_empty():
+        if zero is not None and zero.use_empty():
             constant = zero.get_defining_op().operand_source(1)
             zero.get_defining_op().erase()
             constant.get_defining_op().erase()

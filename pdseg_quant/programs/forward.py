@@ -221,7 +221,7 @@ class ForwardBuilder:
             if has_kernels and attrs["mode"] == "nearest":  # Paddle's own rounds positions in float32
                 x = self._take(x, matrix.argmax(1), 2 + axis)
                 continue
-            name = f"resize/{axis}/{matrix.shape}/{hashlib.sha256(matrix).hexdigest()[:16]}"
+            name = f"resize/{axis}/{matrix.shape}/{hashlib.sha256(matrix.tobytes()).hexdigest()[:16]}"
             x = x @ self._constant(name, matrix.T) if axis else self._constant(name, matrix) @ x
         return x
 
@@ -243,7 +243,7 @@ class ForwardBuilder:
         return self._take(x, self._network.graph.param(node, "indices"), node.attrs["axis"])
 
     def _take(self, x: Value, indices: np.ndarray, axis: int) -> Value:
-        name = f"indices/{hashlib.sha256(indices).hexdigest()[:16]}"
+        name = f"indices/{hashlib.sha256(indices.tobytes()).hexdigest()[:16]}"
         return paddle.index_select(x, self._constant(name, indices), axis)
 
     def _emit_pad(self, node: Node, x: Value) -> Value:

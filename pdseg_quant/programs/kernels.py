@@ -16,7 +16,8 @@ from pdseg_quant.programs.cpu import onednn
 
 log = logging.getLogger(__name__)
 
-P, Result = ParamSpec("P"), TypeVar("Result")
+P = ParamSpec("P")
+Result = TypeVar("Result")
 _chosen: list[str] = []  # KERNELS of each workflow under way, the innermost last
 
 

@@ -35,7 +35,7 @@ def with_groups(policies: Mapping[str, Policy], solver: Config) -> dict[str, Pol
     """
 
     def resolved(key: str, policy: Policy) -> Policy:
-        group = next((each for each in solver.GROUPS if each["name"] in key), {})
+        group: dict = next((each for each in solver.GROUPS if each["name"] in key), {})
         share = group.get("weight_decay_mult")
         decay = solver.WEIGHT_DECAY * (1 if share is None else share)
         if solver.GROUPS:

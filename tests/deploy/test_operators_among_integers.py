@@ -131,6 +131,14 @@ CASES = {
     "expand": [step("slice", axis=2, start=0, stop=1, step=1), step("expand", shape=(1, 8, 5, 16))],
     **{f"pad {mode}": pad(mode) for mode in ("zeros", "reflect", "edge", "wrap")},
     "concat": [step("relu"), step("concat", -2, -1, axis=1)],
+    "concat of tokens": [
+        *TO_TOKENS,
+        step("slice", axis=1, start=0, stop=16, step=1),
+        step("concat", -1, -2, axis=1),
+        step("linear", params={"weight": normal(8, 8)}),
+        step("transpose", perm=(0, 2, 1)),
+        step("reshape", shape=(0, 8, 13, 16)),
+    ],
     "concat, then a norm": [*JOINED, batch_norm(16), step("relu")],
     "concat for a norm and a conv": [
         *JOINED,

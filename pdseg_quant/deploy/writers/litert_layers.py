@@ -124,8 +124,8 @@ def affine(
     builder: LiteRtBuilder, x: Tensor, gain: Any, bias: Any, result: Quantization, **options: Any
 ) -> Tensor:
     """gain * x + bias on integers, rounded once: a 1x1 depthwise convolution. Vectors are along axis 1."""
-    assert x.quantization
     x = builder.ending_in(x, 1) if np.ndim(gain) else x
+    assert x.quantization
     *others, channels = x.stored_shape
     gain, bias = np.broadcast_to(gain, channels), np.broadcast_to(bias, channels)
     least = np.maximum(np.abs(bias), result.scale) / x.quantization.scale / _LARGEST_BIAS

@@ -26,17 +26,17 @@ _BILINEAR: dict[str, dict[str, Any]] = {
 
 
 class Windows(NamedTuple):
-    """Along one axis, `count` windows of one length, evenly spaced. Each sum is divided by `divisor`."""
+    """Along one axis, `number` windows of one length, evenly spaced. Each sum is divided by `divisor`."""
 
     start: int
     length: int
     divisor: int
-    count: int = 1
+    number: int = 1
     stride: int = 1
 
     @property
     def span(self) -> tuple[int, int]:
-        return self.start, self.start + (self.count - 1) * self.stride + self.length
+        return self.start, self.start + (self.number - 1) * self.stride + self.length
 
 
 def pool_windows(side: int, count: int, attrs: Mapping[str, Any], axis: int) -> list[Windows]:
@@ -73,9 +73,9 @@ def _runs(windows: Sequence[Windows]) -> list[Windows]:
     runs = [windows[0]]
     for window in windows[1:]:
         last = runs[-1]
-        stride = window.start - last.start if last.count == 1 else last.stride
-        if stride and window == Windows(last.start + last.count * stride, last.length, last.divisor):
-            runs[-1] = last._replace(count=last.count + 1, stride=stride)
+        stride = window.start - last.start if last.number == 1 else last.stride
+        if stride and window == Windows(last.start + last.number * stride, last.length, last.divisor):
+            runs[-1] = last._replace(number=last.number + 1, stride=stride)
         else:
             runs.append(window)
     return runs
@@ -85,7 +85,7 @@ def _block_average(
     builder: LiteRtBuilder, x: Tensor, down: Windows, across: Windows, result: Quantization | None
 ) -> Tensor:
     x = layers.cropped(builder, x, {2: down.span, 3: across.span})
-    like, divisor = x.resized({2: down.count, 3: across.count}).on(result), down.divisor * across.divisor
+    like, divisor = x.resized({2: down.number, 3: across.number}).on(result), down.divisor * across.divisor
     if like.shape[2:] == (1, 1) and divisor == down.length * across.length:
         return builder.op("MEAN", like, x, builder.ints(1, 2), keepDims=True)
     channels = x.shape[1]

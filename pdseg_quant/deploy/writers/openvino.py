@@ -25,10 +25,13 @@ class OpenVinoWriter(OnnxWriter):
         # As a quantizer, this one would end the layer's kernel, which can go on through the hard-swish.
         if self._ends_a_layer(node) and {each.op for each in self.readers[node.name]} == {"hard_swish"}:
             return self.rounded_in_float(node, x)
+        # OpenVINO 2026.5 crashes on a norm that reads a concat's integers, as DenseNet's do.
         if self._follows_concat(node.name) and {each.op for each in self.readers[node.name]} <= AFFINE_OPS:
             return self.rounded_in_float(node, x)
         # Where OpenVINO fuses a layer with its residual add, it skips the rounding between them.
-        if self._ends_a_layer(node) and (reader := self.only_reader(node.name)) and reader.op == "add":
+        summed = self._ends_a_layer(node) and (reader := self.only_reader(node.name)) and reader.op == "add"
+        # Version 2026.5 would move it before a concat of tokens, and give each a zero point of its own.
+        if summed or (self._follows_concat(node.name) and len(self.shapes[node.name]) == 3):
             x = self.builder.rename(self.rounded_in_float(node, x), f"{node.name}:rounded")
         return super().write_quantize(node, x)
 
@@ -41,7 +44,6 @@ class OpenVinoWriter(OnnxWriter):
         return super().write(node, *inputs)
 
     def _follows_concat(self, name: str) -> bool:
-        """OpenVINO 2026.5 crashes on a norm that reads such a quantizer, as DenseNet's do."""
         source = self.nodes.get(self.nodes[name].inputs[0]) if self.grid_of(name) else None
         return source is not None and source.op == "concat"
 

@@ -155,7 +155,7 @@ def _detail_aggregate(scores: Value, truth: Truth) -> Value:
             nearest = np.arange(side) * -(-side // stride) // side * stride
             coarse = paddle.gather(coarse, paddle.assign(nearest), axis=axis)
         fused = fused + share * coarse
-    target = without_gradient((fused > 0.1).astype("float32"))
+    target = without_gradient(paddle.cast(fused > 0.1, "float32"))
     if scores.shape[2:] != [height, width]:
         scores = F.interpolate(scores, [height, width], mode="bilinear", align_corners=True)
     bce = F.binary_cross_entropy_with_logits(scores, target)
