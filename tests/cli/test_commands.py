@@ -85,7 +85,7 @@ def test_a_mistake_gets_one_error_and_status_2(command, float_run, words, messag
     assert status == 2 and errors.count("error: ") == 1 and message in errors
 
 
-@pytest.mark.parametrize("name", sorted(set(COMMANDS) - {"demo", "init", "report"}))
+@pytest.mark.parametrize("name", sorted(set(COMMANDS) - {"demo", "doctor", "init", "quantize", "report"}))
 def test_each_legacy_script_is_its_command(name, tmp_path):
     status, output = run([sys.executable, ROOT / "tools" / f"{name}.py", "--help"], tmp_path)
     assert status == 0 and output.startswith(f"usage: pdseg-quant {name} ")

@@ -10,7 +10,7 @@ from support.projects import ROOT, run
 from pdseg_quant import export, load_config
 from pdseg_quant.cli import COMMANDS, main
 
-READ_ONLY = {"eval", "eval_quant"}
+READ_ONLY = {"doctor", "eval", "eval_quant"}
 SHORT = ["SOLVER.NUM_EPOCHS", 2, "TRAIN.SNAPSHOT_EPOCH", 1]
 # The words of each way of writing, given the fixtures. Everything that it writes lands in the working folder.
 WRITERS = {
@@ -35,6 +35,10 @@ WRITERS = {
         *model(given),
         "FREEZE.FORMATS",
         "[paddle, onnx, openvino, mnn]",
+    ],
+    "quantize": lambda given: [
+        given("exported")("segmentation")[-1] / "model.onnx",
+        *("--data", given("project").data / "images", "--out", "int8", "--mean", 0.5, "--std", 0.5),
     ],
     "report": lambda given: [given("float_run").final, "--out", "page.html"],
     "vis": lambda given: [*config(given), *model(given)],

@@ -13,6 +13,7 @@ def test_lsq_narrows_ranges_that_start_too_wide(project, float_run, tmp_path, op
         "TRAIN.PRETRAINED_MODEL_DIR": float_run.final,
         "SOLVER.OPTIMIZER": optimizer,
         "QUANT.LAYER_BITS": "last_conv=W2A2",
+        "QUANT.POST_TRAINING": [],  # the fit would narrow them first
         "QUANT.CALIBRATION": "minmax",
         "QUANT.LR": rate,
         "QUANT.RANGE_LR": 0.02,

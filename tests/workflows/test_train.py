@@ -157,7 +157,7 @@ def test_a_slow_reader_is_named_once(project, tmp_path, caplog, monkeypatch):
 @pytest.mark.parametrize(
     ("overrides", "message"),
     [
-        ({"MODEL.FP16": True}, "needs a GPU or an XPU"),
+        ({"MODEL.FP16": True}, "needs an accelerator"),
         ({"DEVICE": "xpu"}, "needs the paddlepaddle-xpu package"),
         ({"TRAIN.BEST_METRIC": "top1"}, "must be one of loss, acc, mIoU"),
         ({"SOLVER.NUM_EPOCHS": 0}, "nothing to do"),
@@ -250,7 +250,8 @@ def test_a_run_says_what_it_will_do_and_parses_its_list_once(
     monkeypatch.setattr(lists, "read_lines", lambda path: opened.append(path.name) or read_lines(path))
     caplog.clear()
     train(project.cfg({"TRAIN.PRETRAINED_MODEL_DIR": float_run.final}, tmp_path), quantize=True)
-    assert caplog.messages[0] == (
+    assert caplog.messages[0].startswith("Kernels: ")
+    assert caplog.messages[1] == (
         f"Quantizing tiny from {float_run.final} on 12 images: 12 steps in 4 epochs, with batches of 4. "
         f"Saving to {tmp_path}"
     )

@@ -28,7 +28,7 @@ def test_training_refuses_a_file_in_its_way_before_any_work(project, tmp_path, c
     cfg = project.cfg({**ONE_EPOCH, "TRAIN.EXPORT_EPOCH": 1}, tmp_path / "run")
     with pytest.raises(UserError, match=r"is in the way.*Move it away"):
         train(cfg, do_eval=True, vdl_log_dir=str(tmp_path / "vdl"), profiler_path=str(tmp_path / "trace"))
-    assert file.read_bytes() == MINE and not caplog.messages
+    assert file.read_bytes() == MINE and all(line.startswith("Kernels: ") for line in caplog.messages)
 
 
 def test_a_resume_does_not_take_a_users_folder_for_a_damaged_snapshot(project, quant_run, tmp_path):
