@@ -11,7 +11,7 @@ import numpy as np
 from pdseg_quant.graph.shapes import batch_axis
 from pdseg_quant.graph.sizes import Expr, Shape, UnknownSize, largest
 from pdseg_quant.importing.onnx_constants import Unknown, example_of
-from pdseg_quant.importing.onnx_shaping import operands
+from pdseg_quant.importing.onnx_freeing import operands
 from pdseg_quant.importing.onnx_step import Step, Tensor, follows_size
 from pdseg_quant.importing.refusals import Unsupported
 

@@ -14,8 +14,10 @@ import numpy as np
 from onnx import helper
 
 from pdseg_quant.graph.sizes import BATCH
+from pdseg_quant.importing.onnx_freeing import operands
 from pdseg_quant.importing.onnx_layers import LAYERS
-from pdseg_quant.importing.onnx_shaping import MOVES, operands, resize
+from pdseg_quant.importing.onnx_resizing import resize
+from pdseg_quant.importing.onnx_shaping import MOVES
 from pdseg_quant.importing.onnx_step import FLOAT, Step, Tensor
 from pdseg_quant.importing.refusals import Unsupported
 

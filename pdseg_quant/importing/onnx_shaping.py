@@ -1,15 +1,9 @@
-"""ONNX's operators that move or resample data, as Graph nodes.
-
-A file that was exported for one batch size has that number in its constants. They are made to follow the
-batch here, and the check against the source then proves it. A file's one height and width stay constants,
-unless the caller needs other sizes.
-"""
+"""ONNX's operators that only move data, as Graph nodes."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
-from fractions import Fraction
+from collections.abc import Callable
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -17,107 +11,13 @@ import numpy as np
 from onnx import numpy_helper
 
 from pdseg_quant.graph import shape_rules
-from pdseg_quant.graph.resampling import COORDINATES, sampling_attrs
 from pdseg_quant.graph.shapes import batch_axis
-from pdseg_quant.graph.sizes import BATCH, Expr, Shape, UnknownSize, largest, sides_in
+from pdseg_quant.graph.sizes import BATCH, Expr, UnknownSize, largest, sides_in
+from pdseg_quant.importing.onnx_freeing import operands, sides_like, with_free_batch, with_free_sides
 from pdseg_quant.importing.onnx_step import Step, follows_size
 from pdseg_quant.importing.refusals import Unsupported
 
 _FAR = 2**30  # exporters write the end of an axis as the largest integer
-
-# Following the batch
-
-
-def operands(step: Step, *given: str, keep_last: int = 0, joined: bool = False) -> list[str]:
-    """The inputs as nodes, lined up so that they broadcast at any batch size as they do at the file's.
-
-    `keep_last` axes do not broadcast. Inputs that are `joined` do not broadcast at all.
-    """
-    names = [*given] or [step.tensor(index) for index in range(len(step.inputs)) if step.has(index)]
-    shapes = [step.draft.shapes[name] for name in names]
-    widest = max((shape for shape in shapes if batch_axis(shape) is not None), key=len, default=None)
-    if widest is None or not step.reading.one_batch:
-        return names
-    axis = (batch_axis(widest) or 0) - len(widest)
-    lined_up = []
-    for name, shape in zip(names, shapes, strict=True):
-        own = batch_axis(shape)
-        if own == 0 and len(shape) < len(widest) == -axis and step.reading.at_example(shape[0]) == 1:
-            name = step.reshape(name, (shape[0], *[1] * (len(widest) - len(shape)), *shape[1:]))
-        elif own is None and keep_last < -axis <= len(shape) and (joined or shape[axis] != 1):
-            name = _for_each_image(step, name, axis % len(shape))
-        lined_up.append(name)
-    return lined_up
-
-
-def _for_each_image(step: Step, constant: str, axis: int) -> str:
-    """A constant that holds the file's batch along `axis`, with one image's share repeated for each."""
-    shape, batch = step.draft.shapes[constant], step.reading.example["batch"]
-    before, share, after = shape[:axis], shape[axis] // batch, shape[axis + 1 :]
-    one = step.helper("slice", constant, axis=axis, start=0, stop=share, step=1)
-    each = step.helper(
-        "expand", step.reshape(one, (*before, 1, share, *after)), shape=(*before, BATCH, share, *after)
-    )
-    return step.reshape(each, (*before, BATCH * share, *after))
-
-
-def _with_free_batch(step: Step, target: list[Any], made: Shape) -> tuple[list[Any], int]:
-    """A constant reshape, with the batch on the axis where it lands. Also gives what is outside it there."""
-    reading, axis = step.reading, batch_axis(step.shape)
-    batch = reading.example["batch"]
-    ahead = math.prod(reading.at_example(step.shape[:axis])) * reading.outer.get(step.x, 1)
-    starts = list(accumulate(made[:-1], lambda a, b: a * b, initial=1))
-    fits = [
-        index
-        for index, (start, side) in enumerate(zip(starts, made, strict=True))
-        if ahead % start == 0 and start * side % (ahead * batch) == 0
-    ]
-    if not fits:
-        raise Unsupported("it splits the batch axis")
-    # An axis that is the batch alone, or else one that starts with it. The last holds a layer's features.
-    axis = min(
-        fits, key=lambda i: ((starts[i], made[i]) != (ahead, batch), i == len(made) - 1, starts[i] != ahead)
-    )
-    if target[axis] != -1:
-        target[axis] = target[axis] * BATCH / batch
-    return target, ahead // starts[axis]
-
-
-# Following the height and width
-
-
-def _sides_like(step: Step, sides: Sequence[int]) -> Shape | None:
-    """Those of the first image that has this height and width in the file."""
-    images = (
-        shape[2:] for shape in step.draft.shapes.values() if len(shape) == 4 and follows_size(shape[2:])
-    )
-    return next((each for each in images if step.reading.at_example(each) == tuple(sides)), None)
-
-
-def _with_free_sides(step: Step, target: list[Any], made: Shape) -> list[Any]:
-    """A constant reshape that joins axes, or splits pixels into the rows and columns of an earlier image."""
-    source, example = list(step.shape), step.reading.at_example
-    freed: list[Any] = []
-    while len(freed) < len(made):
-        taken, sides = list[Any](), [made[len(freed)]]
-        while (size := example(math.prod(taken))) != math.prod(sides) or (
-            source and example(source[0]) == 1 == size
-        ):
-            if source and size <= math.prod(sides):
-                taken.append(source.pop(0))
-            else:
-                sides.append(made[len(freed) + len(sides)])
-            if taken and example(math.prod(taken)) == 1 == math.prod(sides):
-                break
-        whole, own = math.prod(taken), target[len(freed) :][: len(sides)]
-        if follows_size(whole) and -1 not in own:
-            image = _sides_like(step, sides) if len(sides) == 2 else None
-            own = [whole] if len(sides) == 1 else [*image] if image and math.prod(image) == whole else own
-        freed += own
-    return freed
-
-
-# The operators
 
 
 def reshape(step: Step) -> str:
@@ -126,10 +26,10 @@ def reshape(step: Step) -> str:
     made = shape_rules.reshape([reading.at_example(shape)], {"shape": reading.at_example((*target,))}, {})
     outer = 1
     if reading.one_batch and batch_axis(shape) is not None and batch_axis((*target,)) is None:
-        target, outer = _with_free_batch(step, target, made)
+        target, outer = with_free_batch(step, target, made)
     if reading.one_size and follows_size(shape) and not follows_size((*target,)) and -1 not in target:
         step.assumes_size()
-        target = _with_free_sides(step, target, made)
+        target = with_free_sides(step, target, made)
     result = step.draft.reshape(step.name, step.x, shape_rules.reshape([shape], {"shape": target}, {}))
     reading.outer[result] = outer
     return result
@@ -261,7 +161,7 @@ def expand(step: Step) -> str:
             target[axis] = shape[axis]  # it stays as it is, at any size
         elif step.reading.one_size and axis >= -2 and isinstance(target[axis], int) and target[axis] > 1:
             step.assumes_size()
-            target[axis] = (_sides_like(step, example((*target[-2:],))) or target)[axis]
+            target[axis] = (sides_like(step, example((*target[-2:],))) or target)[axis]
     return step.add("expand", shape=shape_rules.broadcast([shape, (*target,)], {}, {}))
 
 
@@ -331,98 +231,6 @@ def space_to_depth(step: Step) -> str:
         "transpose", step.reshape(step.x, (batch, channels, rows, block, columns, block)), perm=perm
     )
     return step.reshape(moved, (batch, channels * block**2, rows, columns))
-
-
-def resize(step: Step) -> str:
-    attrs, shape, is_old = step.attrs, step.shape, step.opset < 11
-    if len(shape) != 4:
-        raise Unsupported("it does not resize images")
-    mode = {"linear": "bilinear", "cubic": "bicubic"}.get(
-        attrs.get("mode", "nearest"), attrs.get("mode", "nearest")
-    )
-    coordinates = attrs.get("coordinate_transformation_mode", "asymmetric" if is_old else "half_pixel")
-    rounding = attrs.get("nearest_mode", "floor" if is_old else "round_prefer_floor")
-    if (mode, coordinates, rounding) == ("nearest", "tf_half_pixel_for_nn", "floor"):
-        coordinates, rounding = "half_pixel", "round_prefer_ceil"
-    if coordinates not in COORDINATES:
-        raise Unsupported(f"it samples as {coordinates}")
-    if (
-        any(map(attrs.get, ("antialias", "exclude_outside")))
-        or attrs.get("keep_aspect_ratio_policy", "stretch") != "stretch"
-    ):
-        raise Unsupported("it antialiases, excludes the outside or keeps the aspect ratio")
-    sizes = [] if is_old else step.sizes("", 3)
-    given = sizes or step.sizes("scales", 1 if is_old else 2)
-    by_axis = dict(zip((axis % 4 for axis in attrs.get("axes", range(4)[-len(given) :])), given, strict=True))
-    example, unchanged = step.reading.at_example, shape if sizes else (1, 1, 1, 1)
-    wanted = tuple(by_axis.get(axis, side) for axis, side in enumerate(unchanged))
-    changed = {axis for axis in range(4) if example(wanted[axis]) != example(unchanged[axis])}
-    if changed - {2, 3} and changed - {1, 2}:
-        raise Unsupported("it resizes more than height and width")
-    first = 1 if 1 in changed else 2  # with the channels last
-    x = step.helper("transpose", perm=(0, 3, 1, 2)) if first == 1 else step.x
-    step.axis(2, x), step.axis(3, x)
-    target = (_size if sizes else _factor)(step, step.draft.shapes[x][2:], wanted[first : first + 2])
-    if coordinates == "align_corners":
-        target.pop("by_factor", None)
-    sides = example(shape_rules.resize([step.draft.shapes[x]], target, {})[2:])
-    if coordinates == "pytorch_half_pixel" and all(
-        a > 1 or b == 1 for a, b in zip(sides, example(step.draft.shapes[x][2:]), strict=True)
-    ):
-        coordinates = "half_pixel"  # they differ only on the way down to a side of 1
-    if (
-        is_old
-        and mode == "nearest"
-        and not all(b >= a for a, b in zip(example(shape[2:]), sides, strict=True))
-    ):
-        raise Unsupported("it shrinks by the rule of opset 10")
-    if (
-        mode == "nearest"
-        and coordinates == "half_pixel"
-        and rounding.startswith("round")
-        and _repeats(step, x, target)
-    ):
-        coordinates, rounding = "asymmetric", "floor"  # the same pixels, in the way that every runtime has
-    target |= sampling_attrs(mode, coordinates, rounding)
-    if mode == "bicubic":
-        result = step.add("cubic_resize", x, cubic_coefficient=attrs.get("cubic_coeff_a", -0.75), **target)
-    else:
-        result = step.add("resize", x, **target)
-    return step.helper("transpose", result, perm=(0, 2, 3, 1)) if first == 1 else result
-
-
-def _repeats(step: Step, x: str, target: dict[str, Any]) -> bool:
-    """Whether the resize multiplies both sides by whole numbers."""
-    before = step.draft.shapes[x]
-    after = shape_rules.resize([before], target, {})
-    pairs = zip(before[2:], after[2:], strict=True)
-    return "by_factor" not in target and all(b == a * step.reading.at_example(b // a) for a, b in pairs)
-
-
-def _size(step: Step, source: Shape, size: Shape) -> dict[str, Any]:
-    if step.reading.one_size and not follows_size(size):
-        step.assumes_size()
-        ratios = [
-            Fraction(after, before)
-            for before, after in zip(step.reading.at_example(source), size, strict=True)
-        ]
-        scaled = tuple(math.floor(side * ratio) for side, ratio in zip(source, ratios, strict=True))
-        size = _sides_like(step, size) or scaled
-    return {"size": size}
-
-
-def _factor(step: Step, source: Shape, factors: Sequence[Any]) -> dict[str, Any]:
-    if sides_in((*factors,)):  # a size divided by the input's
-        return {
-            "size": tuple(math.floor(side * factor) for side, factor in zip(source, factors, strict=True))
-        }
-    attrs = {"factor": tuple(map(float, factors))}
-    made = shape_rules.resize([(1, 1, *source)], attrs, {})[2:]
-    is_ratio = all(
-        side * Fraction(by) == after if isinstance(side, int) else by % 1 == 0
-        for side, by, after in zip(source, attrs["factor"], made, strict=True)
-    )
-    return attrs if is_ratio else attrs | {"by_factor": True}
 
 
 # These take tensors of any type, since they compute nothing.
