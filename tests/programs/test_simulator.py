@@ -9,6 +9,7 @@ from support.op_graphs import Net, residual
 
 from pdseg_quant.graph.core import INPUT
 from pdseg_quant.paddle_api import running
+from pdseg_quant.programs.cpu.onednn import Primitive
 from pdseg_quant.programs.session import Session
 from pdseg_quant.programs.simulator import Simulator
 
@@ -33,6 +34,18 @@ def test_new_sizes_leave_nothing_behind(monkeypatch):
     monkeypatch.setattr(running, "PythonOp", lambda *parts: made.append(parts) or make(*parts))
     assert held_after(range(32, 44)) == before
     assert not made
+
+
+def test_the_kernels_for_old_sizes_are_freed():
+    simulator = Simulator(residual(Net("integer")))
+
+    def kernels_after(sides):
+        for side in sides:
+            simulator(image(side))
+        gc.collect()
+        return sum(type(each) is Primitive for each in gc.get_objects())
+
+    assert kernels_after(range(20, 30)) >= kernels_after(range(30, 40))
 
 
 def test_a_resize_matrix_stays_while_another_program_reads_it():

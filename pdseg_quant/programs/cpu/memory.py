@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 
 from pdseg_quant.programs.cpu.onednn import forget_primitives
+from pdseg_quant.programs.cpu.rounding import forget_roundings
 
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # glibc's names for them
 
@@ -17,5 +18,6 @@ def reuse_memory() -> None:
 
 def return_memory() -> None:
     """Give back what was kept for a size that will not come again."""
+    forget_roundings()
     forget_primitives()
     ctypes.CDLL(None).malloc_trim(0)

@@ -44,6 +44,11 @@ def round_channels(weight: np.ndarray, *, bits: int, axis: int) -> np.ndarray:
     return y
 
 
+def forget_roundings() -> None:
+    """Free them all. Each holds machine code for one number of values."""
+    _rounding.cache_clear()
+
+
 @lru_cache(maxsize=1024)
 def _rounding(size: int, bits: int) -> tuple[Primitive, np.ndarray]:
     # One axis: with leading ones, oneDNN would leave all the work to one thread.
