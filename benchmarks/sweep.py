@@ -109,7 +109,10 @@ def verified_files(cfg, folder):
     ):
         verifier.check(runtime, found)
         # A random classifier gives all images one class, so agreement alone would prove little.
-        distance = np.linalg.norm(runtime.load()(images) - expected) / np.linalg.norm(expected)
+        wanted = expected
+        if runtime.gives_probabilities and not manifest.probabilities:
+            wanted = np.exp(expected - np.logaddexp.reduce(expected, axis=1, keepdims=True))
+        distance = np.linalg.norm(runtime.load()(images) - wanted) / np.linalg.norm(wanted)
         yield {"files": [runtime.files[0].name], "agreement": found.agreement, "distance": float(distance)}
 
 

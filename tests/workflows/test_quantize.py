@@ -96,7 +96,8 @@ def test_the_file_replaces_its_source(write, images, tmp_path):
     assert ports(out / "model.onnx") == ports(source)
     assert report["files"][0]["integer_kernels"] >= 3
     before, after = InferenceSession(source), InferenceSession(out / "model.onnx")
-    assert after.get_modelmeta().custom_metadata_map == {"names": "sky, road, car"}
+    metadata = after.get_modelmeta().custom_metadata_map
+    assert metadata["names"] == "sky, road, car" and metadata["TASK"] == f'"{task}"'
     takes_any = before.get_inputs()[0].shape[0] == "batch"
     for batch in [[UNSEEN[0]], *[[picture(7, (48, 20))] * 3] * takes_any]:
         for old, new in zip(outputs_of(before, *batch), outputs_of(after, *batch), strict=True):

@@ -110,7 +110,11 @@ class MnnWriter(OnnxWriter):
         return [self.graph.param(n, "weight") for n in layers if n.attrs["weight_bits"] <= PACKED_BITS]
 
     def scale_table(self) -> dict[str, Any]:
-        layers = [self._layer_entry(node) for node in self.graph.nodes if self._has_int8_weights(node)]
+        """A listed layer with no quantizer after it differs a little from the trained one. That is allowed
+        only in a classifier's last layer, whose weights are much of the file."""
+        convs = [node for node in self.graph.nodes if self._has_int8_weights(node)]
+        last = [node for node in convs[-1:] if self.shapes[node.name][2:] == (1, 1)]
+        layers = [self._layer_entry(node) for node in convs if self.is_integer(node) or node in last]
         return {"version": "0.0.0", "algo": [{"type": "QUANTIZE", "quantParams": {"layer": layers}}]}
 
     def _layer_entry(self, node: Node) -> dict[str, Any]:
