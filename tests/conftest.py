@@ -2,6 +2,7 @@ import functools
 import logging
 import os
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -28,6 +29,13 @@ def _package_log():
     logger.setLevel(logging.INFO)
     yield
     logger.handlers, logger.propagate = [], True
+
+
+@pytest.fixture(autouse=True)
+def _environment():
+    """A command run in this process sets variables, as --enable_ce does. Later tests must not see them."""
+    with mock.patch.dict(os.environ):
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -33,7 +33,7 @@ def assert_a_gpu_has_the_kernels(folder):
 
 
 def run_on_mock(folder, *options):
-    options = ["-q", "-p", "no:cacheprovider", "--basetemp", folder / "work", *options]
+    options = ["-q", "-n0", "-p", "no:cacheprovider", "--basetemp", folder / "work", *options]
     status, output = run([sys.executable, "-m", "pytest", HERE / "on_mock.py", *options], ROOT)
     assert status == 0, output
 
