@@ -13,6 +13,7 @@ import subprocess
 import sys
 from contextlib import nullcontext
 from pathlib import Path
+from unittest import mock
 
 import yaml
 
@@ -73,19 +74,20 @@ def builder_for(args, **changes):
     return SegBuilder(Config(str(args.out / "config.yml"), **changes))
 
 
+def picked_max(x, axis, keepdim):
+    """`paddle.max`, whose gradient kernel would take 60% of a step on a CPU."""
+    picked = paddle.take_along_axis(x, x.argmax(axis, keepdim=True), axis)
+    return picked if keepdim else picked.squeeze(axis)
+
+
 def train_with_paddleseg(builder, folder, **options):
     from paddleseg.core import train
 
     config = builder.config
     parts = {"optimizer": builder.optimizer, "losses": builder.loss, "save_dir": str(folder)}
-    train(
-        builder.model,
-        builder.train_dataset,
-        iters=config.iters,
-        batch_size=config.batch_size,
-        **parts,
-        **options,
-    )
+    steps = {"iters": config.iters, "batch_size": config.batch_size}
+    with mock.patch.object(paddle, "max", picked_max):
+        train(builder.model, builder.train_dataset, **steps, **parts, **options)
 
 
 def score_with_paddleseg(builder):
@@ -102,7 +104,7 @@ def train_float(args):
     builder = builder_for(args)
     last = max((args.out / "float").glob("iter_*"), key=os.path.getmtime, default=None)
     with as_in_paddle_2():
-        train_with_paddleseg(builder, args.out / "float", save_interval=50, resume_model=last and str(last))
+        train_with_paddleseg(builder, args.out / "float", save_interval=200, resume_model=last and str(last))
         print(f"Float, by PaddleSeg's evaluation: {score_with_paddleseg(builder):.2f} mIoU")
 
 
