@@ -12,7 +12,9 @@ import argparse
 import json
 import logging
 import shutil
+import signal
 import time
+import traceback
 from pathlib import Path
 
 import numpy as np
@@ -132,7 +134,10 @@ def try_model(name, folder, formats, row):
     }
     (folder / "config.yml").write_text(yaml.safe_dump(settings))
     overrides = {"TEST.TEST_MODEL": folder / "model.pdparams", "FREEZE.FORMATS": formats}
+    start = time.process_time()
     cfg, checkpoint = load_trained(pdseg_quant.load_config(folder / "config.yml", overrides))
+    row["read_seconds"] = round(time.process_time() - start, 1)
+    row["sizes"] = "one" if checkpoint.graph.size else "any"
     found = Simulator(checkpoint.graph)(images)
     row["error"] = float(f"{np.abs(found - expected).max() / np.abs(expected).max():.2g}")
 
@@ -147,12 +152,22 @@ def try_model(name, folder, formats, row):
     row["agreement"] = round(min(result.agreement for result in results), 3)
 
 
+class TooSlow(BaseException):
+    """Not an Exception, which the reader would take for a fault of the Layer."""
+
+
+def give_up(*_):
+    raise TooSlow
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("out", type=Path)
     parser.add_argument("types", nargs="*")
     parser.add_argument("--formats", nargs="+", default=["onnx"])
+    parser.add_argument("--limit", type=float, default=300, help="CPU seconds for one type")
     args = parser.parse_args()
+    signal.signal(signal.SIGPROF, give_up)
     logging.getLogger("pdseg_quant").setLevel(logging.ERROR)
     args.out.mkdir(parents=True, exist_ok=True)
     rows = []
@@ -161,12 +176,15 @@ def main():
         if not result.exists():
             row, start = {"type": name}, time.process_time()
             shutil.rmtree(scratch, ignore_errors=True)
+            signal.setitimer(signal.ITIMER_PROF, args.limit)
             try:
                 try_model(name, scratch, args.formats, row)
             except (pdseg_quant.UserError, pdseg_quant.RunError) as error:
                 row["refused"] = str(error)[:500]
-            except Exception as error:  # a fault of ours, which must not end the sweep
+            except (Exception, TooSlow) as error:  # a fault of ours, which must not end the sweep
+                traceback.print_exc()
                 row["crashed"] = repr(error)[:500]
+            signal.setitimer(signal.ITIMER_PROF, 0)
             shutil.rmtree(scratch, ignore_errors=True)
             result.write_text(json.dumps(row | {"cpu_seconds": round(time.process_time() - start)}))
             print(result.read_text(), flush=True)

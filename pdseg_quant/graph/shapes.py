@@ -10,6 +10,20 @@ from pdseg_quant.graph.core import INPUT, Graph, Node
 from pdseg_quant.graph.sizes import BATCH, HEIGHT, WIDTH, Dim, Shape, sides_in
 
 
+class WrongSize(UserError):
+    """A node cannot take the tensors that images of this size give it."""
+
+    def __init__(self, size: tuple[Dim, Dim], node: str, problem: str) -> None:
+        super().__init__(size, node, problem)
+        self.size, self.node, self.problem = size, node, problem
+
+    def __str__(self) -> str:
+        return (
+            f"The network cannot take {self.size[0]}x{self.size[1]} images: at '{self.node}', {self.problem}"
+            ". Choose a larger size, or one that is a multiple of the network's stride."
+        )
+
+
 def infer_shapes(graph: Graph, size: tuple[Dim, Dim], batch: Dim = 1) -> dict[str, Shape]:
     """Shapes for images of `size` (width, height). Refuses a size that the network cannot take."""
     width, height = size
@@ -23,10 +37,7 @@ def infer_shapes(graph: Graph, size: tuple[Dim, Dim], batch: Dim = 1) -> dict[st
         try:
             shapes[node.name] = node.shape(shapes, graph.weights)
         except (ValueError, ZeroDivisionError) as problem:
-            raise UserError(
-                f"The network cannot take {width}x{height} images: at '{node.name}', {problem}. "
-                "Choose a larger size, or one that is a multiple of the network's stride."
-            ) from None
+            raise WrongSize(size, node.name, str(problem)) from None
     return shapes
 
 

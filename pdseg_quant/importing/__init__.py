@@ -1,1 +1,1 @@
-"""Float Graphs from model files, with no model code: ONNX, and Paddle inference models."""
+"""Float Graphs from model files, Layers and users' Programs, each checked against its source."""

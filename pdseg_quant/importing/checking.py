@@ -9,7 +9,7 @@ import numpy as np
 
 from pdseg_quant.errors import UserError
 from pdseg_quant.graph.core import Graph, Node
-from pdseg_quant.graph.shapes import batch_axis, infer_shapes, symbolic_shapes
+from pdseg_quant.graph.shapes import WrongSize, batch_axis, infer_shapes, symbolic_shapes
 from pdseg_quant.graph.sizes import BATCH
 from pdseg_quant.programs.simulator import Simulator
 
@@ -64,8 +64,8 @@ def _check_takes_any_batch(graph: Graph, size: tuple[int, int], what: object) ->
     infer_shapes(graph, size)
     try:
         infer_shapes(graph, size, batch=3)
-    except UserError as error:
-        place = str(error).partition(": ")[2].partition(". Choose")[0]
+    except WrongSize as error:
+        place = f"at '{error.node}', {error.problem}"
         raise UserError(f"{what} cannot be read for more than one image: {place}. {_DYNAMIC_BATCH}") from None
 
 

@@ -10,8 +10,8 @@ from pdseg_quant.errors import UserError
 from pdseg_quant.graph.core import Graph
 from pdseg_quant.graph.heads import class_scores, flat_scores
 from pdseg_quant.importing.model import SourceModel
-from pdseg_quant.importing.onnx_file import read_onnx
-from pdseg_quant.importing.paddle_files import read_paddle_json, read_pdmodel
+from pdseg_quant.importing.onnx.file import read_onnx
+from pdseg_quant.importing.paddle.file import read_paddle_json, read_pdmodel
 
 _READERS = {
     ".onnx": read_onnx,

@@ -22,11 +22,11 @@ from pdseg_quant.graph.simplify import simplify
 from pdseg_quant.graph.sizes import BATCH, HEIGHT, WIDTH, UnknownSize
 from pdseg_quant.importing import refusals
 from pdseg_quant.importing.checking import check_read
-from pdseg_quant.importing.onnx_reader import Misfit
-from pdseg_quant.importing.onnx_step import Tensor
-from pdseg_quant.importing.paddle_reader import named
-from pdseg_quant.importing.paddle_step import Varying
-from pdseg_quant.importing.traces import Diverges, Trace, heads_of, merged, reader_of, trace, varying
+from pdseg_quant.importing.onnx.reader import Misfit
+from pdseg_quant.importing.onnx.step import Tensor
+from pdseg_quant.importing.paddle.reader import named
+from pdseg_quant.importing.paddle.step import Varying
+from pdseg_quant.importing.paddle.traces import Diverges, Trace, heads_of, merged, reader_of, trace, varying
 from pdseg_quant.paddle_api import paddle
 from pdseg_quant.paddle_api.tracing import Layer, eagerly, evaluating
 

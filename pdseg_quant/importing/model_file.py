@@ -20,8 +20,8 @@ from pdseg_quant.graph.sizes import BATCH, HEIGHT, WIDTH, UnknownSize
 from pdseg_quant.importing import refusals
 from pdseg_quant.importing.checking import check_read
 from pdseg_quant.importing.model import Port, SizeNeeded, SourceModel
-from pdseg_quant.importing.onnx_reader import Misfit
-from pdseg_quant.importing.onnx_step import Reading, Tensor
+from pdseg_quant.importing.onnx.reader import Misfit
+from pdseg_quant.importing.onnx.step import Reading, Tensor
 
 log = logging.getLogger(__name__)
 

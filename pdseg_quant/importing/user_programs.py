@@ -10,7 +10,7 @@ from pdseg_quant import paddle_api
 from pdseg_quant.errors import UserError
 from pdseg_quant.graph.core import INPUT, WEIGHTED_OPS, Graph
 from pdseg_quant.graph.freeze import freeze
-from pdseg_quant.importing.program_reading import ProgramReading
+from pdseg_quant.importing.paddle.program_reading import ProgramReading
 from pdseg_quant.paddle_api import Program, Scope, Value, paddle
 from pdseg_quant.programs.quantization.rewrite import insert_quantizers, update_ranges
 from pdseg_quant.quant.placement import place_quantizers

@@ -8,8 +8,8 @@ from support.layers import ELEMENTWISE, Branches, assert_computes, images_of, re
 from pdseg_quant import UserError, load_config, register_model
 from pdseg_quant.graph.operators import OPERATORS
 from pdseg_quant.graph.shapes import infer_shapes
-from pdseg_quant.importing import paddle_operators
 from pdseg_quant.importing.layers import read_layer
+from pdseg_quant.importing.paddle import operators as paddle_operators
 from pdseg_quant.importing.tracing import trace_model
 from pdseg_quant.paddle_api import paddle
 from pdseg_quant.programs.forward import SAMPLE_SEEDS, ForwardBuilder

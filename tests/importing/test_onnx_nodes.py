@@ -14,9 +14,9 @@ from onnx import TensorProto, numpy_helper
 
 from pdseg_quant.graph.draft import Draft
 from pdseg_quant.graph.simplify import simplify
-from pdseg_quant.importing.onnx_operators import OPERATORS
-from pdseg_quant.importing.onnx_reader import Misfit, OnnxReader
-from pdseg_quant.importing.onnx_step import Reading, Tensor
+from pdseg_quant.importing.onnx.operators import OPERATORS
+from pdseg_quant.importing.onnx.reader import Misfit, OnnxReader
+from pdseg_quant.importing.onnx.step import Reading, Tensor
 from pdseg_quant.programs.forward import ForwardBuilder
 from pdseg_quant.programs.session import Session
 

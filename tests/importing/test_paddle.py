@@ -8,8 +8,8 @@ from support.layers import ELEMENTWISE, Branches, assert_computes, images_of, re
 from support.op_graphs import NETWORKS, SIZE, Net, residual, written
 
 from pdseg_quant.errors import UserError
-from pdseg_quant.importing import paddle_operators
 from pdseg_quant.importing.files import open_model_file, read_model_file
+from pdseg_quant.importing.paddle import operators as paddle_operators
 from pdseg_quant.paddle_api import old_ir, paddle
 from pdseg_quant.programs.simulator import Simulator
 

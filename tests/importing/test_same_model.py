@@ -9,8 +9,8 @@ from support.onnx_files import FIXED, floats, images_of, ints, model_of, number,
 from pdseg_quant.errors import UserError
 from pdseg_quant.graph.freeze import freeze
 from pdseg_quant.graph.shapes import infer_shapes
-from pdseg_quant.importing import onnx_operators
 from pdseg_quant.importing.files import open_model_file, read_model_file
+from pdseg_quant.importing.onnx import operators as onnx_operators
 from pdseg_quant.programs.simulator import Simulator
 
 SIZE = (16, 12)

@@ -10,8 +10,8 @@ from typing import Any
 from pdseg_quant.graph import shape_rules
 from pdseg_quant.graph.resampling import COORDINATES, sampling_attrs
 from pdseg_quant.graph.sizes import Shape, sides_in
-from pdseg_quant.importing.onnx_freeing import sides_like
-from pdseg_quant.importing.onnx_step import Step, follows_size
+from pdseg_quant.importing.onnx.freeing import sides_like
+from pdseg_quant.importing.onnx.step import Step, follows_size
 from pdseg_quant.importing.refusals import Unsupported
 
 

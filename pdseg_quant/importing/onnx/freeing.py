@@ -13,7 +13,7 @@ from typing import Any
 
 from pdseg_quant.graph.shapes import batch_axis
 from pdseg_quant.graph.sizes import BATCH, Shape
-from pdseg_quant.importing.onnx_step import Step, follows_size
+from pdseg_quant.importing.onnx.step import Step, follows_size
 from pdseg_quant.importing.refusals import Unsupported
 
 # Following the batch

@@ -20,10 +20,10 @@ from pdseg_quant.graph.core import Graph, Weights
 from pdseg_quant.importing import refusals
 from pdseg_quant.importing.model import SourceModel
 from pdseg_quant.importing.model_file import ModelFile
-from pdseg_quant.importing.onnx_step import Reading
-from pdseg_quant.importing.paddle_programs import Listing, PaddleOp, list_old_block, list_program
-from pdseg_quant.importing.paddle_reader import PaddleReader, is_known, named
-from pdseg_quant.importing.paddle_step import OPSET
+from pdseg_quant.importing.onnx.step import Reading
+from pdseg_quant.importing.paddle.programs import Listing, PaddleOp, list_old_block, list_program
+from pdseg_quant.importing.paddle.reader import PaddleReader, is_known, named
+from pdseg_quant.importing.paddle.step import OPSET
 from pdseg_quant.models.variable_files import read_tensors
 from pdseg_quant.paddle_api import Program, old_ir
 from pdseg_quant.paddle_api.old_ir import program_schema as schema

@@ -11,7 +11,7 @@ from onnx import NodeProto
 from pdseg_quant.graph.draft import Draft
 from pdseg_quant.graph.shapes import batch_axis
 from pdseg_quant.graph.sizes import Shape, UnknownSize, evaluate, sides_in
-from pdseg_quant.importing.onnx_constants import Constant, Sizes, Unknown, attributes
+from pdseg_quant.importing.onnx.constants import Constant, Sizes, Unknown, attributes
 from pdseg_quant.importing.refusals import Unsupported
 
 FLOAT = np.dtype(np.float32)

@@ -13,8 +13,8 @@ from onnx import numpy_helper
 from pdseg_quant.graph import shape_rules
 from pdseg_quant.graph.shapes import batch_axis
 from pdseg_quant.graph.sizes import BATCH, Expr, UnknownSize, largest, sides_in
-from pdseg_quant.importing.onnx_freeing import operands, sides_like, with_free_batch, with_free_sides
-from pdseg_quant.importing.onnx_step import Step, follows_size
+from pdseg_quant.importing.onnx.freeing import operands, sides_like, with_free_batch, with_free_sides
+from pdseg_quant.importing.onnx.step import Step, follows_size
 from pdseg_quant.importing.refusals import Unsupported
 
 _FAR = 2**30  # exporters write the end of an axis as the largest integer

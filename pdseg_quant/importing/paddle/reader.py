@@ -13,11 +13,11 @@ import numpy as np
 
 from pdseg_quant.graph.core import INPUT, WEIGHTED_OPS, Graph, Node, Weights
 from pdseg_quant.graph.sizes import Dim, Shape, UnknownSize
-from pdseg_quant.importing.onnx_reader import Misfit, OnnxReader
-from pdseg_quant.importing.onnx_step import Reading, Tensor
-from pdseg_quant.importing.paddle_operators import OPERATORS
-from pdseg_quant.importing.paddle_programs import PaddleOp
-from pdseg_quant.importing.paddle_step import Operand, PaddleStep, Varying
+from pdseg_quant.importing.onnx.reader import Misfit, OnnxReader
+from pdseg_quant.importing.onnx.step import Reading, Tensor
+from pdseg_quant.importing.paddle.operators import OPERATORS
+from pdseg_quant.importing.paddle.programs import PaddleOp
+from pdseg_quant.importing.paddle.step import Operand, PaddleStep, Varying
 from pdseg_quant.importing.refusals import Unsupported
 
 _WEIGHT_ENDING = re.compile(r"(\.w_\d+.*|[_/:](weights?|scale|gamma))$")

@@ -21,10 +21,10 @@ from pdseg_quant import paddle_api
 from pdseg_quant.graph.core import INPUT
 from pdseg_quant.graph.draft import Draft
 from pdseg_quant.graph.sizes import BATCH, Dim, Expr, Shape, UnknownSize, evaluate, image_sides, sides_in
-from pdseg_quant.importing.onnx_step import Reading, Tensor
-from pdseg_quant.importing.paddle_programs import PaddleOp, list_program
-from pdseg_quant.importing.paddle_reader import PaddleReader
-from pdseg_quant.importing.paddle_step import OPSET, Varying
+from pdseg_quant.importing.onnx.step import Reading, Tensor
+from pdseg_quant.importing.paddle.programs import PaddleOp, list_program
+from pdseg_quant.importing.paddle.reader import PaddleReader
+from pdseg_quant.importing.paddle.step import OPSET, Varying
 from pdseg_quant.paddle_api import Value, paddle
 from pdseg_quant.paddle_api.tracing import EagerTensor, Layer, tensors_as_values
 

@@ -10,9 +10,9 @@ import numpy as np
 
 from pdseg_quant.graph.shapes import batch_axis
 from pdseg_quant.graph.sizes import Expr, Shape, UnknownSize, largest
-from pdseg_quant.importing.onnx_constants import Unknown, example_of
-from pdseg_quant.importing.onnx_freeing import operands
-from pdseg_quant.importing.onnx_step import Step, Tensor, follows_size
+from pdseg_quant.importing.onnx.constants import Unknown, example_of
+from pdseg_quant.importing.onnx.freeing import operands
+from pdseg_quant.importing.onnx.step import Step, Tensor, follows_size
 from pdseg_quant.importing.refusals import Unsupported
 
 _EPSILON = 1e-5

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from pdseg_quant.graph.sizes import UnknownSize, exactly, largest, sides_in
-from pdseg_quant.importing.onnx_constants import as_sizes
-from pdseg_quant.importing.paddle_step import Operand, PaddleStep, Read, channels_first
+from pdseg_quant.importing.onnx.constants import as_sizes
+from pdseg_quant.importing.paddle.step import Operand, PaddleStep, Read, channels_first
 from pdseg_quant.importing.refusals import Unsupported
 
 

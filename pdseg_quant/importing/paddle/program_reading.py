@@ -12,10 +12,10 @@ from pdseg_quant.graph.core import INPUT, WEIGHTED_OPS, Graph, Node
 from pdseg_quant.graph.draft import Draft
 from pdseg_quant.graph.simplify import find_global_pool, fold_bias
 from pdseg_quant.graph.sizes import BATCH, HEIGHT, WIDTH, Shape, UnknownSize
-from pdseg_quant.importing.onnx_step import Reading, Tensor
-from pdseg_quant.importing.paddle_programs import PaddleOp, list_program
-from pdseg_quant.importing.paddle_reader import PaddleReader, is_known, named
-from pdseg_quant.importing.paddle_step import OPSET
+from pdseg_quant.importing.onnx.step import Reading, Tensor
+from pdseg_quant.importing.paddle.programs import PaddleOp, list_program
+from pdseg_quant.importing.paddle.reader import PaddleReader, is_known, named
+from pdseg_quant.importing.paddle.step import OPSET
 from pdseg_quant.importing.refusals import Unsupported
 from pdseg_quant.paddle_api import Program, Value, is_float32
 from pdseg_quant.programs.network import Network

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from pdseg_quant.importing.onnx_step import Tensor
-from pdseg_quant.importing.paddle_layers import LAYERS
-from pdseg_quant.importing.paddle_shaping import MOVES
-from pdseg_quant.importing.paddle_step import Operand, PaddleStep, Read
+from pdseg_quant.importing.onnx.step import Tensor
+from pdseg_quant.importing.paddle.layers import LAYERS
+from pdseg_quant.importing.paddle.shaping import MOVES
+from pdseg_quant.importing.paddle.step import Operand, PaddleStep, Read
 from pdseg_quant.importing.refusals import Unsupported
 
 _LARGEST = float(np.finfo(np.float32).max)

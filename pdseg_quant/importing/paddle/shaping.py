@@ -10,8 +10,8 @@ import numpy as np
 from onnx import helper, numpy_helper
 
 from pdseg_quant.graph.sizes import UnknownSize, sides_in
-from pdseg_quant.importing.onnx_constants import as_sizes
-from pdseg_quant.importing.paddle_step import Operand, PaddleStep, Read, channels_first
+from pdseg_quant.importing.onnx.constants import as_sizes
+from pdseg_quant.importing.paddle.step import Operand, PaddleStep, Read, channels_first
 from pdseg_quant.importing.refusals import Unsupported
 
 _END = 2**31 - 1

@@ -14,11 +14,11 @@ import numpy as np
 from onnx import helper
 
 from pdseg_quant.graph.sizes import BATCH
-from pdseg_quant.importing.onnx_freeing import operands
-from pdseg_quant.importing.onnx_layers import LAYERS
-from pdseg_quant.importing.onnx_resizing import resize
-from pdseg_quant.importing.onnx_shaping import MOVES
-from pdseg_quant.importing.onnx_step import FLOAT, Step, Tensor
+from pdseg_quant.importing.onnx.freeing import operands
+from pdseg_quant.importing.onnx.layers import LAYERS
+from pdseg_quant.importing.onnx.resizing import resize
+from pdseg_quant.importing.onnx.shaping import MOVES
+from pdseg_quant.importing.onnx.step import FLOAT, Step, Tensor
 from pdseg_quant.importing.refusals import Unsupported
 
 Read = Callable[[Step], Any]  # gives a node's name or a Tensor, or a list of them

@@ -9,9 +9,9 @@ import numpy as np
 from onnx import NodeProto, helper
 
 from pdseg_quant.graph.sizes import Dim, Shape, UnknownSize, sides_in
-from pdseg_quant.importing.onnx_constants import Constant, Sizes, Unknown, as_sizes, example_of
-from pdseg_quant.importing.onnx_step import Reading, Tensor
-from pdseg_quant.importing.paddle_programs import PaddleOp, plain_name
+from pdseg_quant.importing.onnx.constants import Constant, Sizes, Unknown, as_sizes, example_of
+from pdseg_quant.importing.onnx.step import Reading, Tensor
+from pdseg_quant.importing.paddle.programs import PaddleOp, plain_name
 from pdseg_quant.importing.refusals import Unsupported
 
 OPSET = 21

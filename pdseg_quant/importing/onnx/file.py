@@ -19,8 +19,8 @@ from pdseg_quant.graph.pieces import plain_session
 from pdseg_quant.importing import refusals
 from pdseg_quant.importing.model import Port, SourceModel
 from pdseg_quant.importing.model_file import ModelFile
-from pdseg_quant.importing.onnx_reader import OnnxReader
-from pdseg_quant.importing.onnx_step import Reading
+from pdseg_quant.importing.onnx.reader import OnnxReader
+from pdseg_quant.importing.onnx.step import Reading
 
 
 def read_onnx(path: Path, sizes: Sequence[Size]) -> SourceModel:

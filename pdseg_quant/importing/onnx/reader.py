@@ -15,11 +15,11 @@ from pdseg_quant.graph.core import INPUT
 from pdseg_quant.graph.pieces import inputs_of
 from pdseg_quant.graph.shapes import batch_axis
 from pdseg_quant.graph.sizes import UnknownSize, sides_in
-from pdseg_quant.importing.onnx_constants import Sizes, Unknown, as_sizes, attributes, example_of, fold
-from pdseg_quant.importing.onnx_layers import is_half_of_our_pool
-from pdseg_quant.importing.onnx_opaque import keep_opaque
-from pdseg_quant.importing.onnx_operators import translate
-from pdseg_quant.importing.onnx_step import FLOAT, Reading, Step, Tensor
+from pdseg_quant.importing.onnx.constants import Sizes, Unknown, as_sizes, attributes, example_of, fold
+from pdseg_quant.importing.onnx.layers import is_half_of_our_pool
+from pdseg_quant.importing.onnx.opaque import keep_opaque
+from pdseg_quant.importing.onnx.operators import translate
+from pdseg_quant.importing.onnx.step import FLOAT, Reading, Step, Tensor
 from pdseg_quant.importing.refusals import Unsupported, first_line
 
 _LAYERS = ("Conv", "ConvTranspose", "Gemm")

@@ -12,8 +12,8 @@ from onnx import ModelProto, NodeProto, TensorProto, defs, helper, numpy_helper,
 from pdseg_quant.graph.pieces import PIECE_OPSET, inputs_of, plain_session
 from pdseg_quant.graph.shapes import batch_axis
 from pdseg_quant.graph.sizes import BATCH, Shape, UnknownSize, evaluate, sides_in
-from pdseg_quant.importing.onnx_constants import Sizes, Unknown, as_sizes
-from pdseg_quant.importing.onnx_step import Reading, Step, Tensor, follows_size
+from pdseg_quant.importing.onnx.constants import Sizes, Unknown, as_sizes
+from pdseg_quant.importing.onnx.step import Reading, Step, Tensor, follows_size
 from pdseg_quant.importing.refusals import Unsupported, first_line
 
 

@@ -1,0 +1,1 @@
+"""The one reader: ONNX nodes as nodes of a Graph."""
