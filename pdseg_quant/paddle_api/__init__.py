@@ -7,7 +7,7 @@ import os
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -70,11 +70,13 @@ def static_mode() -> Iterator[None]:
 
 @contextmanager
 def building(program: Program, startup: Program | None = None) -> Iterator[None]:
-    # Paddle 3.3 records the Python stack for each op, which takes longer than making it, and never frees it.
     with (
         static_mode(),
         paddle.static.program_guard(program, startup or paddle.static.Program()),
+        # Paddle 3.3 records the Python stack for each op, which is slower than making it, and never frees it.
         mock.patch.object(sys, "tracebacklimit", 0, create=True),
+        # It also lists the whole Program twice for each call of a Layer, to label ops for auto-parallel.
+        mock.patch.object(paddle.nn.layer.layers, "name_struct", nullcontext),
     ):
         yield
 

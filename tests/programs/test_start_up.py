@@ -55,6 +55,16 @@ def test_each_gradient_comes_when_it_is_complete_and_an_unread_weight_has_none()
     assert [index for index, _ in arrivals] == [1, 0] and arrivals[0][1] < arrivals[1][1]
 
 
+def test_calling_a_layer_does_not_list_the_program(monkeypatch):
+    program, layer, listed = paddle_api.new_program(), paddle.nn.Sequential(paddle.nn.Tanh()), []
+    with paddle_api.building(program), monkeypatch.context() as patch:
+        x = paddle.static.data("x", [1])
+        ops = paddle.pir.Block.ops
+        patch.setattr(paddle.pir.Block, "ops", property(lambda block: listed.append(1) or ops.fget(block)))
+        layer(x)
+    assert program.num_ops() == 2 and not listed
+
+
 @pytest.mark.parametrize("length", [1, 7])
 def test_a_run_in_short_jobs_has_the_same_bits(project, tmp_path, monkeypatch, length):
     plans, plan = [], jobs.core.Plan
