@@ -17,11 +17,21 @@ from pdseg_quant.config.reference import reference_page
 from pdseg_quant.data.synthetic import write_shapes
 
 README = ROOT / "README.md"
+FOLDER_GUIDE = ROOT / "docs" / "folder.md"
 PAGES = [README, *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+def test_the_manual_stays_short():
+    """Counted as `wc -w` does. Cut what repeats, and move what only a maintainer needs into the code."""
+    assert sum(len(page.read_text().split()) for page in PAGES) < 20_000
+
+
+def test_the_readme_links_to_every_page():
+    assert not [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in README.read_text()]
 
 
 def test_the_readmes_first_command_quantizes_a_file(tmp_path, monkeypatch):
@@ -41,11 +51,11 @@ def test_the_readmes_demo_ends_with_a_verified_file_and_its_report(tmp_path):
     assert (tmp_path / "output/demo/export/report.html").is_file() and "Warning" not in output
 
 
-def test_the_readmes_commands_go_from_a_folder_to_masks(tmp_path, monkeypatch):
+def test_the_guides_commands_go_from_a_folder_to_masks(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_shapes(tmp_path / "my-data", train=12, val=4, size=32)
     shutil.copytree(tmp_path / "my-data/images", tmp_path / "photos")
-    script = blocks(README, "sh")[2]
+    script = blocks(FOLDER_GUIDE, "sh")[0]
     script = script.replace("$CFG", re.search(r'CFG="(.*)"', script)[1])
     for line in re.findall(r"^pdseg-quant (.*)", script, re.MULTILINE):
         assert main(shlex.split(line, comments=True)) == 0, line

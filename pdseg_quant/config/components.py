@@ -1,6 +1,9 @@
 """Settings that name a component and its arguments, as in `{type: Resize, target_size: [512, 512]}`.
 
 The names, arguments and defaults are PaddleSeg 2.x's. A rule fills in the defaults, and names every fault.
+
+To add a transform, loss or schedule, put its arguments here, and its code in `data/transforms.py`,
+`tasks/losses/heads.py` or `engine/schedule.py`.
 """
 
 from __future__ import annotations

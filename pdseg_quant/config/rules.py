@@ -15,6 +15,7 @@ class Rule:
     expects: str  # completes "must be ..."
     normalize: Callable[[Any], Any]
     takes_text: bool = False  # so that a folder named 2024 or [old] is not read as a literal
+    choices: tuple[Any, ...] = ()  # the named values, which the reference page lists
 
 
 def _passing(value: Any, holds: bool) -> Any:
@@ -48,7 +49,7 @@ def one_of(*choices: Any) -> Rule:
     def normalize(value: Any) -> Any:
         return choices[choices.index(value.strip().lower() if isinstance(value, str) else value)]
 
-    return Rule("one of " + ", ".join(map(str, choices)), normalize)
+    return Rule("one of " + ", ".join(map(str, choices)), normalize, choices=choices)
 
 
 def list_of(item: Rule, lengths: tuple[int, ...] = ()) -> Rule:
@@ -59,14 +60,14 @@ def list_of(item: Rule, lengths: tuple[int, ...] = ()) -> Rule:
         return [item.normalize(v) for v in _passing(items, not lengths or len(items) in lengths)]
 
     count = " or ".join(map(str, lengths)) + " items" if lengths else "items"
-    return Rule(f"a list of {count}, each {item.expects}", normalize)
+    return Rule(f"a list of {count}, each {item.expects}", normalize, choices=item.choices)
 
 
 def optional(rule: Rule) -> Rule:
     def normalize(value: Any) -> Any:
         return None if value is None or value == "None" else rule.normalize(value)
 
-    return Rule(f"{rule.expects}, or None", normalize, rule.takes_text)
+    return Rule(f"{rule.expects}, or None", normalize, rule.takes_text, rule.choices)
 
 
 def either(first: Rule, second: Rule) -> Rule:

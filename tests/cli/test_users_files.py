@@ -156,15 +156,14 @@ sys.exit(main())
     assert files_in(tmp_path) == {} and not list(tmp_path.rglob("*draft*"))
 
 
-def test_init_names_the_readmes_next_command_and_a_gentler_rate_for_qat(
+def test_init_names_the_guides_next_command_and_a_gentler_rate_for_qat(
     project, tmp_path, monkeypatch, capsys
 ):
     monkeypatch.chdir(tmp_path)
     assert main(["init", str(project.data), "--out", "my-project"]) == 0
     told = capsys.readouterr().out.partition("Next: ")[2].split()
-    for page in ("README.md", "docs/data.md"):
-        text = (ROOT / page).read_text().replace("$CFG", "--cfg my-project/config.yaml")
-        commands = [line.split() for line in text.splitlines() if line.startswith("pdseg-quant train")]
-        assert commands[0] == told
+    text = (ROOT / "docs/folder.md").read_text().replace("$CFG", "--cfg my-project/config.yaml")
+    commands = [line.split() for line in text.splitlines() if line.startswith("pdseg-quant train")]
+    assert commands[0] == told
     cfg = load_config("my-project/config.yaml")
     assert 0 < cfg.QUANT.LR <= cfg.SOLVER.LR / 10

@@ -1,6 +1,8 @@
 """Every config key: its default, what it may be, and what it does. docs/config.md is made from this.
 
 Each part has its `KEYS`, and `problems`, which names the settings among them that contradict others.
+
+To add a key, put it in its part, then run `python -m pdseg_quant.config.reference > docs/config.md`.
 """
 
 from __future__ import annotations

@@ -22,11 +22,12 @@ from pdseg_quant.config.keys.key import SEGMENTATION, Key, Values, only_for
 from pdseg_quant.config.rules import TEXT, one_of, optional
 
 OUTPUT_OPS = ("argmax", "softmax", "none")
+_SOLVER = "PaddleSeg 2.x's `lr_scheduler`, `grad_clip_cfg` and `custom_cfg`."
 
 KEYS: dict[str, Key] = {
-    "SOLVER.SCHEDULE": Key(None, optional(component(SCHEDULES)), "A 2.x `lr_scheduler`, for LR_POLICY."),
-    "SOLVER.GRADIENT_CLIP": Key(None, optional(GRADIENT_CLIP), "A 2.x `grad_clip_cfg`."),
-    "SOLVER.GROUPS": Key([], each_of(record(GROUP)), "A 2.x `custom_cfg`: rates and decays by name."),
+    "SOLVER.SCHEDULE": Key(None, optional(component(SCHEDULES)), _SOLVER),
+    "SOLVER.GRADIENT_CLIP": Key(None, optional(GRADIENT_CLIP), _SOLVER),
+    "SOLVER.GROUPS": Key([], each_of(record(GROUP)), _SOLVER),
     **only_for(
         SEGMENTATION,
         {
@@ -37,10 +38,10 @@ KEYS: dict[str, Key] = {
                 "Its `pretrained` files or URLs: each a `source`, with the `prefix` of its layers.",
             ),
             "AUG.STEPS": Key(
-                None, optional(each_of(component(TRANSFORMS))), "2.x transforms, for the other keys here."
+                None, optional(each_of(component(TRANSFORMS))), "2.x transforms, in place of the AUG keys."
             ),
             "SOLVER.HEAD_LOSSES": Key(
-                [], each_of(each_of(component(LOSSES))), "For LOSS: each head's 2.x losses, with a `coef`."
+                [], each_of(each_of(component(LOSSES))), "Each head's 2.x losses, each with a `coef`."
             ),
             "TEST.PROTOCOL": Key(
                 None, optional(PROTOCOL), "Evaluate as 2.x does, with these `transforms` and `test_config`."

@@ -30,7 +30,9 @@ CHANNELS = {"rgb": 3, "rgba": 4, "gray": 3, "mono": 1}  # of the image types tha
 MAX_BANDS = 16
 _MOST_CLASSES, _MOST_MASK_CLASSES = 1_000_000, 255
 _CLASSES = whole(2, _MOST_CLASSES)
-_COUNTED = "If changed, the data check requires the list to have this many images."
+_LISTED = "Default: the split's .txt or .list file in DATA_DIR."
+_COUNTED = "If changed, the list must have this many images."
+_JITTER = "The strength of those colour changes."
 
 KEYS: dict[str, Key] = {
     **under(
@@ -47,9 +49,9 @@ KEYS: dict[str, Key] = {
     **under(
         "DATASET",
         DATA_DIR=Key("./dataset/cityscapes/", TEXT, "Paths in the lists are relative to this."),
-        TRAIN_FILE_LIST=Key("", TEXT, "Default: train.txt or train.list in DATA_DIR."),
-        VAL_FILE_LIST=Key("", TEXT, "Default: val.txt or val.list in DATA_DIR."),
-        TEST_FILE_LIST=Key("", TEXT, "Checked by `check`. Default: test.txt or test.list in DATA_DIR."),
+        TRAIN_FILE_LIST=Key("", TEXT, _LISTED),
+        VAL_FILE_LIST=Key("", TEXT, _LISTED),
+        TEST_FILE_LIST=Key("", TEXT, _LISTED),
         TRAIN_TOTAL_IMAGES=Key(2975, whole(0), _COUNTED),
         VAL_TOTAL_IMAGES=Key(500, whole(0), _COUNTED),
         TEST_TOTAL_IMAGES=Key(500, whole(0), _COUNTED),
@@ -58,14 +60,13 @@ KEYS: dict[str, Key] = {
             replace(
                 _CLASSES, expects=f"{_CLASSES.expects} (a binary model has 2, even with one output channel)"
             ),
-            "Classes, background included (at most 255 for segmentation); for retrieval, the training "
-            "identities.",
+            "Classes, background included; for retrieval, the training identities.",
         ),
-        CLASS_NAMES=Key([], NAMES, "For reports, and to number labelme's labels."),
+        CLASS_NAMES=Key([], NAMES, "Default: the lines of labels.txt."),
         IMAGE_TYPE=Key(
             "rgb",
             one_of(*CHANNELS, "bands"),
-            "`rgb` is BGR unless AUG.TO_RGB is set. `mono` is one channel; `bands` all, at full precision.",
+            "The [channels](data.md#images) that the network gets.",
         ),
         DATA_DIM=Key(3, whole(1, MAX_BANDS), "Input channels; follows from IMAGE_TYPE, or MEAN for `bands`."),
         SEPARATOR=Key(" ", TEXT, "Between image and label in a list."),
@@ -77,27 +78,29 @@ KEYS: dict[str, Key] = {
             "DATASET",
             VIS_FILE_LIST=Key(None, optional(TEXT), "Images for `vis`. Default: the test list, else val."),
             IGNORE_INDEX=Key(255, whole(0, 255), "Pixels with this label count in no loss or score."),
-            LABEL_MAP=Key(None, optional(LABEL_MAP), "Mask values or colours to classes: `{0: 0, 255: 1}`."),
+            LABEL_MAP=Key(
+                None, optional(LABEL_MAP), "Maps [mask values or colours](data.md#masks) to classes."
+            ),
         ),
     ),
     "DATASET.LABEL_OFFSET": Key(
         0,
         whole(-_MOST_CLASSES, _MOST_CLASSES),
-        "Added to each label: 1 for a model with a background class first.",
+        "Added to each label.",
         WHOLE_IMAGE,
     ),
     "DATASET.CLASS_FOLDERS": Key(
         [],
         NAMES,
-        "The class folders, in the order of their labels. Default: as the checkpoint has them, else by name.",
+        "The class folders in label order. Default: the checkpoint's, else sorted.",
         ("classification", "video"),
     ),
     **only_for(
         ("retrieval",),
         under(
             "DATASET",
-            GALLERY_FILE_LIST=Key("", TEXT, "Default: gallery.txt or gallery.list in DATA_DIR."),
-            QUERY_FILE_LIST=Key("", TEXT, "Default: query.txt or query.list in DATA_DIR."),
+            GALLERY_FILE_LIST=Key("", TEXT, _LISTED),
+            QUERY_FILE_LIST=Key("", TEXT, _LISTED),
         ),
     ),
     **under(
@@ -105,7 +108,7 @@ KEYS: dict[str, Key] = {
         AUG_METHOD=Key(
             "unpadding",
             one_of(*SCALING_METHODS, *CROP_METHODS),
-            "How to resize. The first three are for segmentation, the last two for the other tasks.",
+            "How to [resize](data.md#augmentation).",
             task_defaults=dict.fromkeys(WHOLE_IMAGE, "resizedcrop"),
         ),
         MIRROR=Key(True, FLAG, "Flip half of the images left to right."),
@@ -118,11 +121,11 @@ KEYS: dict[str, Key] = {
         under(
             "AUG",
             FIX_RESIZE_SIZE=Key((512, 512), SIZE, "unpadding: every image is stretched to this."),
-            MIN_SCALE_FACTOR=Key(0.5, POSITIVE, "stepscaling: the smallest factor."),
-            MAX_SCALE_FACTOR=Key(2.0, POSITIVE, "stepscaling: the largest factor."),
+            MIN_SCALE_FACTOR=Key(0.5, POSITIVE, "stepscaling: the range of factors."),
+            MAX_SCALE_FACTOR=Key(2.0, POSITIVE, "stepscaling: the range of factors."),
             SCALE_STEP_SIZE=Key(0.25, number(0), "stepscaling: the gap between factors; 0 for any factor."),
-            MIN_RESIZE_VALUE=Key(400, COUNT, "rangescaling: the shortest long side."),
-            MAX_RESIZE_VALUE=Key(600, COUNT, "rangescaling: the longest long side."),
+            MIN_RESIZE_VALUE=Key(400, COUNT, "rangescaling: the range of the long side."),
+            MAX_RESIZE_VALUE=Key(600, COUNT, "rangescaling: the range of the long side."),
             INF_RESIZE_VALUE=Key(500, COUNT, "rangescaling: the long side at evaluation."),
         ),
     ),
@@ -130,7 +133,7 @@ KEYS: dict[str, Key] = {
         WHOLE_IMAGE,
         under(
             "AUG",
-            MIN_CROP_AREA=Key(0.08, FRACTION, "resizedcrop: the smallest share of the image that is kept."),
+            MIN_CROP_AREA=Key(0.08, FRACTION, "resizedcrop: the smallest share of the image kept."),
             CROP_PADDING=Key(4, whole(0, MAX_SIDE), "padcrop: pixels added on each side before cropping."),
             CROP_RATIO=Key(0.875, number(0.1, 1), "The share of the short side that evaluation keeps."),
         ),
@@ -138,9 +141,9 @@ KEYS: dict[str, Key] = {
     **under(
         "AUG.RICH_CROP",
         ENABLE=Key(False, FLAG, "Blur and jitter colours; for segmentation also rotate and crop."),
-        BRIGHTNESS_JITTER_RATIO=Key(0.5, FRACTION, "Strength of brightness changes."),
-        SATURATION_JITTER_RATIO=Key(0.5, FRACTION, "Strength of saturation changes."),
-        CONTRAST_JITTER_RATIO=Key(0.5, FRACTION, "Strength of contrast changes."),
+        BRIGHTNESS_JITTER_RATIO=Key(0.5, FRACTION, _JITTER),
+        SATURATION_JITTER_RATIO=Key(0.5, FRACTION, _JITTER),
+        CONTRAST_JITTER_RATIO=Key(0.5, FRACTION, _JITTER),
         BLUR=Key(False, FLAG, "Gaussian blur."),
         BLUR_RATIO=Key(0.1, FRACTION, "How often BLUR applies."),
     ),
@@ -149,27 +152,21 @@ KEYS: dict[str, Key] = {
         under(
             "AUG.RICH_CROP",
             MAX_ROTATION=Key(15.0, number(0, 180), "In degrees, either way."),
-            MIN_AREA_RATIO=Key(0.5, FRACTION, "The smallest window; 0 turns the window off."),
-            ASPECT_RATIO=Key(0.33, FRACTION, "The narrowest window; 0 turns the window off."),
+            MIN_AREA_RATIO=Key(0.5, FRACTION, "The random window's lower bounds; 0 turns it off."),
+            ASPECT_RATIO=Key(0.33, FRACTION, "The random window's lower bounds; 0 turns it off."),
         ),
     ),
     **only_for(
         ("video",),
-        under(
-            "VIDEO", NUM_SEGMENTS=Key(3, whole(1, 256), "Frames taken from a clip, one from each equal part.")
-        ),
+        under("VIDEO", NUM_SEGMENTS=Key(3, whole(1, 256), "Frames taken from a clip.")),
     ),
     **only_for(
         ("retrieval",),
         under(
             "RETRIEVAL",
-            IMAGES_PER_IDENTITY=Key(
-                0, whole(0), "K: a batch holds BATCH_SIZE / K identities. 0 shuffles freely."
-            ),
+            IMAGES_PER_IDENTITY=Key(0, whole(0), "Images of each identity in a batch. 0 shuffles freely."),
             NORMALIZE=Key(True, FLAG, "Rank by cosine, not by inner product."),
-            BLOCK_SIZE=Key(
-                1024, COUNT, "Gallery images compared at a time; its square bounds the similarities held."
-            ),
+            BLOCK_SIZE=Key(1024, COUNT, "Gallery images compared at a time, which bounds memory."),
             RECALL_AT=Key([1, 5], list_of(COUNT), "The k of each Recall@k."),
         ),
     ),

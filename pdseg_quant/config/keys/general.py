@@ -17,14 +17,14 @@ from pdseg_quant.config.rules import (
     whole,
 )
 
+_NORMALIZED = "Input is (pixel / 255 - MEAN) / STD; for `bands`, without the 255."
+
 KEYS: dict[str, Key] = {
     "TASK": Key("segmentation", one_of(*TASKS), "The job."),
     "RECIPE": Key("", TEXT, "Names the default output folder. Default: the config file's name."),
     "SEED": Key(0, whole(0, 2**31 - 1), "Decides initial weights, sample order, augmentation and dropout."),
-    "MEAN": Key(
-        [0.5] * 3, list_of(REAL), "Input is (pixel / 255 - MEAN) / STD; for `bands`, without the 255."
-    ),
-    "STD": Key([0.5] * 3, list_of(POSITIVE), "See MEAN."),
+    "MEAN": Key([0.5] * 3, list_of(REAL), _NORMALIZED),
+    "STD": Key([0.5] * 3, list_of(POSITIVE), _NORMALIZED),
     "BATCH_SIZE": Key(1, COUNT, "Images in one optimizer step, over all ranks."),
     "TRAIN_CROP_SIZE": Key((), SIZE, "Training images are padded and cropped to this. Required."),
     "EVAL_CROP_SIZE": Key((), SIZE, "Evaluated images are padded to at least this. Required."),
@@ -32,7 +32,7 @@ KEYS: dict[str, Key] = {
         "cpu", TEXT, "`cpu`, `gpu` (as `--use_gpu`), `xpu`, or the type of a Paddle plug-in, such as `npu`."
     ),
     "KERNELS": Key(
-        "auto", one_of("auto", "onednn", "paddle"), "On a CPU. `auto` is `onednn` where Paddle ships it."
+        "auto", one_of("auto", "onednn", "paddle"), "Which [CPU kernels](architecture.md#cpu-kernels) run."
     ),
     "NUM_TRAINERS": Key(1, COUNT, "Set by the launcher; another value is refused."),
     "TRAINER_ID": Key(0, whole(0), "Set by the launcher; another value is refused."),

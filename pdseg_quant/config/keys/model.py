@@ -29,13 +29,13 @@ _SEGMENTERS: dict[str, Key] = {
     ),
     **under(
         "MODEL.DEEPLAB",
-        BACKBONE=Key("xception_65", TEXT, "See docs/models.md."),
+        BACKBONE=Key("xception_65", TEXT, "See [models.md](models.md#deeplabs-backbones)."),
         OUTPUT_STRIDE=Key(16, one_of(8, 16, 32), "How far the backbone shrinks the image."),
         DEPTH_MULTIPLIER=Key(1.0, POSITIVE, "The width of a MobileNet."),
-        ENCODER_WITH_ASPP=Key(True, FLAG, "Use the atrous pyramid."),
-        ENABLE_DECODER=Key(True, FLAG, "Use the decoder."),
-        ASPP_WITH_SEP_CONV=Key(True, FLAG, "Separable convs in the pyramid."),
-        DECODER_USE_SEP_CONV=Key(True, FLAG, "Separable convs in the decoder."),
+        ENCODER_WITH_ASPP=Key(True, FLAG, "Use the atrous pyramid, and the decoder."),
+        ENABLE_DECODER=Key(True, FLAG, "Use the atrous pyramid, and the decoder."),
+        ASPP_WITH_SEP_CONV=Key(True, FLAG, "Separable convs in the pyramid, and the decoder."),
+        DECODER_USE_SEP_CONV=Key(True, FLAG, "Separable convs in the pyramid, and the decoder."),
         BACKBONE_LR_MULT_LIST=Key(None, optional(list_of(WEIGHT, (5,))), "Rate factors by backbone stage."),
     ),
     **under(
@@ -59,23 +59,25 @@ _SEGMENTERS: dict[str, Key] = {
     **under(
         "MODEL.UNET",
         UPSAMPLE_MODE=Key("bilinear", one_of("bilinear", "deconv"), "How the decoder grows."),
-        BASE_CHANNELS=Key(64, COUNT, "Channels of the first block; the others are multiples."),
+        BASE_CHANNELS=Key(64, COUNT, "Channels of the first block."),
     ),
     **{
-        f"MODEL.{model}.{name}": key
+        f"MODEL.{model}.DEPTH_MULTIPLIER": Key(width, POSITIVE, "The width of the ResNet.")
         for model, width in (("ICNET", 0.5), ("PSPNET", 1.0))
-        for name, key in (
-            ("DEPTH_MULTIPLIER", Key(width, POSITIVE, "The width of the ResNet.")),
-            ("LAYERS", Key(50, one_of(18, 34, 50, 101, 152), "The depth of the ResNet.")),
-        )
     },
     **{
-        f"MODEL.HRNET.STAGE{stage}.{name}": key
+        f"MODEL.{model}.LAYERS": Key(50, one_of(18, 34, 50, 101, 152), "The depth of the ResNet.")
+        for model in ("ICNET", "PSPNET")
+    },
+    **{
+        f"MODEL.HRNET.STAGE{stage}.NUM_MODULES": Key(modules, COUNT, "Modules in the stage.")
         for stage, modules in ((2, 1), (3, 4), (4, 3))
-        for name, key in (
-            ("NUM_MODULES", Key(modules, COUNT, "Modules in this stage.")),
-            ("NUM_CHANNELS", Key([40, 80, 160, 320][:stage], list_of(COUNT, (stage,)), "By branch.")),
+    },
+    **{
+        f"MODEL.HRNET.STAGE{stage}.NUM_CHANNELS": Key(
+            [40, 80, 160, 320][:stage], list_of(COUNT, (stage,)), "Channels of each branch."
         )
+        for stage in (2, 3, 4)
     },
     **under(
         "MODEL.OCR",
@@ -87,7 +89,7 @@ _SEGMENTERS: dict[str, Key] = {
 KEYS: dict[str, Key] = {
     **under(
         "MODEL",
-        MODEL_NAME=Key("", TEXT, "A built-in or registered network. Required, but for a model file."),
+        MODEL_NAME=Key("", TEXT, "A built-in or registered network. A model file needs none."),
         PRETRAINED_BACKBONE=Key("", TEXT, "timm weights: a Hugging Face name or a safetensors file."),
         DEFAULT_EPSILON=Key(1e-5, POSITIVE, "The norms' epsilon."),
         BN_MOMENTUM=Key(
@@ -96,23 +98,21 @@ KEYS: dict[str, Key] = {
             "How slowly norm statistics follow the batches.",
             task_defaults=dict.fromkeys(WHOLE_IMAGE, 0.9),
         ),
-        FP16=Key(False, FLAG, "Train the layers in float16, with loss scaling. Needs a GPU or XPU."),
+        FP16=Key(False, FLAG, "Train in float16, on a GPU or XPU."),
         SCALE_LOSS=Key(
             "dynamic", either(one_of("dynamic"), POSITIVE), "FP16's loss scale: `dynamic`, or a fixed number."
         ),
         WIDTH=Key(1.0, POSITIVE, "The width of a MobileNet.", WHOLE_IMAGE),
-        SMALL_STEM=Key(False, FLAG, "The stem does not shrink the image. For 32x32 input.", WHOLE_IMAGE),
+        SMALL_STEM=Key(False, FLAG, "For 32x32 input: the stem does not shrink the image.", WHOLE_IMAGE),
         DROPOUT_RATE=Key(0.0, number(0, 0.99), "Before the last layer.", WHOLE_IMAGE),
         EMBEDDING_SIZE=Key(128, COUNT, "The length of an embedding.", ("retrieval",)),
     ),
     **only_for(SEGMENTATION, _SEGMENTERS),
     **under(
         "PRUNE",
-        RATIO=Key(0.0, number(0, 0.9), "The share of each layer's filters to remove before training."),
+        RATIO=Key(0.0, number(0, 0.9), "The share of each layer's filters to remove."),
         FLOPS_RATIO=Key(0.0, number(0, 0.9), "Instead of RATIO: the share of FLOPs to remove."),
-        CRITERION=Key(
-            "fpgm", one_of("fpgm", "l1"), "Remove the filters nearest the geometric median, or the smallest."
-        ),
+        CRITERION=Key("fpgm", one_of("fpgm", "l1"), "How filters are [ranked](compression.md#pruning)."),
     ),
 }
 

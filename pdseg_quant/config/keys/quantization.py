@@ -12,38 +12,36 @@ from pdseg_quant.config.targets import TARGETS
 KEYS: dict[str, Key] = {
     **under(
         "QUANT",
-        TARGET=Key("x86", one_of(*TARGETS), "The kind of device. It also sets the default FREEZE.FORMATS."),
+        TARGET=Key("x86", one_of(*TARGETS), "The kind of [device](devices.md)."),
         ENGINE=Key("native", one_of("native", "paddleslim"), "Who rewrites the Programs."),
         SCHEME=Key("integer", one_of("integer", "legacy"), "`legacy` quantizes only conv inputs."),
-        WEIGHT_BITS=Key(8, whole(2, 8), "Bits of a weight. The first and last layers keep 8."),
-        ACTIVATION_BITS=Key(8, whole(2, 8), "Bits of a layer's input. The first and last layers keep 8."),
-        LAYER_BITS=Key([], list_of(LAYER_BITS), "Bits of the layers that match; later entries win."),
+        WEIGHT_BITS=Key(8, whole(2, 8), "[Bits](quantization.md#bits), from 2 to 8."),
+        ACTIVATION_BITS=Key(8, whole(2, 8), "[Bits](quantization.md#bits), from 2 to 8."),
+        LAYER_BITS=Key([], list_of(LAYER_BITS), "Bits of the layers that match."),
         FULL_WEIGHT_RANGE=Key(False, FLAG, "x86: dense weights in ±127, not ±63. Wrong without VNNI."),
-        WEIGHT_QUANTIZER=Key("auto", one_of("auto", "abs_max", "lsq"), "`auto` is `lsq` below 7 bits."),
+        WEIGHT_QUANTIZER=Key("auto", one_of("auto", "abs_max", "lsq"), "How weight ranges are trained."),
         ACTIVATION_QUANTIZER=Key(
-            "auto", one_of("auto", "moving_average", "pact", "lsq"), "`auto` is `lsq` below 8 bits."
+            "auto", one_of("auto", "moving_average", "pact", "lsq"), "How activation ranges are trained."
         ),
         MOVING_RATE=Key(0.9, FRACTION, "How slowly a moving average follows the batches."),
         RANGE_LR=Key(0.002, number(0), "The base learning rate of PACT's and LSQ's ranges."),
         POST_TRAINING=Key(
             ["equalize", "fit"],
             list_of(one_of("equalize", "fit")),
-            "The steps that a trained model gets besides calibration. `[]` only calibrates.",
+            "The [steps](quantization.md#post-training) besides calibration.",
         ),
         CALIBRATION=Key(
             "auto",
             one_of("auto", "average", "minmax", "percentile", "mse"),
-            "How ranges are first set. `auto` is `mse`, or in plain calibration of 8 bits `average`.",
+            "How ranges are first set.",
         ),
         CALIBRATION_PERCENTILE=Key(99.99, number(50, 100), "percentile: how much of a tensor is in range."),
-        CALIBRATION_BATCHES=Key(8, COUNT, "Batches to calibrate and fit on; for POST_TRAINING, megapixels."),
-        FREEZE_RANGES_AT=Key(None, optional(FRACTION), "The share of the run after which ranges are fixed."),
-        FREEZE_NORMS_AT=Key(None, optional(FRACTION), "The same for the statistics of batch norms."),
+        CALIBRATION_BATCHES=Key(8, COUNT, "Megapixels to fit on; in plain calibration, batches."),
+        FREEZE_RANGES_AT=Key(None, optional(FRACTION), "The share of the run after which they are fixed."),
+        FREEZE_NORMS_AT=Key(None, optional(FRACTION), "The share of the run after which they are fixed."),
         NOT_QUANT_PATTERN=Key([], list_of(TEXT), "Layers to leave in float; as --not_quant_pattern."),
-        LR=Key(None, optional(number(0)), "Replaces the file's SOLVER.LR in `train_quant`."),
-        NUM_EPOCHS=Key(
-            None, optional(whole(0)), "Replaces SOLVER.NUM_EPOCHS in `train_quant`; 0 is post-training."
-        ),
+        LR=Key(None, optional(number(0)), "Replace the file's SOLVER values in `train_quant`."),
+        NUM_EPOCHS=Key(None, optional(whole(0)), "Replace the file's SOLVER values in `train_quant`."),
     ),
 }
 

@@ -24,7 +24,7 @@ KEYS: dict[str, Key] = {
     **under(
         "TEST",
         TEST_MODEL=Key("", TEXT, "The checkpoint to evaluate or export."),
-        STUDENT=Key(1, whole(1, 2), "Which student of mutual learning to evaluate or export: 1 or 2."),
+        STUDENT=Key(1, whole(1, 2), "Which student of mutual learning counts: 1 or 2."),
     ),
     **only_for(
         SEGMENTATION,
@@ -33,8 +33,7 @@ KEYS: dict[str, Key] = {
             TILE_SIZE=Key(
                 (),
                 SIZE,
-                "Predict at full resolution, in tiles of this size. AUG.AUG_METHOD then resizes only for "
-                "training.",
+                "Predict at full resolution, in tiles of this size.",
             ),
             TILE_OVERLAP=Key(0.25, number(0, 0.9), "The share of a tile that its neighbour covers too."),
         ),
@@ -43,16 +42,13 @@ KEYS: dict[str, Key] = {
         "FREEZE",
         SAVE_DIR=Key("freeze_model", TEXT, "The exported folder."),
         FORMATS=Key(["paddle", "onnx"], list_of(one_of(*ALL_FORMATS)), "The files to write and verify."),
-        MODEL_FILENAME=Key("__model__", TEXT, "The Paddle model's file."),
-        PARAMS_FILENAME=Key("__params__", TEXT, "The Paddle weights' file."),
-        END_TO_END=Key(
-            False, FLAG, "Normalize and argmax in the file: uint8 image in, label map out.", SEGMENTATION
-        ),
+        MODEL_FILENAME=Key("__model__", TEXT, "The Paddle files' names."),
+        PARAMS_FILENAME=Key("__params__", TEXT, "The Paddle files' names."),
+        END_TO_END=Key(False, FLAG, "Files take uint8 NHWC pixels and give uint8 NHW labels.", SEGMENTATION),
         MIN_AGREEMENT=Key(
             None,
             optional(FRACTION),
-            "The share of pixels, images or clips on which a file must agree with the trained model. "
-            "Default: 0.95; see docs/deploy.md.",
+            "The least [agreement](deploy.md#verification) that a file must reach.",
         ),
         VERIFY_IMAGES=Key(0, whole(0), "Verify on so many validation images or clips; 0 for all."),
         REPORT_IMAGES=Key(4, whole(0, 50), "Show so many validation images in report.html."),

@@ -10,21 +10,19 @@ from pdseg_quant.config.rules import FLAG, FRACTION, POSITIVE, TEXT, WEIGHT, one
 KEYS: dict[str, Key] = {
     **under(
         "DISTILL",
-        WEIGHT=Key(
-            0.0, FRACTION, "The teacher's share of the loss; labels have the rest. 1 needs no labels."
-        ),
-        TEMPERATURE=Key(2.0, POSITIVE, "Divides both networks' scores before they are compared."),
+        WEIGHT=Key(0.0, FRACTION, "The teacher's share of the loss."),
+        TEMPERATURE=Key(2.0, POSITIVE, "Divides both networks' scores."),
         TEACHER=Key("", TEXT, "A checkpoint or a model file. Default: TRAIN.PRETRAINED_MODEL_DIR."),
     ),
     **under(
         "MUTUAL",
-        ENABLE=Key(False, FLAG, "Train a second student beside the first; each also learns from the other."),
+        ENABLE=Key(False, FLAG, "Train a second student beside the first."),
         LOSS=Key("kl", one_of("kl", "js"), "The divergence between the two."),
         WEIGHT=Key(1.0, WEIGHT, "Its weight."),
         PEER=Key(
             "",
             TEXT,
-            "The second student's checkpoint or model file. Default: as the first, with another seed.",
+            "The second student's checkpoint or model file.",
         ),
         OPTIMIZER=Key(
             None, optional(one_of("sgd", "adam")), "An optimizer of its own. Default: the first's."

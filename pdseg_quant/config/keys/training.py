@@ -42,14 +42,12 @@ KEYS: dict[str, Key] = {
         EVAL_EPOCH=Key(
             None, optional(COUNT), "With --do_eval, evaluate this often. Default: SNAPSHOT_EPOCH."
         ),
-        BEST_METRIC=Key(
-            "", TEXT, "The figure that decides `best_model`. Default: mIoU, top1 or the first recall."
-        ),
+        BEST_METRIC=Key("", TEXT, "The [figure](tasks.md) that decides `best_model`."),
         EXPORT_EPOCH=Key(0, whole(0), "Write and score FREEZE.FORMATS every so many epochs; 0 for never."),
         PRECISE_BN_EPOCH=Key(
             0, whole(0), "Measure norm statistics afresh this often and at the end; 0 for never."
         ),
-        PRECISE_BN_BATCHES=Key(32, COUNT, "The batches that they are measured on, also after pruning."),
+        PRECISE_BN_BATCHES=Key(32, COUNT, "Batches to measure them on, also after pruning."),
         SNAPSHOT_MINUTES=Key(0.0, number(0), "Also save this often, mid-epoch; 0 for never."),
         KEEP_SNAPSHOTS=Key(0, whole(0), "Delete all but the newest so many snapshots; 0 keeps all."),
         RANK_TIMEOUT=Key(600.0, number(1), "Seconds without progress after which all ranks end."),
@@ -61,7 +59,7 @@ KEYS: dict[str, Key] = {
         LR_STEP=Key(
             None,
             optional(one_of("iteration", "epoch")),
-            "When the rate moves. Default: by epoch for cosine only.",
+            "When the rate moves, after warm-up. Default: by epoch for cosine only.",
         ),
         OPTIMIZER=Key("sgd", one_of("sgd", "adam", "adamw"), "`sgd` has momentum."),
         NESTEROV=Key(False, FLAG, "That momentum is Nesterov's."),
@@ -73,7 +71,7 @@ KEYS: dict[str, Key] = {
         DECAY_EPOCH=Key([10, 20], list_of(whole(0)), "piecewise: epochs after which the rate drops."),
         WEIGHT_DECAY=Key(4e-5, number(0), "L2 penalty, added to the gradient; `adamw` decouples it."),
         BEGIN_EPOCH=Key(1, COUNT, "The epoch that a fresh run starts at."),
-        NUM_EPOCHS=Key(30, whole(0), "The last epoch. With 0, `train_quant` only calibrates."),
+        NUM_EPOCHS=Key(30, whole(0), "The last epoch. With 0, `train_quant` does not train."),
         NUM_STEPS=Key(None, optional(COUNT), "The last step, in place of a NUM_EPOCHS above 0."),
         LR_WARMUP=Key(False, FLAG, "Raise the rate linearly at first."),
         LR_WARMUP_STEPS=Key(2000, whole(0), "The length of the warm-up."),
@@ -87,7 +85,7 @@ KEYS: dict[str, Key] = {
         CROSS_ENTROPY_WEIGHT=Key(
             None,
             optional(either(one_of("dynamic"), list_of(WEIGHT))),
-            "Class weights of softmax_loss.",
+            "Class weights of softmax_loss: a list, or `dynamic`.",
             SEGMENTATION,
         ),
         LABEL_SMOOTHING=Key(
@@ -107,7 +105,7 @@ KEYS: dict[str, Key] = {
         f"SOLVER.LOSS_WEIGHT.{loss.upper()}": Key(
             1.0,
             WEIGHT,
-            f"The weight of {loss}.",
+            "The term's weight.",
             tuple(task for task, losses in _LOSSES_BY_TASK.items() if loss in losses),
         )
         for loss in LOSSES

@@ -1,4 +1,7 @@
-"""Finding a data set in a folder, as a tool or a publisher laid it out. Each format is one module."""
+"""Finding a data set in a folder, as a tool or a publisher laid it out. Each format is one module.
+
+To add a format, write a module whose `find` gives a `Layout` or None, and name it in `_LAYOUTS`.
+"""
 
 from __future__ import annotations
 
@@ -55,7 +58,7 @@ def recognize(folder: Folder) -> Layout:
         raise UserError(
             f"Found {len(folder.pictures):,} pictures in {folder.root}, but no labels for them. Give an "
             "image and its mask the same name, as in images/a.jpg and masks/a.png, or a.jpg and a_mask.png. "
-            "docs/data.md lists the layouts."
+            "docs/folder.md lists the layouts."
         )
     if layout.name == class_folders.NAME:
         class_folders.refuse_what_is_no_class(folder, layout)

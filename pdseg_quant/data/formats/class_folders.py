@@ -38,7 +38,7 @@ def refuse_what_is_no_class(folder: Folder, layout: Layout) -> None:
     if qualified or len(set().union(*splits.values())) > 1:
         raise UserError(
             f"The folders {', '.join(like_splits):.200} in {folder.root} are named like splits, not classes, "
-            "and there are no labels for them. Add the masks or annotation files, as docs/data.md lists "
+            "and there are no labels for them. Add the masks or annotation files, as docs/folder.md lists "
             "them. If they are classes, rename them, or write train.txt and val.txt in the folder."
         )
     for name in (name for name in names if any(map(MASK_WORD.fullmatch, names[name]))):

@@ -85,8 +85,8 @@ def _check_annotations(folder: Folder, used: set[Path], masked: set[str] | None)
         more = f" and {len(missed) - 1:,} more files hold" if len(missed) > 1 else " holds"
         raise UserError(
             f"{missed[0]}{more} annotations that `init` cannot use here, and going on without them would be "
-            "a guess. Export the data in one of the layouts in docs/data.md, such as COCO JSON or PNG masks. "
-            "If they do not matter, move them away, or write train.txt and val.txt in the folder."
+            "a guess. Export the data in one of the layouts in docs/folder.md, such as COCO JSON or PNG "
+            "masks. If they do not matter, move them away, or write train.txt and val.txt in the folder."
         )
     if repeated:
         logger.warning(
