@@ -168,7 +168,9 @@ def _decode_tiff(path: Path, file: IO[bytes]) -> Picture:
             assert shown
             image = shown if orientation == 1 else shown.transpose(_UNDO[orientation])
             alpha = alpha or (len(pages) == 1 and image.mode == "RGBA")
-        if image is None or len(pages) > 1 or first.bitspersample in (2, 4):
+        # Pillow stretches 2 and 4 bits. It inverts a saved array of booleans, where tifffile calls 0 white.
+        altered = first.bitspersample in (2, 4) or (first.bitspersample == 1 and tiff.is_shaped)
+        if image is None or len(pages) > 1 or altered:
             _require_few_bands(path, len(pages) * first.samplesperpixel, first.imagewidth * first.imagelength)
             stored = np.concatenate([_channels_last(page) for page in pages], axis=2)
         no_data = first.tags.valueof(_GDAL_NODATA)
@@ -207,6 +209,7 @@ def _channels_last(page: Any) -> np.ndarray:
     planes = page.asarray(squeeze=False, maxworkers=1)  # planes, depth, height, width, samples
     if planes.dtype.kind == "c":
         raise ValueError("complex pixels")
+    planes = planes.astype(np.uint8) if planes.dtype == bool else planes
     height, width = planes.shape[2:4]
     return planes.transpose(2, 3, 0, 1, 4).reshape(height, width, math.prod(planes.shape) // (height * width))
 

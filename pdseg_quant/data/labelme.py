@@ -81,7 +81,8 @@ def _picture(path: Path, annotation: dict[str, Any]) -> Picture:
 def _draw(path: Path, pen: ImageDraw.ImageDraw, shape: dict[str, Any], value: int) -> None:
     points = [(float(x), float(y)) for x, y in shape["points"]]
     match shape.get("shape_type") or "polygon", points:
-        case "polygon" | "oriented_rectangle", [_, _, _, *_]:
+        # X-AnyLabeling writes the last two.
+        case "polygon" | "oriented_rectangle" | "rotation" | "quadrilateral", [_, _, _, *_]:
             pen.polygon(points, fill=value, outline=value)
         case "rectangle", [_, _, *_]:
             xs, ys = zip(*points, strict=True)

@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import cv2
 import numpy as np
 import pytest
 import tifffile
@@ -121,6 +122,7 @@ def test_coco_masks_are_those_of_pycocotools(data):
         ({0: "pets", 1: "cat", 2: "dog"}, 2, ["background", "cat", "dog"]),  # Roboflow
         ({0: "cat", 1: "dog"}, 1, ["background", "cat", "dog"]),  # Label Studio
         ({0: "_background_", 1: "dog"}, 1, ["_background_", "dog"]),  # labelme2coco
+        ({1: "background", 2: "cat", 3: "dog"}, 3, ["background", "cat", "dog"]),  # CVAT
         ({1000: "cat", 2000: "dog"}, 2000, ["background", "cat", "dog"]),
     ],
 )
@@ -536,3 +538,164 @@ def test_the_picture_of_samples_shows_a_rare_class(data):
         save(data / f"masks/{index}.png", stripes([0, 1, 2 if index == 13 else 0]))
     with Image.open(Started(data).out / "samples.png") as picture:
         assert (np.asarray(picture) == (130, 7, 201)).all(axis=2).sum() > 10_000
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_coco_outlines_traced_from_masks_give_those_masks(data, seed):
+    rng, ids = np.random.default_rng(seed), np.zeros((HEIGHT, WIDTH), np.uint8)
+    cv2.fillPoly(ids, [rng.integers(0, (14, HEIGHT), (3, 2), np.int32)], 1)
+    cv2.line(ids, (16, 0), (int(rng.integers(16, 22)), HEIGHT - 1), 2)  # a crack, which encloses nothing
+    ids[-1, -1] = 2
+    shapes = []
+    for label in (1, 2):
+        contours, _ = cv2.findContours(np.uint8(ids == label), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+        shapes.append((label, [contour.ravel().tolist() for contour in contours]))
+    photos(data, "a.jpg", "b.jpg")
+    path = write_coco(data / "a.json", ["a.jpg", "b.jpg"], {1: "stain", 2: "crack"}, shapes)
+    content = json.loads(path.read_text())
+    for each in content["annotations"]:
+        each["area"] = int(np.sum(ids == each["category_id"]))
+    write(path, json.dumps(content))
+    assert Started(data).has_everywhere(ids)
+
+
+@pytest.mark.parametrize("area", [12, 12.0, 19, 20.5, None])
+def test_coco_corners_stay_corners_unless_the_area_counts_the_edges(data, area):
+    photos(data, "a.jpg", "b.jpg")
+    path = write_coco(data / "a.json", ["a.jpg", "b.jpg"], {1: "cat"}, [(1, [[2, 2, 6, 2, 6, 5, 2, 5]])])
+    write(path, path.read_text().replace('"bbox"', f'"area": {json.dumps(area)}, "bbox"'))
+    expected = np.zeros((HEIGHT, WIDTH), np.uint8)
+    expected[2:5, 2:6] = 1
+    assert Started(data).has_everywhere(expected)
+
+
+@pytest.mark.parametrize(
+    "names", ["[background, cat, dog]", "[cat, background, dog]", "[cat, dog, background]"]
+)
+def test_yolos_own_background_is_class_0(data, names):
+    order = names.strip("[]").split(", ")
+    photos(data / "images", "a.jpg", "b.jpg")
+    for name in "ab":
+        rows = [
+            yolo_square(order.index("dog"), 0, 0, 23, 15),
+            yolo_square(order.index("background"), 0, 0, 11, 15),
+        ]
+        write(data / f"labels/{name}.txt", *rows)
+    write(data / "data.yaml", f"names: {names}")
+    found = Started(data)
+    assert found.names == ["background", "cat", "dog"] and found.has_everywhere(stripes([0, 2]))
+
+
+@pytest.mark.parametrize(
+    ("settings", "names", "ids"),
+    [
+        ("names: [road, cat, dog, bird]", ["road", "cat", "dog", "bird"], [0, 1, 3]),
+        (
+            "names: [cat, bird]\nlabel_mapping: {-1: ignore_label, 0: ignore_label, 1: 0, 3: 1}",
+            ["cat", "bird"],
+            [255, 0, 1],
+        ),
+    ],
+)
+def test_ultralytics_masks_keep_their_names_and_mapping(data, settings, names, ids):
+    for split in ("train", "val"):
+        photos(data / "images" / split, "a.jpg")
+        save(data / "masks" / split / "a.png", stripes([0, 1, 3]))
+    write(data / "data.yaml", "masks_dir: masks", settings)
+    found = Started(data)
+    assert found.names == names and found.has_everywhere(stripes(ids))
+
+
+COLOURS = np.uint8([(0, 0, 0), (250, 50, 83), (36, 179, 83)])
+LABEL_COLORS = ("0 0 0 background", "250 50 83 zebra", "36 179 83 ant")
+
+
+@pytest.mark.parametrize("suffix", ["png", "jpg"])
+def test_cvats_cityscapes_has_its_own_classes(data, suffix):
+    write(data / "label_colors.txt", *LABEL_COLORS)
+    for subset, ids in (("Train", stripes([0, 1])), ("Test", stripes([2, 0]))):
+        photos(data / "imgsFine/leftImg8bit" / subset, f"a_leftImg8bit.{suffix}")
+        save(data / "gtFine" / subset / "a_gtFine_labelIds.png", ids)
+        save(data / "gtFine" / subset / "a_gtFine_color.png", COLOURS[ids])
+    found = Started(data)
+    assert found.names == ["background", "zebra", "ant"]
+    np.testing.assert_array_equal([*found.labels.values()], [stripes([0, 1]), stripes([2, 0])])
+
+
+@pytest.mark.parametrize("start", ["", "/"])
+def test_cvats_camvid_keeps_its_subsets(data, start):
+    write(data / "label_colors.txt", *LABEL_COLORS)
+    for subset in ("Train", "Validation", "Test"):
+        photos(data / subset, "a.jpg")
+        save(data / f"{subset}annot/a.png", COLOURS[stripes([2, 1])])
+        write(data / f"{subset}.txt", f"{start}{subset}/a.jpg {subset}annot/a.png")
+    found = Started(data)
+    assert found.val == ["Validation/a.jpg"] and found.has_everywhere(stripes([2, 1]))
+
+
+def test_a_table_of_colours_names_the_classes(data):
+    for name in "ab":
+        photos(data, f"{name}_sat.jpg")
+        save(data / f"{name}_mask.png", COLOURS[stripes([0, 2])])
+    write(data / "class_dict.csv", "name, r, g, b", "urban,36,179,83", "water,250,50,83", "unknown,0,0,0")
+    found = Started(data)
+    assert found.names == ["urban", "water", "unknown"] and found.has_everywhere(stripes([2, 0]))
+    shutil.rmtree(found.out)
+    write(data / "class_dict.csv", "name,r,g,b", "urban,0,0,0", "water,0,0,0")
+    refused(data, "line 3: expected a class and its own colour")
+
+
+def test_labelmes_older_voc_export_has_its_masks_beside_the_arrays(data):
+    write(data / "class_names.txt", "_background_", "cat", "dog")
+    for name in "ab":
+        photos(data, f"JPEGImages/{name}.jpg", f"SegmentationClassVisualization/{name}.jpg")
+        save(data / f"SegmentationClassPNG/{name}.png", paletted(stripes([0, 2]), PALETTE))
+        write(data / f"SegmentationClass/{name}.npy")
+    found = Started(data)
+    assert found.names == ["_background_", "cat", "dog"] and found.has_everywhere(stripes([0, 2]))
+
+
+def test_a_tiff_of_booleans_is_not_inverted(data):
+    for name in "ab":
+        photos(data, f"{name}.jpg")
+        tifffile.imwrite(data / f"{name}_mask.tif", stripes([0, 0, 1]) > 0)
+    assert Started(data).has_everywhere(stripes([0, 0, 1]))
+
+
+def test_kittis_folders_are_no_classes(data):
+    for index in range(3):
+        photos(data / "image_2", f"{index}.png")
+        for kind in ("semantic", "instance"):
+            save(data / kind / f"{index}.png", stripes([0, index + 1]))
+    refused(data, "holds masks, not a class")
+
+
+def test_masks_in_a_format_that_is_not_read_stop_init(data):
+    photos(data, "day/a.jpg", "day/b.jpg", "night/c.jpg", "night/d.jpg")
+    write(data / "masks/a.nii.gz")
+    refused(data, "seems to be a mask")
+
+
+def test_what_class_folders_leave_out_or_join_is_said(data, caplog):
+    photos(data, *(f"{site}/{name}/{site}{name}.jpg" for site in "xy" for name in ("cat", "dog", "no_label")))
+    write(data / "x/cat/IMG_1.HEIC")
+    assert Started(data).names == ["cat", "dog"]
+    for words in (
+        "2 images that have no label",
+        "1 files in formats that are not read",
+        "are one class, cat",
+    ):
+        assert words in caplog.text
+
+
+@pytest.mark.parametrize("joined", ["scab rust", "rust|scab"])
+def test_a_table_with_several_classes_in_a_cell_is_refused(data, joined):
+    photos(data, *(f"{n}.jpg" for n in range(6)))
+    write(data / "a.csv", "image,labels", *(f"{n}.jpg,{('scab', 'rust', joined)[n % 3]}" for n in range(6)))
+    refused(data, "joins several of its classes")
+
+
+def test_fastais_column_is_the_split(data):
+    photos(data, *(f"{n}.jpg" for n in range(6)))
+    write(data / "a.csv", "name,label,is_valid", *(f"{n}.jpg,{'ab'[n % 2]},{n < 3}" for n in range(6)))
+    assert Started(data).val == ["0.jpg", "1.jpg", "2.jpg"]

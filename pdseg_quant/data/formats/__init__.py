@@ -15,6 +15,7 @@ from pdseg_quant.data.formats import (
     class_folders,
     class_table,
     coco,
+    colour_table,
     cvat,
     file_lists,
     imagenet,
@@ -42,7 +43,8 @@ _LAYOUTS = (
     class_table.find,
     class_folders.find,
 )
-_CLASS_FILES = (roboflow.classes, cvat.classes, ade20k.classes)  # these go with any layout of masks
+# These go with any layout of masks.
+_CLASS_FILES = (roboflow.classes, cvat.classes, ade20k.classes, yolo.classes, colour_table.classes)
 
 
 def recognize(folder: Folder) -> Layout:
@@ -61,7 +63,7 @@ def recognize(folder: Folder) -> Layout:
             "docs/folder.md lists the layouts."
         )
     if layout.name == class_folders.NAME:
-        class_folders.refuse_what_is_no_class(folder, layout)
+        class_folders.check_the_classes(folder, layout)
     if layout.task == "segmentation" and layout.classes is None:
         return replace(layout, classes=next(filter(None, (read(folder) for read in _CLASS_FILES)), None))
     return layout

@@ -16,6 +16,7 @@ from pdseg_quant.data.decoding import unreadable
 from pdseg_quant.data.files import pictures_among
 from pdseg_quant.data.labelme import BACKGROUND_LABEL, IGNORED_LABEL
 from pdseg_quant.data.lists import SPLITS, read_lines
+from pdseg_quant.data.masks import PALETTE, value_of
 from pdseg_quant.data.preprocessing import Size
 from pdseg_quant.data.video import VIDEO_SUFFIXES
 from pdseg_quant.errors import UserError
@@ -23,6 +24,7 @@ from pdseg_quant.errors import UserError
 logger = logging.getLogger(__name__)
 
 IGNORE = 255
+VOID_COLOUR = value_of(PALETTE[IGNORE].tolist())
 BACKGROUND_NAMES = (BACKGROUND_LABEL, "background", "__background__", "bg", "背景")
 NAME_FILES = ("labels.txt", "class_names.txt", "classes.txt", "obj.names")
 MASK_WORD = re.compile(
@@ -51,6 +53,13 @@ class Classes:
     source: object  # where, for a message
     label_map: dict[int, int] | None = None
     or_ids: bool = False  # a mask may also hold the class ids themselves
+
+    @classmethod
+    def of_colours(cls, names: Mapping[int, str], source: object) -> Classes:
+        """From each colour's name, in the classes' order. VOC's colour for outlines means ignore."""
+        ordered = list(dict.fromkeys(names.values()))
+        label_map = {VOID_COLOUR: IGNORE} | {colour: ordered.index(name) for colour, name in names.items()}
+        return cls(ordered, source, label_map, or_ids=True)
 
 
 @dataclass(frozen=True)
@@ -177,6 +186,18 @@ def numbered(names: Mapping[int, str], source: object) -> tuple[list[str], dict[
             gaps,
         )
     return [names.get(number, f"unused_{number}") for number in range(max(names) + 1)], {n: n for n in names}
+
+
+def numbered_after_background(names: Mapping[int, str], source: object) -> tuple[list[str], dict[int, int]]:
+    """As `numbered`, for shapes. What they do not cover is class 0, as is the tool's own background."""
+    own = min((number for number, name in names.items() if name.lower() in BACKGROUND_NAMES), default=None)
+    raised = 0 in names and own != 0  # to make room for the background
+    moved = {n: n + raised - bool(own and n > own) for n in names if n != own}  # and to close its gap
+    if own or any(number != place for number, place in moved.items()):
+        logger.info("The background is class 0, so the classes' numbers differ from the tool's.")
+    background = "background" if own is None else names[own]
+    ordered, places = numbered({0: background} | {moved[n]: names[n] for n in moved}, source)
+    return ordered, {number: places[moved.get(number, 0)] for number in names}
 
 
 def warn_of_boxes(boxes: int, shapes: int, source: object) -> None:

@@ -21,7 +21,8 @@ _CLASS = re.compile(
     r"(label|class|classe|category|categorie|target|species|breed|diagnosis|dx|choice|tag)s?"
     r"( ?(name|id|index|idx))?|类别|标签"
 )
-_SPLIT = re.compile(r"(data ?)?(split|set|subset)|usage|partition")
+_SPLIT = re.compile(r"(data ?)?(split|set|subset)|usage|partition|is valid")
+_IS_VALID = {"true": "val", "1": "val", "false": "train", "0": "train"}  # fastai's column
 _SPARSEST = 10  # class numbers are kept while at least one in so many is in use
 
 
@@ -54,6 +55,11 @@ def find(folder: Folder) -> Layout | None:
     names = {row.name for row in rows}
     if twins := [name for name, count in Counter(map(str.casefold, names)).items() if count > 1]:
         raise UserError(f"{tables[0]} has the class {twins[0]!r} in two letter cases. Spell it in one way.")
+    if joined := _joined_classes(names):
+        raise UserError(
+            f"{tables[0]} has the label {joined!r}, which joins several of its classes. An image needs "
+            "exactly one. If that is a class of its own, rename it."
+        )
     # A table may be for the images that have no folder for each class.
     in_folders = (item for item in class_folders.items_of(folder) if item.image not in by_image)
     items = [Item(row.image, row.name, row.split) for row in rows]
@@ -68,6 +74,12 @@ def find(folder: Folder) -> Layout | None:
     ordered = [by_number.get(number, f"unused_{number}") for number in range(max(by_number) + 1)]
     items = [replace(item, label=numbers[str(item.label)]) for item in items]
     return replace(layout, items=items, classes=Classes(ordered, tables[0]))
+
+
+def _joined_classes(names: set[str]) -> str | None:
+    """A label such as `scab rust`, where `scab` and `rust` are labels too."""
+    parts = {name: set(re.split(r"[\s|;,]+", name)) for name in sorted(names)}
+    return next((name for name, own in parts.items() if len(own) > 1 and own <= names), None)
 
 
 def _rows(folder: Folder, path: Path) -> Iterator[_Labelled]:
@@ -86,7 +98,7 @@ def _rows(folder: Folder, path: Path) -> Iterator[_Labelled]:
     others = {at: cells for at, cells in others.items() if header[at] or not _is_row_number(cells)}
     if not others:
         return  # images without labels
-    splits = [split or folder.split_of(path) for split in _stated_splits(path, rows, split_at)]
+    splits = [split or folder.split_of(path) for split in _stated_splits(path, header, rows, split_at)]
     images = [
         folder.locate(name, path, split) or folder.root / name
         for name, split in zip(columns[name_at], splits, strict=True)
@@ -100,8 +112,10 @@ def _rows(folder: Folder, path: Path) -> Iterator[_Labelled]:
             yield _Labelled(image, name, number, split, f"{path}, line {line}")
 
 
-def _stated_splits(path: Path, rows: list[Row], column: int | None) -> list[str | None]:
+def _stated_splits(path: Path, header: _Header, rows: list[Row], column: int | None) -> list[str | None]:
     cells = ["" if column is None else own[column] for _, own in rows]
+    if column is not None and header[column] == "is valid":
+        cells = [_IS_VALID.get(cell.lower(), cell) for cell in cells]
     splits = [next(filter(None, map(split_word, words(cell))), None) for cell in cells]
     for (line, _), cell, split in zip(rows, cells, splits, strict=True):
         if cell and not split:

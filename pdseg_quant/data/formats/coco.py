@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import logging
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,24 +12,22 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL import Image, ImageDraw
 
 from pdseg_quant.data.decoding import require_within_limit, unreadable
 from pdseg_quant.data.formats.base import (
-    BACKGROUND_NAMES,
     IGNORE,
     Classes,
     Folder,
     Item,
     Layout,
     excerpt,
-    numbered,
+    numbered_after_background,
     warn_of_boxes,
 )
 from pdseg_quant.data.memory import enough_memory
 from pdseg_quant.data.preprocessing import Size
 from pdseg_quant.errors import UserError
-
-logger = logging.getLogger(__name__)
 
 MAX_BYTES = 1 << 30  # COCO's own training file has 450 MB; a file takes about seven times its size in memory
 _MARKS = re.compile(r'"(images|annotations|categories|image_id|file_name)"')
@@ -138,13 +135,8 @@ def _classes(files: list[_File], source: str) -> tuple[list[str], dict[str, int]
             if name not in ids:
                 ids[name] = max(taken) + 1 if category in taken else category
                 taken.add(ids[name])
-    names = {category: name for name, category in ids.items()}
-    shift = int(names.get(0, "background").lower() not in BACKGROUND_NAMES)
-    if shift:
-        logger.info("The categories start at 0, so each class is one higher, after the background.")
-    names = {0: "background"} | {category + shift: name for category, name in names.items()}
-    ordered, places = numbered(names, source)
-    return ordered, {name: places[category + shift] for name, category in ids.items()}
+    ordered, places = numbered_after_background({category: name for name, category in ids.items()}, source)
+    return ordered, {name: places[category] for name, category in ids.items()}
 
 
 def _items(folder: Folder, file: _File, classes: dict[int, int]) -> Iterator[Item]:
@@ -177,9 +169,8 @@ def _draw(
                 left, top, across, down = map(float, annotation["bbox"])
                 rows, columns = np.rint([[top, top + down], [left, left + across]]).clip(0).astype(int)
                 mask[slice(*rows), slice(*columns)] = IGNORE
-            elif counts := _encoded(annotation["segmentation"], width, height):
-                runs = _run_lengths(counts, width * height)
-                shapes.append((runs, classes[int(annotation["category_id"])]))
+            else:
+                shapes.append((_runs_of(annotation, width, height), classes[int(annotation["category_id"])]))
     pixels = mask.ravel("F")
     for runs, label in sorted(shapes, key=lambda shape: -sum(shape[0][1::2])):
         ends = np.cumsum(runs).tolist()
@@ -188,20 +179,47 @@ def _draw(
     return np.ascontiguousarray(mask)
 
 
-def _encoded(outline: Any, width: int, height: int) -> str | list[int]:
-    """The counts of an RLE. Empty for polygons that enclose nothing."""
+def _runs_of(annotation: dict[str, Any], width: int, height: int) -> list[int]:
+    """Polygons are filled by pycocotools, unless their stated area shows that they were traced."""
     from pycocotools import mask as rle
 
+    outline, area = annotation["segmentation"], annotation.get("area")
     if isinstance(outline, dict):
         if [*map(int, outline["size"])] != [height, width]:
             raise ValueError(f"its RLE has the size {outline['size']}, not [{height}, {width}]")
-        return outline["counts"]
+        return _run_lengths(outline["counts"], width * height)
     nested = outline if isinstance(outline[0], list) else [outline]
-    polygons = [np.asarray(points, float).reshape(-1, 2).ravel() for points in nested]
+    polygons = [np.asarray(points, float).reshape(-1, 2) for points in nested if points]
     if not all((np.abs(points) <= _FARTHEST * max(width, height)).all() for points in polygons):
         raise ValueError("a point lies far outside the image")
-    enclosing = [points.tolist() for points in polygons if len(points) >= 6]
-    return rle.merge(rle.frPyObjects(enclosing, height, width))["counts"].decode() if enclosing else []
+    runs = []
+    if enclosing := [points.ravel().tolist() for points in polygons if len(points) > 2]:
+        counts = rle.merge(rle.frPyObjects(enclosing, height, width))["counts"]
+        runs = _run_lengths(counts.decode(), width * height)
+    if isinstance(area, int | float) and area > sum(runs[1::2]):
+        return _traced_runs(polygons, area, width, height) or runs
+    return runs
+
+
+def _traced_runs(polygons: list[np.ndarray], area: float, width: int, height: int) -> list[int] | None:
+    """None unless the polygons, with their edges, cover exactly `area` pixels.
+
+    An outline traced from a mask, as by OpenCV's findContours, runs through the object's outermost pixels.
+    pycocotools takes points for the corners of pixels, so it would lose half of the edge, and all of a crack.
+    """
+    points = np.concatenate(polygons)
+    if area % 1 or (points % 1).any() or points.min() < 0 or (points >= (width, height)).any():
+        return None
+    corner = points.min(axis=0).astype(int)
+    patch = Image.new("1", (points.max(axis=0).astype(int) - corner + 1).tolist())
+    for polygon in polygons:
+        closed = np.vstack([polygon, polygon[0]]) - corner
+        ImageDraw.Draw(patch).polygon(closed.ravel().tolist(), fill=1)
+    columns = np.asarray(patch).T
+    if np.count_nonzero(columns) != area:
+        return None
+    x, y = np.nonzero(np.diff(columns, prepend=False, append=False))
+    return np.diff((x + corner[0]) * height + y + corner[1], prepend=0, append=width * height).tolist()
 
 
 def _run_lengths(counts: str | list[int], pixels: int) -> list[int]:

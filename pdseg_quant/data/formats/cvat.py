@@ -1,10 +1,10 @@
-"""The colours of CVAT's mask exports: `labelmap.txt`, or in its CamVid export `label_colors.txt`."""
+"""The colours of CVAT's mask exports: `labelmap.txt`, or for CamVid and Cityscapes `label_colors.txt`."""
 
 from __future__ import annotations
 
 import re
 
-from pdseg_quant.data.formats.base import BACKGROUND_NAMES, IGNORE, Classes, Folder
+from pdseg_quant.data.formats.base import BACKGROUND_NAMES, IGNORE, VOID_COLOUR, Classes, Folder
 from pdseg_quant.data.lists import PADDING, read_lines
 from pdseg_quant.data.masks import PALETTE, as_key, value_of
 from pdseg_quant.errors import UserError
@@ -14,7 +14,6 @@ _LINES = {
     "labelmap.txt": (rf"(?P<name>.+?)\s*:\s*{_COLOUR}?\s*:[^:]*:[^:]*", "cat:250,50,83::"),
     "label_colors.txt": (rf"{_COLOUR}[\s,;]+(?P<name>.+)", "250 50 83 cat"),
 }
-_VOID = value_of(PALETTE[IGNORE].tolist())
 
 
 def classes(folder: Folder) -> Classes | None:
@@ -42,10 +41,8 @@ def classes(folder: Folder) -> Classes | None:
             raise UserError(
                 f"{path} has no class with its colour, as in `{example}`. Correct it, or move it away."
             )
-    if by_colour.get(_VOID, "").lower() == "ignored":  # the outline of VOC's objects
-        del by_colour[_VOID]
+    if by_colour.get(VOID_COLOUR, "").lower() == "ignored":  # the outline of VOC's objects
+        del by_colour[VOID_COLOUR]
     if 0 not in by_colour and not any(name.lower() in BACKGROUND_NAMES for name in by_colour.values()):
         by_colour = {0: "background"} | by_colour
-    names = list(dict.fromkeys(by_colour.values()))
-    label_map = {_VOID: IGNORE} | {colour: names.index(name) for colour, name in by_colour.items()}
-    return Classes(names, files[0], label_map, or_ids=True)
+    return Classes.of_colours(by_colour, files[0])

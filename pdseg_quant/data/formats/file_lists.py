@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from pdseg_quant.data.class_lists import Record, scan_class_list
 from pdseg_quant.data.formats import labelme
-from pdseg_quant.data.formats.base import Folder, Item, Layout
+from pdseg_quant.data.formats.base import Folder, Item, Layout, split_word
 from pdseg_quant.data.labelme import is_labelme
 from pdseg_quant.data.lists import (
     SEARCH_SPLITS,
@@ -53,7 +52,8 @@ def find(folder: Folder) -> Layout | None:
 
 def _list_files(folder: Folder, splits: Sequence[str] = SPLITS) -> Iterator[tuple[str, Path]]:
     for path in folder.with_suffix(".txt", ".list", ".csv", ".tsv"):
-        if path.parent == folder.root and (split := re.sub("_list$", "", path.stem.lower())) in splits:
+        name = path.stem.lower().removesuffix("_list")
+        if path.parent == folder.root and (split := split_word(name) or name) in splits:
             yield split, path
 
 
@@ -69,7 +69,7 @@ def _lists_classes(path: Path) -> bool:
 def _lists_pairs(path: Path) -> bool:
     """Files of these names may also be empty, or hold bare ids, class numbers or another machine's paths."""
     try:
-        rows = scan_list(path, path.parent, " ")
-        return any(isinstance(row, Entry) and row.label and os.path.isfile(row.label) for row in rows)  # noqa: PTH113
+        rows = (row for row in scan_list(path, path.parent, " ") if isinstance(row, Entry))
+        return any(row.label and all(map(os.path.isfile, (row.image, row.label))) for row in rows)
     except NoSamples:
         return False

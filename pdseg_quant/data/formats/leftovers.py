@@ -22,6 +22,20 @@ _SHAPES = {
     }.items()
     for suffix in suffixes
 }
+_UNREAD_PICTURES = (
+    ".heic",
+    ".heif",
+    ".avif",
+    ".jfif",
+    ".jp2",
+    ".jxl",
+    ".exr",
+    ".dng",
+    ".dcm",
+    ".nii",
+    ".npy",
+    ".npz",
+)
 _NAME_END = re.compile(r'["\t\n\r,;|<>=，]')
 _SHORTEST_STEM = 4  # a shorter one, in a file of shapes, is likelier a coordinate than a name
 
@@ -34,14 +48,19 @@ def account_for_the_rest(folder: Folder, layout: Layout | None) -> None:
     used = images | masks | (layout.known if layout else frozenset())
     stems = {(image.parent, image.stem) for image in images}
     rest = [path for path in folder.samples if path not in used and (path.parent, path.stem) not in stems]
+    has_masks = layout is not None and layout.task == "segmentation"
     if not (layout and layout.listed):
-        has_masks = layout is not None and layout.task == "segmentation"
         _check_annotations(folder, used, {image.stem for image in images} if has_masks else None)
-    mask_folders = {mask.parent for mask in masks}
-    spare_masks = {path for path in rest if any(map(MASK_WORD.fullmatch, folder.words(path)))}
+        _check_unread_pictures(folder, {image.stem for image in images | masks}, has_masks)
+    mask_folders, image_folders = ({path.parent for path in paths} for paths in (masks, images))
+    only_images = image_folders - mask_folders
+    spare_masks = {
+        path
+        for path in rest
+        if has_masks and path.parent not in only_images and any(map(MASK_WORD.fullmatch, folder.words(path)))
+    }
     unlabelled = [path for path in rest if path not in spare_masks]
     if lonely := sorted(path for path in spare_masks if path.parent in mask_folders):
-        image_folders = {image.parent for image in images}
         waiting = next((path for path in unlabelled if path.parent in image_folders), None)
         if waiting and layout and not layout.listed:
             raise UserError(
@@ -67,6 +86,24 @@ def samples_named(folder: Folder, text: str, shortest: int = 1) -> list[Path]:
     return [
         path for name in sorted(names) if shortest <= len(name) < 1000 for path in folder.matching(name)[:1]
     ]
+
+
+def _check_unread_pictures(folder: Folder, used: set[str], has_masks: bool) -> None:
+    """`used` has the stems of the pictures that were read. The same in another format do no harm."""
+    paths = [
+        path for path in folder.files if path.name.lower().removesuffix(".gz").endswith(_UNREAD_PICTURES)
+    ]
+    masks = [path for path in paths if any(map(MASK_WORD.fullmatch, folder.words(path.parent)))]
+    if masks and not has_masks:
+        raise UserError(
+            f"{masks[0]} seems to be a mask, in a format that is not read. Save the masks as PNG."
+        )
+    if unread := [path for path in paths if path.stem not in used]:
+        logger.warning(
+            "Left out %d files in formats that are not read, such as %s. Save them as PNG, JPEG or TIFF.",
+            len(unread),
+            unread[0],
+        )
 
 
 def _check_annotations(folder: Folder, used: set[Path], masked: set[str] | None) -> None:

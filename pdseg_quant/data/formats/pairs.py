@@ -43,7 +43,7 @@ def find_by_name(folder: Folder) -> Layout | None:
     if sum(map(len, by_suffixes.values())) >= len(groups) / 10:
         for alike in by_suffixes.values():
             named = _is_jpeg(alike[0][0]) and not _is_jpeg(alike[0][1])
-            pairs += _images_first(alike) or (alike if named else [])
+            pairs += images_first(alike) or (alike if named else [])
     return _layout(folder, pairs, "images and masks")
 
 
@@ -63,7 +63,7 @@ def find_by_content(folder: Folder) -> Layout | None:
         # In two folders, the names must at least begin alike: a1 and b1 may be strangers.
         if len(pair) == 2 and (pair[0].parent == pair[1].parent or pair[0].name[0] == pair[1].name[0]):
             by_kinds[kinds].append(pair)
-    pairs = [pair for alike in by_kinds.values() for pair in _images_first(alike)]
+    pairs = [pair for alike in by_kinds.values() for pair in images_first(alike)]
     return (
         _layout(folder, pairs, "images and masks, told by content") if 4 * len(pairs) >= len(paths) else None
     )
@@ -86,7 +86,7 @@ def _is_jpeg(path: Path) -> bool:
     return path.suffix.lower() in (".jpg", ".jpeg")
 
 
-def _images_first(pairs: Sequence[Pair]) -> list[Pair]:
+def images_first(pairs: Sequence[Pair]) -> list[Pair]:
     """The pairs, which are of one kind, as image and mask. None of them, unless a few show that they are."""
     opened = pairs[:: -(-len(pairs) // _PAIRS_OPENED)]
     votes = Counter(map(_mask_among, opened))

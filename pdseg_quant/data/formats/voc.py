@@ -11,7 +11,9 @@ _Key = tuple[Path, str]  # the data set's own root, and a name in it without the
 
 
 def find(folder: Folder) -> Layout | None:
-    images, masks = _inside(folder, "jpegimages"), _inside(folder, "segmentationclass")
+    images = _inside(folder, "jpegimages")
+    # Older versions of labelme keep arrays in SegmentationClass, and the pictures beside it.
+    masks = _inside(folder, "segmentationclass") or _inside(folder, "segmentationclasspng")
     splits = _splits(folder, masks)
     items = [
         Item(images[key], mask, splits.get(key))

@@ -22,6 +22,7 @@ from pdseg_quant.data.formats.base import (
     Layout,
     excerpt,
     numbered,
+    numbered_after_background,
     read_names,
     split_word,
     warn_of_boxes,
@@ -51,9 +52,9 @@ def find(folder: Folder) -> Layout | None:
     shapes = {path: list(_shapes(path)) for path in labels.values()}
     outlined = [len(points) > 2 for of_image in shapes.values() for _, points in of_image]
     warn_of_boxes(outlined.count(False), outlined.count(True), f"The YOLO data in {folder.root}")
-    source, names = _names(folder, description, settings, shapes)
-    ordered, places = numbered({0: "background"} | {n + 1: name for n, name in names.items()}, source)
-    logger.info("YOLO's classes start at 0, so each is one higher, after the background.")
+    used = {label: path for path, of_image in shapes.items() for label, _ in of_image}
+    source, names = _names(folder, description, settings, used)
+    ordered, places = numbered_after_background(names, source)
     splits = _splits(folder, description, settings) if description else {}
     labelled = {image.parent for image in labels}
     images = [
@@ -75,6 +76,28 @@ def find(folder: Folder) -> Layout | None:
     ]
     known = frozenset(labels[image] for image in images if image in labels)
     return Layout("YOLO labels", "segmentation", items, Classes(ordered, source), known)
+
+
+def classes(folder: Folder) -> Classes | None:
+    """Of Ultralytics' semantic data, whose YAML file has `masks_dir`, for masks in place of polygons."""
+    if not any("masks_dir" in excerpt(path) for path in folder.with_suffix(".yaml", ".yml")):
+        return None
+    description, settings = _description(folder)
+    if "masks_dir" not in settings or len(names := _names(folder, description, settings, {})[1]) < 2:
+        return None
+    ordered, places = numbered(names, description)
+    targets = {str(number): place for number, place in places.items()} | {
+        "ignore_label": IGNORE,
+        "255": IGNORE,
+    }
+    try:
+        mapping = {int(value): targets[to] for value, to in (settings.get("label_mapping") or {}).items()}
+    except (ValueError, LookupError, TypeError, AttributeError):
+        raise UserError(
+            f"The label_mapping of {description} must send mask values to the numbers of its `names`, or to "
+            "ignore_label. Correct it."
+        ) from None
+    return Classes(ordered, description, places | {value: k for value, k in mapping.items() if value >= 0})
 
 
 def _label_file(image: Path, texts: dict[tuple[Path, str], Path]) -> Path | None:
@@ -125,16 +148,18 @@ def _description(folder: Folder) -> tuple[Path | None, dict[str, Any]]:
 
 
 def _names(
-    folder: Folder, description: Path | None, settings: dict[str, Any], shapes: dict[Path, list[Shape]]
+    folder: Folder, description: Path | None, settings: dict[str, Any], used: dict[int, Path]
 ) -> tuple[object, dict[int, str]]:
-    used = {label: path for path, of_image in shapes.items() for label, _ in of_image}
+    """`used` has a label file for each class that occurs."""
     source, stated, count = description, settings.get("names"), settings.get("nc")
     if not stated and (files := folder.named(*NAME_FILES)):
         source, stated = files[0], read_names(files[0])
     try:
         if not stated:
             logger.warning("No data.yaml or classes.txt in %s names the classes.", folder.root)
-            stated = [f"class_{label}" for label in range(min(int(count or max(used) + 1), IGNORE))]
+            stated = [
+                f"class_{label}" for label in range(min(int(count or max(used, default=0) + 1), IGNORE))
+            ]
         pairs = enumerate(stated) if isinstance(stated, list) else stated.items()
         names = {int(label): name.strip() for label, name in pairs}
         if count and int(count) != len(names):
@@ -187,7 +212,7 @@ def _draw(shapes: list[Shape], places: dict[int, int], size: Size) -> np.ndarray
             corners = (points[0] + np.abs(points[1]) * [[-0.5], [0.5]]) * size
             pen.rectangle(corners.ravel().tolist(), fill=IGNORE)
         else:  # without the 1e-5, a whole pixel written with five decimals might become the one before
-            pen.polygon(np.floor((points + 1e-5) * size).ravel().tolist(), fill=places[label + 1])
+            pen.polygon(np.floor((points + 1e-5) * size).ravel().tolist(), fill=places[label])
     return np.asarray(mask)
 
 
