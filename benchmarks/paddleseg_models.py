@@ -16,6 +16,7 @@ import signal
 import time
 import traceback
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import yaml
@@ -28,9 +29,12 @@ from pdseg_quant.deploy.manifest import Manifest
 from pdseg_quant.deploy.samples import VerificationSamples
 from pdseg_quant.deploy.verification import Verifier
 from pdseg_quant.graph.freeze import freeze
+from pdseg_quant.importing import tracing
+from pdseg_quant.importing.paddle.traces import heads_of
 from pdseg_quant.methods.calibration import calibrate
 from pdseg_quant.models.paddleseg import build_network, model_problems, model_types
 from pdseg_quant.paddle_api import paddle
+from pdseg_quant.paddle_api.tracing import eagerly
 from pdseg_quant.programs.simulator import Simulator
 from pdseg_quant.quant.placement import place_quantizers
 from pdseg_quant.quant.settings import QuantSettings
@@ -41,19 +45,21 @@ CLASSES, SIDE, TOLERANCE = 5, 64, 1e-3
 RESNET = {"type": "ResNet18_vd", "output_stride": 8}
 RESNET_50 = {"type": "ResNet50_vd", "output_stride": 8}  # for heads that assume its widths
 VIT = {"type": "VisionTransformer", "img_size": SIDE, "embed_dim": 48, "depth": 4, "num_heads": 3}
-_ON_RESNET = """ANN BiseNetV1 CCNet DeepLabV3 DMNet DNLNet EMANet FCN GCNet GloRe PSPNet"""
+_ON_RESNET = """ANN BiseNetV1 CCNet DeepLabV3 DMNet FCN GCNet GloRe PSPNet"""
 _ALL_STAGES = {"backbone": RESNET, "backbone_indices": [0, 1, 2, 3]}
+_WIDTHS = [64, 128, 256, 512]
 _KERNELS = {"num_classes": CLASSES, "in_channels": 512}
 
 # What each type needs beside its classes.
 ARGUMENTS = {
     **{name: {"backbone": RESNET} for name in [*_ON_RESNET.split(), "DeepLabV3P", "DecoupledSegNet"]},
-    **dict.fromkeys(["SFNet", "UPerNet", "PointRend"], _ALL_STAGES),
-    **{name: {"backbone": RESNET_50} for name in ("GINet", "GSCNN", "ISANet")},
+    **dict.fromkeys(["SFNet", "UPerNet"], _ALL_STAGES),
+    "PointRend": _ALL_STAGES | {"fpn_inplanes": _WIDTHS},
+    **{name: {"backbone": RESNET_50} for name in ("DNLNet", "EMANet", "GINet", "GSCNN", "ISANet")},
     "DANet": {"backbone": RESNET, "backbone_indices": [2, 3]},
     "ENCNet": {"backbone": RESNET, "use_se_loss": False},
     "FastFCN": {"backbone": RESNET, "use_se_loss": False},
-    "PFPNNet": _ALL_STAGES | {"channels": 64},
+    "PFPNNet": _ALL_STAGES | {"channels": 64, "fpn_inplanes": _WIDTHS},
     "OCRNet": {"backbone": RESNET, "backbone_indices": [2, 3]},
     "HRNetW48Contrast": {
         "backbone": {"type": "HRNet_W18_Small_V1"},
@@ -66,10 +72,11 @@ ARGUMENTS = {
         "backbone": RESNET,
         "backbone_indices": [3],
         "kernel_update_head_params": _KERNELS
-        | {"out_channels": 512, "feedforward_channels": 64, "num_mask_fcs": 1},
+        | {"out_channels": 512, "feedforward_channels": 64, "num_mask_fcs": 1, "conv_kernel_size": 1},
         "kernel_generate_head_params": _KERNELS | {"head_layer": "FCNKernelHead", "channels": 512},
         "num_stages": 1,
     },
+    "ESPNetV1": {"num_classes": 19},  # it splits them five ways
     "LPSNet": {"depths": [1, 1, 1, 2, 2], "channels": [8, 24, 48, 96, 96], "scale_ratios": [1.0, 0.5]},
     "LRASPP": {"backbone": {"type": "MobileNetV3_large_x1_0"}},
     "MobileSeg": {"backbone": {"type": "MobileNetV2_x1_0"}},
@@ -86,12 +93,12 @@ ARGUMENTS = {
     "LinearSegmenter": {"backbone": VIT},
     "MaskSegmenter": {"backbone": VIT, "h_embed_dim": 48, "h_depth": 1, "h_num_heads": 3},
     "SegmentationTransformer": {"backbone": VIT, "backbone_indices": [0, 1, 2, 3]},
-    "MLATransformer": {"backbone": RESNET, "in_channels": [64, 128, 256, 512]},
+    "MLATransformer": {"backbone": RESNET, "in_channels": _WIDTHS, "mlahead_channels": 64},
     "UPerNetCAE": {
-        "backbone": VIT | {"type": "CAE", "init_values": 0.1},
+        "backbone": VIT | {"type": "CAE", "embed_dim": 768, "init_values": 0.1, "use_rel_pos_bias": True},
         "backbone_indices": [0, 1, 2, 3],
-        **dict.fromkeys(["channels", "fpn_channels", "head_channels"], 48),
-        "channels_fpn": [48] * 4,
+        **dict.fromkeys(["channels", "fpn_channels", "head_channels"], 768),
+        "channels_fpn": [768] * 4,
     },
     "UPerNetViTAdapter": {"backbone": {"type": "ViTAdapter_Tiny"}, "backbone_indices": [0, 1, 2, 3]},
     "MaskFormer": {"backbone": {"type": "SwinTransformer_tiny_patch4_window7_224_maskformer"}},
@@ -103,11 +110,14 @@ def layer_and_scores(model, images, weights):
     """Save a Layer whose norms fit `images`. Return its scores for them, and how many heads it trains."""
     paddle.seed(0)
     layer, batch = build_network(model), paddle.to_tensor(images)
+    for weight in layer.parameters():  # a gain of zero would hide the attention that it scales
+        if not (weight.stop_gradient or weight.numpy().any()):
+            weight.set_value(paddle.uniform(weight.shape, min=0.05, max=0.2))
     for part in layer.sublayers():
         if hasattr(part, "_momentum"):
             part._momentum = 0.0
-    with paddle.no_grad():
-        heads = len(layer(batch))
+    with eagerly(), paddle.no_grad():
+        heads = sum(isinstance(head, paddle.Tensor) for head in heads_of(layer(batch)))
         layer.eval()
         paddle.save(layer.state_dict(), str(weights))
         return layer(batch)[0].numpy(), heads
@@ -117,13 +127,13 @@ def try_model(name, folder, formats, row):
     side, model = SIDES.get(name, SIDE), {"type": name, "num_classes": CLASSES, **ARGUMENTS.get(name, {})}
     if problems := list(model_problems(model)):
         raise pdseg_quant.UserError(" ".join(problems))
-    write_data(folder, (side, side), CLASSES, True, 2)
+    write_data(folder, (side, side), classes := model["num_classes"], True, 2)
     images = np.random.default_rng(1).normal(0, 0.4, (4, 3, side, side)).astype(np.float32)
     try:
         expected, heads = layer_and_scores(model, images, folder / "model.pdparams")
     except Exception as error:
         raise pdseg_quant.UserError(f"The Layer itself does not run: {error!r}") from error
-    data = {"type": "Dataset", "dataset_root": str(folder), "num_classes": CLASSES, "mode": "val"}
+    data = {"type": "Dataset", "dataset_root": str(folder), "num_classes": classes, "mode": "val"}
     data |= {"val_path": str(folder / "val.txt")}
     data["transforms"] = [{"type": "Resize", "target_size": [side, side]}, {"type": "Normalize"}]
     settings = {
@@ -135,7 +145,9 @@ def try_model(name, folder, formats, row):
     (folder / "config.yml").write_text(yaml.safe_dump(settings))
     overrides = {"TEST.TEST_MODEL": folder / "model.pdparams", "FREEZE.FORMATS": formats}
     start = time.process_time()
-    cfg, checkpoint = load_trained(pdseg_quant.load_config(folder / "config.yml", overrides))
+    with mock.patch.object(tracing.log, "info") as fallback:  # it says so if it cannot read training mode
+        cfg, checkpoint = load_trained(pdseg_quant.load_config(folder / "config.yml", overrides))
+    row["modes"] = "evaluation" if fallback.called else "both"
     row["read_seconds"] = round(time.process_time() - start, 1)
     row["sizes"] = "one" if checkpoint.graph.size else "any"
     found = Simulator(checkpoint.graph)(images)

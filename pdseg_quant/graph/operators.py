@@ -1,6 +1,12 @@
 """Every operator of a Graph, defined once: its attrs and params, its shape, and what passes ask of it.
 
 Images are NCHW, and axes count from 0. Each reader and back end has a table that handles or refuses each.
+
+To add an elementwise operator, define it here, and add a line to `importing/onnx/operators.py`, to
+`importing/paddle/operators.py`, to `onnx_operators.py` and `paddle_operators.py` of `deploy/writers/`, to
+`programs/forward.py` and to the LiteRT writer, and its Paddle call to `tests/support/layers.py`. A test fails
+without each. Any other operator needs a function in place of each line, and a rule in `graph/shape_rules.py`.
+A writer may refuse it. Pruning and equalization stop at it unless told more.
 """
 
 from __future__ import annotations

@@ -88,8 +88,9 @@ class Expr:
             case []:
                 return whole
             case [((Atom("floor", (inner,)) as atom,), factor)] if factor.numerator == 1:
-                # floor((floor(x) + c) / d) is floor((x + c) / d), so a chain of strides stays one term.
-                return whole + math.floor(rest + (inner - _sum([((atom,), 1)])) * factor)
+                # floor((floor(x) + c) / d) is floor((x + floor(c)) / d), so chained strides stay one term.
+                shift = math.floor(rest / factor - _sum([((atom,), 1)]))
+                return whole + math.floor((inner + shift) * factor)
         return whole + _atom("floor", rest)
 
     def __ceil__(self) -> Any:

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 
 import numpy as np
 
 from pdseg_quant.errors import UserError
-from pdseg_quant.graph.core import Graph, Node
+from pdseg_quant.graph.core import WEIGHTED_OPS, Graph, Node
 from pdseg_quant.graph.shapes import WrongSize, batch_axis, infer_shapes, symbolic_shapes
 from pdseg_quant.graph.sizes import BATCH
 from pdseg_quant.programs.simulator import Simulator
 
-# For NCHW images, the source's tensors that have these `Node.origin` names.
-Source = Callable[[np.ndarray, Sequence[str]], Sequence[np.ndarray]]
+# For NCHW images, the source's tensors that have these `Node.origin` names, or None for one it lacks.
+Source = Callable[[np.ndarray, Sequence[str]], Sequence[np.ndarray | None]]
 
 TOLERANCE = 1e-3  # of a tensor's largest magnitude
 _INNER_TENSORS = 8  # compared beside the outputs, which a saturated sigmoid may leave with nothing to show
@@ -25,13 +26,19 @@ _BOUNDED = (
 )  # runtimes approximate these to a share of 1, however small they are
 _DYNAMIC_BATCH = "Export it with a dynamic batch axis."
 _AT_A_TIME = 32
+# Behind an argmax one near tie changes many values, so there only the median error is held to this.
+_TOLERANCE_OF_CHOICES = 0.02
 _FLIPS = 1e-3  # the share of values that may fall on the other side of an opaque node's threshold
+
+
+class Mismatch(UserError):
+    """The Graph does not compute what its source does."""
 
 
 def check_read(
     graph: Graph, source: Source, sizes: Iterable[tuple[int, int]], what: object, batch: int | None = None
 ) -> float:
-    """The largest relative error, at each size (width, height) and two batch sizes.
+    """The largest relative error, at each size (width, height), and at the smallest for two batch sizes.
 
     `batch` is the only batch size that the source takes, if it has one. `what` names the source in an error.
     """
@@ -39,11 +46,13 @@ def check_read(
     axes = {name: axis for name, shape in shapes.items() if (axis := batch_axis(shape)) is not None}
     # Among equal scores argmax may pick either, so what it reads is compared in its place.
     indices = _behind(graph, {node.name for node in graph.nodes if node.op == "argmax"})
-    named = [n for n in graph.nodes if n.origin and n.name not in indices and n.name in axes]
-    compare = partial(_errors, Simulator(graph), source, axes, _FLIPS if graph.opaque_nodes else 0.0)
-    for width, height in dict.fromkeys(sizes):
+    unpooled = _behind(graph, {n.name for n in graph.nodes if n.name in indices and n.op in WEIGHTED_OPS})
+    named = [n for n in graph.nodes if n.origin and n.name in axes and n.name not in indices - unpooled]
+    flips = _FLIPS if graph.opaque_nodes else 0.0
+    compare = partial(_errors, Simulator(graph), source, axes, flips, unpooled)
+    for index, (width, height) in enumerate(sorted(set(sizes), key=lambda size: (math.prod(size), size))):
         _check_takes_any_batch(graph, (width, height), what)
-        for count in (batch or 1, 2 * (batch or 1)):
+        for count in (batch or 1, 2 * (batch or 1))[: 1 if index else 2]:
             images = np.random.default_rng(count).standard_normal((count, graph.channels, height, width), "f")
             in_parts = batch is not None and count > batch
             # The source's two runs can be joined only where the batch is an axis of its own.
@@ -55,7 +64,7 @@ def check_read(
             if error > TOLERANCE:
                 found = compare(runs, nodes)
                 node, error = next(((n, e) for n, e in found if e > TOLERANCE), (chosen[-1], error))
-                raise UserError(_mismatch(what, node, error, images.shape, in_parts))
+                raise Mismatch(_mismatch(what, node, error, images.shape, in_parts))
             worst = max(worst, error)
     return worst
 
@@ -81,6 +90,7 @@ def _errors(
     source: Source,
     axes: Mapping[str, int],
     flips: float,
+    unpooled: set[str],
     runs: list[np.ndarray],
     nodes: list[Node],
 ) -> Iterator[tuple[Node, float]]:
@@ -89,10 +99,14 @@ def _errors(
         found = simulator.tensors(np.concatenate(runs), [node.name for node in some])
         parts = zip(*(source(images, [node.origin for node in some]) for images in runs), strict=True)
         for node, expected in zip(some, parts, strict=True):
+            if expected[0] is None:
+                continue
             whole = np.concatenate(
                 [*map(np.atleast_1d, expected)], axes[node.name] if runs[1:] else 0, dtype=np.float32
             )
-            yield node, _relative_error(found[node.name], whole, flips, 1.0 if node.op in _BOUNDED else 1e-12)
+            share, weight = (0.5, TOLERANCE / _TOLERANCE_OF_CHOICES) if node.name in unpooled else (flips, 1)
+            least_range = 1.0 if node.op in _BOUNDED else 1e-12
+            yield node, weight * _relative_error(found[node.name], whole, share, least_range)
 
 
 def _relative_error(found: np.ndarray, expected: np.ndarray, flips: float, least_range: float) -> float:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 import logging
 import math
-from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -38,21 +37,30 @@ _ENOUGH = 3  # traces, to tell which size a number stands for
 _ACROSS, _DOWN = (1, 62, 19, 7, 42, 12, 29, 50, 15, 38), (33, 31, 74, 10, 5, 55, 20, 27, 46, 9)
 
 
-def read_layer(model: Layer, channels: int, sizes: Sequence[Size], what: str, proved: bool = False) -> Graph:
+def read_layer(
+    model: Layer, channels: int, sizes: Sequence[Size], what: str, proved: bool = False, head: int = 0
+) -> Graph:
     """The Layer as it runs in its present mode, with its weights under the keys of its `state_dict`.
 
     It must have been made in dynamic mode, and take images of `sizes`. `what` names it in an error.
     A Layer that tests have `proved` takes its sizes from `paddle.shape` alone, and is traced once.
+    Of the tensors that it returns, the one at `head` is the prediction, and becomes the first output.
     """
-    reader = _LayerReader(model, channels, list(dict.fromkeys(sizes)), what)
+    reader = _LayerReader(model, channels, list(dict.fromkeys(sizes)), what, head)
     return reader.read([reader.first], any_size=True) if proved else reader.read_and_check()
 
 
 class _LayerReader:
-    def __init__(self, model: Layer, channels: int, sizes: list[Size], what: str) -> None:
+    def __init__(self, model: Layer, channels: int, sizes: list[Size], what: str, head: int) -> None:
         self._model, self._channels, self._sizes, self._what = model, channels, sizes, what
+        self._head = head
         self._batches = itertools.count(2)  # each trace has its own
-        self.first = self._trace(sizes[0])
+        self._restore_shapes = False  # it is slow, and few Layers need it
+        try:
+            self.first = self._trace(sizes[0])
+        except UserError:
+            self._restore_shapes = True
+            self.first = self._trace(sizes[0])
 
     def read_and_check(self) -> Graph:
         """For any size of image if that can be shown, and otherwise for one."""
@@ -102,14 +110,16 @@ class _LayerReader:
 
     def _trace(self, size: Size) -> Trace:
         try:
-            return trace(self._model, (next(self._batches), self._channels, size[1], size[0]))
+            image = next(self._batches), self._channels, size[1], size[0]
+            return trace(self._model, image, self._restore_shapes)
         except UserError:
             raise
         except Exception as error:  # the Layer's own code
             raise UserError(
                 f"{self._what} fails in Paddle's static mode on {size[0]}x{size[1]} images: "
-                f"{type(error).__name__}: {refusals.first_line(error)} Use a size that it takes. Its forward "
-                "may not branch on a tensor's values, or give them to Python or NumPy."
+                f"{type(error).__name__}: {refusals.first_line(error).rstrip('.')}. Use a size that it "
+                "takes. Its forward may not branch on a tensor's values, give them to Python or NumPy, or "
+                "loop over the images of a batch."
             ) from error
 
     def _traces_by_ops(self) -> list[list[Trace]]:
@@ -163,6 +173,9 @@ class _LayerReader:
         if problems or not heads:
             lines = [f"{problem} (first at '{place or 'forward'}')" for problem, place in problems.items()]
             raise refusals.unsupported(self._what, lines)
+        if self._head >= len(heads):
+            raise UserError(f"{self._what} returns {len(heads)} tensor(s), so it has no head {self._head}.")
+        heads.insert(0, heads.pop(self._head))
         return named(_with_exact_rates(simplify(draft, heads)), draft.parameters, by_scope=True)[0]
 
     def _check(self, graph: Graph, traced: Trace, sizes: Sequence[Size]) -> None:
@@ -172,36 +185,24 @@ class _LayerReader:
         """
         for size in sizes:
             infer_shapes(graph, size)
-        width, height = sizes[0]
-        calls = Counter[str]()
-        count = len(self._run(np.zeros((1, self._channels, height, width), np.float32), [], calls))
-        part = graph.computing(graph.outputs[: None if count == len(graph.outputs) else 1])
-        origins = {
-            results[0]: path for path, results in traced.results.items() if len(results) == calls[path] == 1
-        }
-        heads = {name: f"#{index}" for index, name in enumerate(part.outputs)}
+        origins = {results[0]: path for path, results in traced.results.items() if len(results) == 1}
+        heads = {name: f"#{index}" for index, name in enumerate(graph.outputs)}
         nodes = (
-            replace(node, origin=heads.get(node.name) or origins.get(node.origin, "")) for node in part.nodes
+            replace(node, origin=heads.get(node.name) or origins.get(node.origin, "")) for node in graph.nodes
         )
+        check_read(replace(graph, nodes=(*nodes,)), partial(self._run, len(heads)), sizes, self._what)
 
-        def source(images: np.ndarray, names: Sequence[str]) -> list[np.ndarray]:
-            found = self._run(images, names, Counter())
-            return [found[name] for name in names]
-
-        check_read(replace(part, nodes=(*nodes,)), source, sizes, self._what)
-
-    def _run(self, images: np.ndarray, paths: Sequence[str], calls: Counter[str]) -> dict[str, np.ndarray]:
-        """The results of those sublayers, and each output under `#` and its index."""
-        found: dict[str, np.ndarray] = {}
+    def _run(self, head_count: int, images: np.ndarray, names: Sequence[str]) -> list[np.ndarray | None]:
+        """The results of those sublayers that run once. `#` and an index names an output of the Graph."""
+        found: dict[str, np.ndarray | None] = {}
 
         def keep(path: str, _layer: Layer, _inputs: Any, result: Any) -> None:
-            calls[path] += 1
-            if path in paths:
-                found[path] = result.numpy()
+            found[path] = None if path in found or not isinstance(result, paddle.Tensor) else result.numpy()
 
         with eagerly(), evaluating(self._model):
             for path, layer in self._model.named_sublayers():
-                layer.register_forward_post_hook(partial(keep, path))
+                if path in names:
+                    layer.register_forward_post_hook(partial(keep, path))
             try:
                 heads = heads_of(self._model(paddle.to_tensor(images)))
             except Exception as error:  # the Layer's own code
@@ -210,7 +211,14 @@ class _LayerReader:
                     f"{images.shape[2]}: {type(error).__name__}: {refusals.first_line(error)}"
                 ) from error
             heads = [head for head in heads if isinstance(head, paddle.Tensor)]
-            return found | {f"#{index}": head.numpy() for index, head in enumerate(heads)}
+            if len(heads) == head_count:
+                heads.insert(0, heads.pop(self._head))
+            else:
+                del heads[1:]
+            found |= {f"#{index}": head.numpy() for index, head in enumerate(heads)}
+        if "#0" not in found:
+            raise UserError(f"{self._what} returns no tensor in evaluation mode.")
+        return [*map(found.get, names)]
 
 
 def _takes(graph: Graph, size: Size) -> bool:

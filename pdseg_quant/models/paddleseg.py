@@ -53,7 +53,7 @@ def _networks() -> dict[str, Any]:
     return {**manager.BACKBONES.components_dict, **manager.MODELS.components_dict}
 
 
-def model_problems(spec: Component, place: str = "model") -> Iterator[str]:
+def model_problems(spec: Component, to_train: bool = False, place: str = "model") -> Iterator[str]:
     """What can be told without building it."""
     if not is_installed():
         yield _NEEDED
@@ -69,15 +69,15 @@ def model_problems(spec: Component, place: str = "model") -> Iterator[str]:
             inspect.signature(factory).bind(**arguments_of(spec))
         except TypeError as error:
             yield f"{place} ({kind} of paddleseg {_package().__version__}): {error}."
-        if hasattr(factory, "loss_computation"):
-            yield f"{place} is {kind}, whose own `loss_computation` is not supported."
+        if to_train and hasattr(factory, "loss_computation"):
+            yield f"{place} is {kind}, whose own `loss_computation` is not supported. --iters 0 needs none."
     for name, value in arguments_of(spec).items():
         yield from _argument_problems(value, f"{place}.{name}", factory)
 
 
 def _argument_problems(value: Any, place: str, factory: Any) -> Iterator[str]:
     if _is_component(value):
-        yield from model_problems(value, place)
+        yield from model_problems(value, place=place)
     elif isinstance(value, dict | list):
         for inner in value.values() if isinstance(value, dict) else value:
             yield from _argument_problems(inner, place, factory)

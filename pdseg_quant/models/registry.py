@@ -1,4 +1,7 @@
-"""The networks that MODEL.MODEL_NAME can name: ours, and those that users register."""
+"""The networks that MODEL.MODEL_NAME can name: ours, and those that users register.
+
+To add a built-in network, write its Layer in this package and name it here.
+"""
 
 from __future__ import annotations
 

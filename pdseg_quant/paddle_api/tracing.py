@@ -18,9 +18,22 @@ EagerTensor = Any
 _TENSORS = ("_parameters", "_buffers")
 
 
-def eagerly() -> AbstractContextManager[None]:
+@contextmanager
+def eagerly() -> Iterator[None]:
     """Dynamic mode on the CPU for a while."""
-    return paddle.base.dygraph.guard(paddle.CPUPlace())
+    with paddle.base.dygraph.guard(paddle.CPUPlace()), _plain_batch_norms():
+        yield
+
+
+def _plain_batch_norms() -> AbstractContextManager[Any]:
+    """Paddle 3.3 has no CPU kernel for SyncBatchNorm."""
+
+    def forward(norm: Layer, x: EagerTensor) -> EagerTensor:
+        vectors = norm._mean, norm._variance, norm.weight, norm.bias
+        settings = norm.training, norm._momentum, norm._epsilon, norm._data_format
+        return paddle.nn.functional.batch_norm(x, *vectors, *settings)
+
+    return mock.patch.object(paddle.nn.SyncBatchNorm, "forward", forward)
 
 
 @contextmanager
@@ -69,7 +82,12 @@ def tensors_as_values(
     casting = paddle.pir.core.static_op_arg_cast_guard(
         lambda each: value_of(each) if isinstance(each, paddle.Tensor) else each
     )
-    with _restoring(model), casting, mock.patch.multiple(paddle.pir.Value, **conversions):
+    with (
+        _restoring(model),
+        casting,
+        _plain_batch_norms(),
+        mock.patch.multiple(paddle.pir.Value, **conversions),
+    ):
         for layer in model.sublayers(include_self=True):
             for held in (vars(layer)[name] for name in _TENSORS):
                 held.update({name: value_of(each) for name, each in held.items() if each is not None})

@@ -1,4 +1,9 @@
-"""The jobs that TASK can name."""
+"""The jobs that TASK can name.
+
+To add a task, name its `Task` here. It also needs its `Prediction` in `tasks/predictions.py` and
+`deploy/scoring.py`, its samples in `data/samples.py`, its `Tally` in `metrics/tally.py`, and its name in
+`config/keys/key.py` and in the remaining places that compare that name.
+"""
 
 from __future__ import annotations
 

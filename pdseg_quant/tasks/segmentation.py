@@ -35,11 +35,13 @@ class Segmentation:
     def objective(
         self, heads: Sequence[Value], label: Value, weights: Mapping[str, Value], ranks: OverRanks
     ) -> Objective:
-        cfg = self._cfg
+        cfg, (scores, *others) = self._cfg, heads
+        place = cfg.MODEL.PREDICTING_HEAD
+        heads = [*others[:place], scores, *others[place:]]  # in the network's order, as the losses are
         if losses := cfg.SOLVER.HEAD_LOSSES:
             terms = head_losses(heads, label, losses, cfg.MODEL.MULTI_LOSS_WEIGHT, cfg.DATASET.IGNORE_INDEX)
-            return Objective(terms, heads[0])
-        return Objective(segmentation_losses(heads, label, cfg, ranks), heads[0])
+            return Objective(terms, scores)
+        return Objective(segmentation_losses(heads, label, cfg, ranks), scores)
 
     def soft_scores(self, head: Value) -> Value:
         return paddle.concat([paddle.zeros_like(head), head], axis=1) if head.shape[1] == 1 else head

@@ -107,10 +107,12 @@ def float_origin(checkpoint: Checkpoint) -> Graph | None:
 
 def _from_legacy_weights(cfg: Config) -> Checkpoint:
     source = cfg.TEST.TEST_MODEL
-    model = trace_model(cfg, task_for(cfg).num_outputs)
+    model = trace_model(cfg, task_for(cfg).num_outputs, to_train=False)
     predicting = model.graph.computing(model.graph.outputs[:1])
-    graph, unset = take_weights(predicting, legacy_weights(source, model.legacy_names), source)
-    if unset := [key for key in unset if key not in model.computed]:
+    graph, unset = take_weights(
+        predicting, legacy_weights(source, model.legacy_names), source, model.computed
+    )
+    if unset:
         raise UserError(
             f"{source} lacks {len(unset)} of the model's tensors, such as {unset[0]}, so it cannot be run "
             "as it is. Check the MODEL settings, or fine-tune from it with TRAIN.PRETRAINED_MODEL_DIR."

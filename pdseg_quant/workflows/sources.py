@@ -123,8 +123,9 @@ def _shape_of_network(cfg: Config) -> tuple[object, ...]:
 def _from_paddleseg_weights(source: str, cfg: Config) -> Checkpoint:
     offered = read_legacy_weights(source)
     model = trace_model(cfg, task_for(cfg).num_outputs)
-    graph, unset = take_weights(model.graph, offered, source)
-    graph = with_pretrained_parts(graph, cfg.TRAIN.PRETRAINED_PARTS, graph.weights.keys() - unset)
+    graph, unset = take_weights(model.graph, offered, source, model.computed)
+    loaded = graph.weights.keys() - unset - model.computed
+    graph = with_pretrained_parts(graph, cfg.TRAIN.PRETRAINED_PARTS, loaded)
     return Checkpoint(cfg, graph, model.policies, own_graph=True)
 
 
@@ -143,9 +144,14 @@ def legacy_weights(source: str, legacy_names: dict[str, str]) -> Weights:
     return {legacy_names.get(name, name): array for name, array in read_legacy_weights(source).items()}
 
 
-def take_weights(graph: Graph, offered: Weights, source: str) -> tuple[Graph, list[str]]:
-    """Take each offered tensor whose name and shape fit, and say what was left. Also return what is unset."""
-    wanted = graph.weights
+def take_weights(
+    graph: Graph, offered: Weights, source: str, computed: Set[str] = frozenset()
+) -> tuple[Graph, list[str]]:
+    """Take each offered tensor whose name and shape fit, and say what was left. Also return what is unset.
+
+    `computed` are the constants that the model's code makes, which no file holds.
+    """
+    wanted = {key: array for key, array in graph.weights.items() if key not in computed}
     taken = {
         key: array.astype(wanted[key].dtype).reshape(wanted[key].shape)
         for key, array in offered.items()
@@ -166,7 +172,7 @@ def take_weights(graph: Graph, offered: Weights, source: str) -> tuple[Graph, li
     ):
         if names:
             log.info(f"  {title} ({len(names)}): {_some(names)}")
-    return replace(graph, weights=wanted | taken), unset
+    return replace(graph, weights=graph.weights | taken), unset
 
 
 def _fits(offered: np.ndarray, wanted: np.ndarray) -> bool:

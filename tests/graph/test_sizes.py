@@ -37,6 +37,15 @@ def test_an_expression_has_the_value_of_its_arithmetic_and_survives_json(steps, 
     assert sizes.from_json(json.loads(json.dumps(sizes.to_json(size)))) == size
 
 
+@pytest.mark.parametrize("count", [3, 6, 12])
+def test_the_bins_of_an_adaptive_pool_on_a_strided_side(count):
+    def ends(height):
+        return [(i * ((height - 1) // 32 + 1) + count - 1) // count for i in range(1, count + 1)]
+
+    for height in range(1, 400, 7):
+        assert [*evaluate((*ends(HEIGHT),), {"height": height})] == ends(height)
+
+
 def test_what_is_constant_or_equal_shows_as_such():
     half = (HEIGHT - 1) // 2 + 1
     assert (half - 1) // 2 + 1 == (HEIGHT + 3) // 4

@@ -128,7 +128,7 @@ def test_every_elementwise_operator_is_read_as_itself():
     assert_same(graph, layer, (7, 9))
 
 
-@pytest.mark.parametrize("make", [layers.activations, layers.layers, layers.moves])
+@pytest.mark.parametrize("make", [layers.activations, layers.layers, layers.moves, layers.windows])
 def test_paddles_layers_hold_at_a_size_that_was_never_traced(make):
     graph = read(layer := make())
     assert {key for key, _ in layer.named_parameters()} <= graph.weights.keys()
@@ -254,6 +254,37 @@ def test_the_linear_op_of_the_gpu_wheel_is_a_layer():
         "linear",
         {"weight": "2.weight", "bias": "2.bias"},
     )
+
+
+def test_each_image_may_have_filters_of_its_own():
+    def filtered(x):
+        batch, channels, height, width = x.shape
+        filters = F.adaptive_avg_pool2d(x, 3).reshape([batch * channels, 1, 3, 3])
+        result = F.conv2d(x.reshape([1, -1, height, width]), filters, padding=1, groups=batch * channels)
+        return result.reshape(x.shape)
+
+    assert_same(read(layer := Branches(filtered=filtered)), layer, (9, 13))
+
+
+def test_a_shape_that_paddle_has_lost_is_restored_for_the_next_layer():
+    def lost(x):
+        batch, _, height, width = paddle.shape(x)
+        return layer.layers["up"](x.flatten(2).reshape([batch, -1, height, width]))
+
+    layer = Branches(lost=lost, up=nn.Conv2DTranspose(8, 2, 2, 2))
+    assert_same(read(layer), layer, (9, 13))
+
+
+def test_sync_batch_norm_is_a_batch_norm():
+    layer, plain = (Branches(norm=norm(8, epsilon=0.1)) for norm in (nn.SyncBatchNorm, nn.BatchNorm2D))
+    layer.layers["norm"]._mean.set_value(np.arange(8, dtype="f"))
+    plain.set_state_dict(layer.state_dict())
+    assert_same(read(layer), plain, (9, 13))
+
+
+def test_random_numbers_that_are_not_dropout_are_refused():
+    with pytest.raises(UserError, match="random numbers for something other than dropout"):
+        read(Branches(noisy=lambda x: x * F.normalize(paddle.rand([1, 8, 1, 1]))))
 
 
 def test_a_wrong_reading_is_caught_at_its_layer(monkeypatch):

@@ -116,6 +116,30 @@ def moves():
     )
 
 
+def windows():
+    def unpooled(x):
+        pooled, indices = F.max_pool2d(x, 2, 2, return_mask=True)
+        return F.max_unpool2d(F.tanh(pooled), indices, 2, output_size=x.shape)
+
+    def off_diagonal(x):
+        scores = x.transpose([0, 1, 3, 2]) @ x
+        return F.softmax(scores - paddle.diag(paddle.tile(paddle.full([1], np.inf), [paddle.shape(x)[3]])))
+
+    odd = np.arange(8).reshape(8, 1, 1) % 2 == 1
+    layer = Branches(
+        unpooled=unpooled,
+        off_diagonal=off_diagonal,
+        unfold=nn.Unfold([3, 2], strides=[2, 1], paddings=[1, 0, 2, 1], dilations=[1, 2]),
+        max_bins=nn.Sequential(nn.MaxPool2D(3, 2, 1), nn.AdaptiveMaxPool2D((6, 3))),
+        line=lambda x: F.interpolate(x.mean(2), [11], mode="linear", data_format="NCW"),
+        masked=lambda x: paddle.where(paddle.assign(odd), x, x.mean(1, keepdim=True)),
+        detached=lambda x: x + F.relu(x).detach(),
+        up=nn.Conv2DTranspose(8, 2, 3, 2, 1),
+        back_up=lambda x: layer.layers["up"](x[:, :, ::2, ::2], output_size=x.shape[2:]),
+    )
+    return layer
+
+
 class _Between(nn.Layer):
     def __init__(self, layer, perm):
         super().__init__()

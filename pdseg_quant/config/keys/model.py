@@ -18,6 +18,7 @@ from pdseg_quant.config.rules import (
     number,
     one_of,
     optional,
+    whole,
 )
 
 _SEGMENTERS: dict[str, Key] = {
@@ -25,6 +26,7 @@ _SEGMENTERS: dict[str, Key] = {
         "MODEL",
         DEFAULT_NORM_TYPE=Key("bn", one_of("bn", "gn"), "Batch or group norm."),
         DEFAULT_GROUP_NUMBER=Key(32, COUNT, "Groups of a group norm."),
+        PREDICTING_HEAD=Key(0, whole(0), "Which of the heads in training, from 0, is the prediction."),
         MULTI_LOSS_WEIGHT=Key([1.0], list_of(WEIGHT), "A loss weight for each head."),
     ),
     **under(

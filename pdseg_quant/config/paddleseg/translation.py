@@ -16,12 +16,14 @@ from pdseg_quant.errors import UserError
 
 log = logging.getLogger(__name__)
 
-ModelCheck = Callable[[Component], Iterable[str]]  # what the `paddleseg` package cannot build of a `model`
+# What the `paddleseg` package cannot build of a `model`, given whether it is to be trained.
+ModelCheck = Callable[[Component, bool], Iterable[str]]
 
 _SECTIONS = {
     *("batch_size", "iters", "model", "loss", "optimizer", "lr_scheduler"),
     *("train_dataset", "val_dataset", "test_config", "to_static_training"),
 }
+_PREDICTING_HEADS = {"BiseNetV1": 2}  # in paddleseg 2.8.0, where it is not the first
 _EXPORT = {
     "FREEZE.OUTPUT_OP": "argmax",
     "FREEZE.MODEL_FILENAME": "model.pdmodel",
@@ -34,13 +36,14 @@ def translate(
 ) -> dict[str, Any]:
     """Raise one UserError for all that cannot be honoured. Unless it `trains`, training's faults pass."""
     problems = Problems()
+    trains = trains and settings.get("iters") != 0
     in_training = problems if trains else Problems()
     values = data_settings(settings, problems, in_training)
     values |= training_settings(settings, in_training)
     values |= loss_settings(settings, values.get("DATASET.IGNORE_INDEX", 255), in_training)
     values |= _model_settings(settings, values, problems)
     if check_model and "MODEL.PADDLESEG" in values:
-        problems += check_model(values["MODEL.PADDLESEG"])
+        problems += check_model(values["MODEL.PADDLESEG"], trains)
     _refuse(problems, source)
     if unused := sorted(map(str, settings.keys() - _SECTIONS)):
         log.warning(f"{source} has {', '.join(unused)}, which is ignored, as it is by PaddleSeg's training.")
@@ -105,6 +108,7 @@ def _model_settings(
         problems.append("model.data_format must be NCHW. The weights are the same in both layouts.")
     parts = _take_pretrained(model, "")
     values = {"MODEL.MODEL_NAME": model["type"], "MODEL.PADDLESEG": model, "TRAIN.PRETRAINED_PARTS": parts}
+    values["MODEL.PREDICTING_HEAD"] = _PREDICTING_HEADS.get(model["type"], 0)
     return values | ({"DATASET.NUM_CLASSES": classes} if classes else {})
 
 

@@ -10,7 +10,9 @@ import numpy as np
 
 from pdseg_quant.graph.sizes import UnknownSize, exactly, largest, sides_in
 from pdseg_quant.importing.onnx.constants import as_sizes
+from pdseg_quant.importing.onnx.step import Tensor
 from pdseg_quant.importing.paddle.step import Operand, PaddleStep, Read, channels_first
+from pdseg_quant.importing.paddle.windows import adaptive_max_pool, dynamic_conv, unfold, unpool
 from pdseg_quant.importing.refusals import Unsupported
 
 
@@ -29,17 +31,20 @@ def _numbers(sizes: list[Any]) -> list[int]:
 
 
 def _conv_window(step: PaddleStep) -> dict[str, Any]:
-    window = _window(step) | {"group": step.number("groups")}
+    window = _window(step)
     # With SAME padding, Paddle 3.3 ignores the dilation.
     return window | {"dilations": (1, 1) if "auto_pad" in window else step.attr("dilations")}
 
 
 def _conv(step: PaddleStep) -> Operand:
-    return step.onnx("Conv", step.x, step.operand("filter"), step.operand("bias"), **_conv_window(step))
+    weight, bias, window = step.operand("filter"), step.operand("bias"), _conv_window(step)
+    if isinstance(weight, Tensor) and not step.draft.parameter_behind(weight.name) and bias is None:
+        return dynamic_conv(step, step.attr("groups"), **window)
+    return step.onnx("Conv", step.x, weight, bias, group=step.number("groups"), **window)
 
 
 def _conv_transpose(step: PaddleStep) -> Operand:
-    window, weight = _conv_window(step), step.operand("filter")
+    window, weight = _conv_window(step) | {"group": step.number("groups")}, step.operand("filter")
     axes = list(zip(step.shape[2:], window["strides"], step.shape_of(weight)[2:], strict=True))
     if window.pop("auto_pad", None):  # Paddle takes the padding that a convolution would have
         totals = _numbers([largest((side - 1) // by * by + kernel - side, 0) for side, by, kernel in axes])
@@ -49,7 +54,11 @@ def _conv_transpose(step: PaddleStep) -> Operand:
         (side, stride, kernel), pads = axes[axis], sum(window["pads"][axis::2])
         extra[axis] = wanted - ((side - 1) * stride + window["dilations"][axis] * (kernel - 1) + 1 - pads)
     bias = step.operand("bias")
-    return step.onnx("ConvTranspose", step.x, weight, bias, output_padding=_numbers(extra), **window)
+    if not sides_in((*extra,)):
+        return step.onnx("ConvTranspose", step.x, weight, bias, output_padding=extra, **window)
+    most = [stride - 1 for stride in window["strides"]]
+    widest = step.onnx("ConvTranspose", step.x, weight, bias, output_padding=most, **window)
+    return step.onnx("Slice", widest, [0, 0], step.sizes("output_size"), [2, 3])
 
 
 def _swapped(step: PaddleStep, x: Operand, *flags: str) -> Operand:
@@ -127,6 +136,8 @@ def _adaptive_pool(step: PaddleStep, kind: str, bins: list[Any]) -> Operand:
     if all(count in (1, side) for count, side in zip(bins, sides, strict=True)):
         axes = [axis for axis, count in enumerate(bins, 2) if count == 1]
         return step.onnx("ReduceMax" if kind == "Max" else "ReduceMean", step.x, axes) if axes else step.x
+    if not sides_in((*bins,)) and any(side % count for side, count in zip(sides, bins, strict=True)):
+        return adaptive_max_pool(step, bins)
     kernel = _numbers([side // count for side, count in zip(sides, bins, strict=True)])
     if any(side % count for side, count in zip(sides, bins, strict=True)):
         raise Unsupported("its bins do not divide the sides")
@@ -135,8 +146,8 @@ def _adaptive_pool(step: PaddleStep, kind: str, bins: list[Any]) -> Operand:
 
 def _resize(step: PaddleStep) -> Operand:
     is_old, _, method = step.op.kind.removesuffix("_interp").rpartition("_")
-    mode = {"nearest": "nearest", "bilinear": "linear", "bicubic": "cubic"}[method]
-    if len(step.shape) != 4:
+    mode = {"nearest": "nearest", "linear": "linear", "bilinear": "linear", "bicubic": "cubic"}[method]
+    if len(step.shape) != (3 if method == "linear" else 4):
         raise Unsupported("it does not resize images")
     if step.attr("align_corners", default=True):
         coordinates, rounding = "align_corners", "round_prefer_ceil"
@@ -149,9 +160,13 @@ def _resize(step: PaddleStep) -> Operand:
         size = [step.attr("out_h"), step.attr("out_w")]
     elif not size and is_old:  # it steps by the ratio of the sizes, and later ones by the factor
         size = [math.floor(side * exactly(by)) for side, by in zip(step.shape[2:], factors, strict=True)]
+    x = step.tensor(step.x)
+    if method == "linear":  # a line is an image of one row
+        x, size, factors = step.onnx("Unsqueeze", x, [2]), size and [1, size[-1]], [1, *factors[1:]]
     target = (None, size) if size else (as_sizes(factors, np.float32),)
     sampling = {"mode": mode, "coordinate_transformation_mode": coordinates, "nearest_mode": rounding}
-    return step.onnx("Resize", step.tensor(step.x), None, *target, **sampling)
+    result = step.onnx("Resize", x, None, *target, **sampling)
+    return step.onnx("Squeeze", result, [2]) if method == "linear" else result
 
 
 _ON_IMAGES: dict[str, Read] = {
@@ -166,7 +181,10 @@ _ON_IMAGES: dict[str, Read] = {
     "pool2d": _pool,
     "max_pool2d_with_index": _pool,
     **{f"{age}{mode}_interp": _resize for age in ("", "legacy_") for mode in ("nearest", "bilinear")},
+    "linear_interp": _resize,
     "bicubic_interp": _resize,
+    "unfold": unfold,
+    "unpool": unpool,
 }
 LAYERS: dict[str, Read] = {
     **{kind: channels_first(read) for kind, read in _ON_IMAGES.items()},

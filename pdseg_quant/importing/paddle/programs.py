@@ -92,6 +92,11 @@ class Listing:
     def name_of(self, value: Value) -> str | None:
         return self._names.get(value.id, [None])[0]
 
+    def maker_of(self, value: str) -> PaddleOp | None:
+        """None for a variable."""
+        position = value.removeprefix("%").partition(":")[0]
+        return self.ops[int(position)] if value.startswith("%") and position.isdigit() else None
+
     def needed_for(self, values: Iterable[str]) -> list[PaddleOp]:
         needed, ops = set(values), []
         for op in reversed(self.ops):
@@ -155,6 +160,35 @@ def _list_op(listing: Listing, op: Operation, operands: Sequence[list[str]]) -> 
             source=op,
         )
     )
+    if kind == "unpool":
+        _with_its_pool(listing, listing.ops[-1])
+    elif kind == "where":
+        _without_broadcast(listing, listing.ops[-1])
+
+
+def _with_its_pool(listing: Listing, unpool: PaddleOp) -> None:
+    """In place of a max-pool's indices, the unpooling gets that pool's input and window."""
+    pool = listing.maker_of(unpool.inputs["indices"][0])
+    if pool and pool.kind == "max_pool2d_with_index":
+        unpool.inputs["pooled"] = pool.inputs["x"]
+        unpool.inputs["indices"] = pool.results  # so that the pool stays in the Program
+        unpool.attrs |= {f"pool{name}": value for name, value in pool.attrs.items()}
+
+
+def _without_broadcast(listing: Listing, where: PaddleOp) -> None:
+    """`paddle.where` broadcasts by adding one tensor of zeros to all three, which hides a constant mask."""
+
+    def before(op: PaddleOp | None, kind: str, slot: str = "x") -> PaddleOp | None:
+        return listing.maker_of(op.inputs[slot][0]) if op and op.kind == kind else None
+
+    x, y, condition = (before(where, "where", slot) for slot in ("x", "y", "condition"))
+    mask = before(widened := before(condition, "cast"), "add")
+    zeros = before(before(before(widened, "add", "y"), "add"), "add")
+    if not (x and y and widened and mask and zeros):
+        return
+    kinds = x.kind, y.kind, mask.kind, zeros.kind
+    if kinds == ("add", "add", "cast", "full_like") and x.inputs["y"] == y.inputs["y"] == widened.inputs["y"]:
+        where.inputs = {"condition": mask.inputs["x"], "x": x.inputs["x"], "y": y.inputs["x"]}
 
 
 def _dtype(value: Value) -> np.dtype:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 from typing import Any
@@ -106,9 +107,10 @@ class PaddleReader(OnnxReader):
         )
         if not more and not any(isinstance(self._values[name], Tensor) for name in others):
             self._noise[op.results[0]] = self._noise[noise]
-            quantiles = OPERATORS[op.kind](step)
-            if isinstance(quantiles, np.ndarray) and quantiles.size == _QUANTILES.size:
-                return quantiles
+            with suppress(IndexError, ValueError):  # it is not elementwise
+                quantiles = OPERATORS[op.kind](step)
+                if isinstance(quantiles, np.ndarray) and quantiles.size == _QUANTILES.size:
+                    return quantiles
         elif op.kind == "multiply" and not more:
             x, mask = self._values[others[0]], np.asarray(self._values[noise])
             if len(gains := np.unique(mask[mask != 0])) == 1:

@@ -213,6 +213,16 @@ def _meshgrid(step: PaddleStep) -> list[Operand]:
     ]
 
 
+def _diagonal_matrix(step: PaddleStep) -> Operand:
+    """Rows of a value and n zeros, read again in rows of n. A product with a mask would spoil an infinity."""
+    if len(step.shape) != 1 or step.attr("offset") or step.attr("padding_value"):
+        raise Unsupported("it does not just put a vector on the main diagonal")
+    (side,) = step.shape
+    rows = step.onnx("Pad", step.reshape(step.x, (side, 1)), [0, 0, 0, side])
+    flat = step.reshape(rows, (side * (side + 1),))
+    return step.reshape(_part(step, flat, 0, 0, side * side), (side, side))
+
+
 def _set_value(step: PaddleStep) -> Operand:
     """`x[...] = value` on constants, as the masks of windowed attention are made."""
     (starts, ends, axes, strides), value = _bounds(step), step.operand("values", "value_tensor")
@@ -231,6 +241,8 @@ def _set_value(step: PaddleStep) -> Operand:
 
 MOVES: dict[str, Read] = {
     "assign": lambda step: step.x,
+    "share_data": lambda step: step.x,  # `detach`; a Graph has no way to stop a gradient
+    "diag": _diagonal_matrix,
     "cast": lambda step: _cast(step, step.x),
     "reshape": lambda step: step.onnx("Reshape", step.x, step.sizes("shape_tensor", "shape")),
     "flatten": _flatten,

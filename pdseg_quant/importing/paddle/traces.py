@@ -11,7 +11,7 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from functools import partial
+from functools import cache, partial
 from itertools import product
 from typing import Any
 
@@ -24,7 +24,7 @@ from pdseg_quant.graph.sizes import BATCH, Dim, Expr, Shape, UnknownSize, evalua
 from pdseg_quant.importing.onnx.step import Reading, Tensor
 from pdseg_quant.importing.paddle.programs import PaddleOp, list_program
 from pdseg_quant.importing.paddle.reader import PaddleReader
-from pdseg_quant.importing.paddle.step import OPSET, Varying
+from pdseg_quant.importing.paddle.step import OPSET, Operand, Varying
 from pdseg_quant.paddle_api import Value, paddle
 from pdseg_quant.paddle_api.tracing import EagerTensor, Layer, tensors_as_values
 
@@ -51,8 +51,11 @@ class Trace:
         return sum(1 + len(op.attrs.get("axes", ())) for op in self.ops)
 
 
-def trace(model: Layer, image: Shape) -> Trace:
-    """Run `forward` on a placeholder of this NCHW shape. Raises whatever it raises."""
+def trace(model: Layer, image: Shape, restore_shapes: bool = False) -> Trace:
+    """Run `forward` on a placeholder of this NCHW shape. Raises whatever it raises.
+
+    Paddle forgets a shape that was made from `paddle.shape`. With `restore_shapes`, each sublayer is told it.
+    """
     program = paddle_api.new_program()
     keys = {id(tensor): key for key, tensor in reversed(model.state_dict().items())}
     tensors: dict[str, EagerTensor] = {}
@@ -70,7 +73,12 @@ def trace(model: Layer, image: Shape) -> Trace:
             )
         return values[id(tensor)]
 
-    def enter(path: str, *_: Any) -> None:
+    def enter(path: str, _layer: Layer, inputs: Any) -> None:
+        for each in paddle.utils.flatten(inputs) if restore_shapes else ():
+            if isinstance(each, paddle.pir.Value) and -1 in each.shape:
+                made = worked_out(each)
+                if isinstance(made, Tensor):
+                    paddle_api.declare_shape(each, so_far()[1].draft.shapes[made.name])
         stack.append(path)
         changes.append((program.global_block().back().id(), path))
 
@@ -79,13 +87,21 @@ def trace(model: Layer, image: Shape) -> Trace:
         changes.append((program.global_block().back().id(), stack[-1]))
         results.setdefault(path, []).append(result)
 
+    @cache
+    def so_far() -> tuple[PaddleReader, Reading]:
+        return reader_of([Trace(image, [], [], tensors, {})], image)
+
+    def worked_out(value: Value) -> Operand | None:
+        """Reads the ops behind it that have not been read yet."""
+        (reader, reading), listing = so_far(), list_program(program)
+        name, known = listing.name_of(value) or "", reading.values
+        known |= {key: tensor.numpy() for key, tensor in tensors.items() if key not in known}
+        reader.read_ops(op for op in listing.needed_for([name]) if op.results[0] not in known)
+        return known.get(name)
+
     def values_of(value: Value) -> np.ndarray:
         """Of a size, for code that branches on one."""
-        listing = list_program(program)
-        name = listing.name_of(value) or ""
-        reader, reading = reader_of([Trace(image, [], [], tensors, {})], image)
-        reader.read_ops(listing.needed_for([name]))
-        if not isinstance(array := reading.values.get(name), np.ndarray):
+        if not isinstance(array := worked_out(value), np.ndarray):
             raise TypeError("The values of a tensor are not known yet.")
         return array
 
