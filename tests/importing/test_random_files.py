@@ -6,7 +6,8 @@ import onnxruntime
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
-from pdseg_quant.importing import model_file, onnx_file
+from pdseg_quant.importing import model_file
+from pdseg_quant.importing.onnx import file as onnx_file
 from pdseg_quant.programs.simulator import Simulator
 
 SIZE, CHANNELS = (18, 14), 4
