@@ -13,6 +13,11 @@ def rank_count() -> int:
     return int(os.environ.get("PADDLE_TRAINERS_NUM", "1"))
 
 
+def ranks_here() -> int:
+    """On this machine."""
+    return int(os.environ.get("PADDLE_LOCAL_SIZE", "1"))
+
+
 def selection_variable(device: str) -> str:
     """The environment variable by which a launcher gives each rank its accelerator."""
     return f"FLAGS_selected_{device}s"

@@ -16,12 +16,14 @@ from pdseg_quant.engine.schedule import Schedule
 from pdseg_quant.errors import RunError
 from pdseg_quant.graph.core import INPUT, Graph, Weights
 from pdseg_quant.methods.norm_statistics import with_norm_momentum
+from pdseg_quant.programs.buckets import ShardedBuckets
 from pdseg_quant.programs.builder import build_training
 from pdseg_quant.programs.forward import SAMPLE_SEEDS, sample_seeds
 from pdseg_quant.programs.optimizer import LEARNING_RATE, LOSS_SCALE, Optimizer, Policy, with_groups
 from pdseg_quant.programs.precision import LossScale
 from pdseg_quant.programs.ranks import Ranks
 from pdseg_quant.programs.session import Session
+from pdseg_quant.programs.shared_memory import can_share, share_variables
 from pdseg_quant.quant.learning import learned_ranges, with_fixed_ranges
 from pdseg_quant.tasks.task import LABEL, Task, frames
 
@@ -45,8 +47,13 @@ class Stepper:
         self._task, self._session, self._ranks = task, session, ranks
         model = start.cfg.MODEL
         self._scale = LossScale.resuming(model.SCALE_LOSS, start.optimizer) if model.FP16 else None
-        initial = self._optimizer_for(start.graph).initial_state()
+        self._sharing = ranks if can_share(session, ranks) else None
+        optimizer = self._optimizer_for(start.graph)
+        initial = optimizer.initial_state()
         self._state_keys = list(initial)
+        if self._sharing:
+            updated = {key: start.graph.weights[key] for key in optimizer.policies} | initial
+            share_variables({key: array.shape for key, array in updated.items()}, session, ranks)
         session.write(start.graph.weights | {key: start.optimizer.get(key, initial[key]) for key in initial})
         self._built_for: tuple[bool, bool] | None = None
         if start.step < schedule.total_steps:
@@ -101,6 +108,8 @@ class Stepper:
         else:
             with ranks.communicating():
                 self._session.run(programs.update, {LEARNING_RATE: np.full(1, rate, np.float32), **scaling})
+            if self._sharing:
+                ranks.barrier()
         if self._scale:
             self._scale.record(bool(overflowed))
         scores = np.concatenate([part["scores"] for part in parts]) if "scores" in fetch else None
@@ -134,6 +143,8 @@ class Stepper:
         graph = with_fixed_ranges(self._start.graph) if fixed_ranges else self._start.graph
         graph = with_norm_momentum(graph, None) if fixed_norms else graph
         self._optimizer = self._optimizer_for(graph)
+        if isinstance(buckets := self._optimizer.buckets, ShardedBuckets):
+            share_variables(buckets.shapes(), self._session, self._ranks)
         self._session.write(self._optimizer.empty_buckets())
         self._programs = build_training(
             graph, self._optimizer, self._task, self._cfg, self._session, self._ranks
@@ -145,4 +156,4 @@ class Stepper:
         # In the order of their first use. Those of the loss come last.
         in_order = dict.fromkeys([*(key for node in graph.nodes for key in node.params.values()), *policies])
         ordered = {key: policies[key] for key in in_order if key in policies}
-        return Optimizer(graph.weights, ordered, self._cfg.SOLVER)
+        return Optimizer(graph.weights, ordered, self._cfg.SOLVER, self._sharing)

@@ -132,6 +132,11 @@ def write_variable(scope: Scope, name: str, array: np.ndarray, place: Any) -> No
     scope.var(name).get_tensor().set(np.ascontiguousarray(array), place)
 
 
+def alias_variable(scope: Scope, name: str, array: np.ndarray) -> None:
+    """Make `array` the variable's memory on the CPU. Later writes and updates of that size go into it."""
+    scope.var(name).get_tensor().set(array, core.CPUPlace(), zero_copy=True)
+
+
 def read_variable(scope: Scope, name: str) -> np.ndarray | None:
     found = scope.find_var(name)
     return np.array(found.get_tensor()) if found and found.get_tensor()._is_initialized() else None

@@ -5,21 +5,25 @@ from __future__ import annotations
 import ctypes
 import io
 import os
+import socket
 import threading
 from contextlib import redirect_stderr
 from functools import cache
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 from paddle import _C_ops
 from paddle.base import core
 
+from pdseg_quant.launcher import own_rank, rank_count, ranks_here
 from pdseg_quant.paddle_api import Value, paddle, running
 
 ALL_REDUCES = ("pd_op.all_reduce_", "pd_op.c_allreduce_sum_")
 _RING = 0
 _joined: set[str] = set()  # backends
 _ONE_REQUEST = threading.Lock()  # to the store, which has one socket
+_STORE_SECONDS = 900  # Paddle's own
 _GLOO_TIMEOUT_MS, _A_YEAR_MS = 30_000, 365 * 86_400_000
 
 
@@ -32,6 +36,8 @@ def join_ranks(backend: str) -> None:
     with paddle.base.dygraph.guard(), redirect_stderr(io.StringIO()):
         if not paddle.distributed.is_initialized():
             os.environ["PADDLE_DISTRI_BACKEND"] = backend
+            if backend in ("gloo", "xccl") and own_rank() == 0 and ranks_here() == rank_count():
+                _serve_store_on_loopback()
             paddle.distributed.init_parallel_env()
         if backend == "gloo":
             for ring in (_RING, _second_group().id):
@@ -117,6 +123,22 @@ class ThreadSums:
                 _second_group().process_group.all_reduce(tensor, core.ReduceOp.SUM, True)
         except Exception as error:
             self._failures.append(error)
+
+
+def _serve_store_on_loopback() -> None:
+    """Paddle 3.3's store takes no password, and listens on all interfaces whatever address it is given.
+
+    So for a loopback address, start its server on a socket of ours, and join that as the other ranks do.
+    """
+    host, _, port = os.environ.get("PADDLE_MASTER", "").partition(":")
+    if not host.startswith("127."):
+        return
+    listener, server = socket.create_server((host, int(port))).detach(), ctypes.c_void_p()
+    create = _phi()["_ZN3phi11distributed6detail12MasterDaemon12createDaemonEiii"]
+    create(ctypes.byref(server), listener, rank_count(), _STORE_SECONDS)  # the first is where the result goes
+    _phi()["_ZN3phi11distributed6detail12DaemonThread5startEv"](server)
+    with mock.patch.dict(os.environ, PADDLE_TRAINER_ID="1"):
+        core.create_or_get_global_tcp_store()
 
 
 def _connect_plug_in() -> None:

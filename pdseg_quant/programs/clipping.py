@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from pdseg_quant.config.components import Component
-from pdseg_quant.paddle_api import Value, paddle
+from pdseg_quant.paddle_api import Value
 
 
-def clipped(gradients: Mapping[str, Value], spec: Component | None) -> Mapping[str, Value]:
+def clipped(
+    gradients: Mapping[str, Value], spec: Component | None, total: Callable[[list[Value]], Value]
+) -> Mapping[str, Value]:
+    """`total` takes a number for each of these gradients, and gives the sum over all that there are."""
     if not spec:
         return gradients
     if spec["name"] == "ClipGradByValue":
@@ -21,5 +24,5 @@ def clipped(gradients: Mapping[str, Value], spec: Component | None) -> Mapping[s
     squares = {key: gradient.square().sum() for key, gradient in gradients.items()}
     if spec["name"] == "ClipGradByNorm":
         return {key: gradient * factor(squares[key]) for key, gradient in gradients.items()}
-    shared = factor(paddle.add_n([*squares.values()]))
+    shared = factor(total([*squares.values()]))
     return {key: gradient * shared for key, gradient in gradients.items()}

@@ -12,7 +12,7 @@ from pdseg_quant.config import Config
 from pdseg_quant.graph.core import Weights
 from pdseg_quant.paddle_api import Program, Value, paddle
 from pdseg_quant.paddle_api.updates import adam_update, momentum_update
-from pdseg_quant.programs.buckets import Buckets
+from pdseg_quant.programs.buckets import Buckets, ShardedBuckets
 from pdseg_quant.programs.clipping import clipped
 from pdseg_quant.programs.ranks import Ranks
 
@@ -48,10 +48,14 @@ def with_groups(policies: Mapping[str, Policy], solver: Config) -> dict[str, Pol
 
 
 class Optimizer:
-    def __init__(self, weights: Weights, policies: Mapping[str, Policy], solver: Config) -> None:
+    def __init__(
+        self, weights: Weights, policies: Mapping[str, Policy], solver: Config, sharing: Ranks | None = None
+    ) -> None:
+        """Ranks that are `sharing` the weights, their state and the buckets each update a shard."""
         self.policies, self._solver = policies, solver
         self._shapes = {key: weights[key].shape for key in policies}
-        self.buckets = Buckets({key: weights[key].size for key in policies}, solver.ACCUMULATION_STEPS)
+        sizes, parts = {key: weights[key].size for key in policies}, solver.ACCUMULATION_STEPS
+        self.buckets = ShardedBuckets(sizes, parts, sharing) if sharing else Buckets(sizes, parts)
 
     def initial_state(self) -> Weights:
         """What a checkpoint keeps beside the weights."""
@@ -69,7 +73,7 @@ class Optimizer:
                 for factor in sorted({each.rate_factor for each in self.policies.values()})
             }
             gradients = self.buckets.drain(ranks, paddle.static.data(LOSS_SCALE, []) if scaled_loss else None)
-            for key, gradient in clipped(gradients, self._solver.GRADIENT_CLIP).items():
+            for key, gradient in clipped(gradients, self._solver.GRADIENT_CLIP, self.buckets.total).items():
                 self._update(key, gradient, rates[self.policies[key].rate_factor])
         return program
 

@@ -74,6 +74,9 @@ class Ranks:
             with self.communicating():
                 self._sums.wait()
 
+    def barrier(self) -> None:
+        self._summed(np.zeros(1, np.int64))
+
     def gather(self, array: np.ndarray) -> np.ndarray:
         """Every rank's int64 or float64 array, stacked."""
         rows = np.zeros((self.count, *array.shape), array.dtype)

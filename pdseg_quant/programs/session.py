@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -11,7 +10,7 @@ import numpy as np
 from pdseg_quant import paddle_api
 from pdseg_quant.data.parallel import usable_cores
 from pdseg_quant.graph.core import Weights
-from pdseg_quant.launcher import requested_threads
+from pdseg_quant.launcher import ranks_here, requested_threads
 from pdseg_quant.paddle_api import Program, Value, fallback, old_ir, paddle, running
 from pdseg_quant.programs.cpu.lowering import lower
 from pdseg_quant.programs.cpu.memory import return_memory, reuse_memory
@@ -21,8 +20,8 @@ from pdseg_quant.programs.kernels import uses_onednn
 _PROGRAMS_KEPT = 10
 
 
-def threads_per_rank(ranks_here: int) -> int:
-    return requested_threads() or max(1, usable_cores() // ranks_here)
+def threads_per_rank(ranks: int) -> int:
+    return requested_threads() or max(1, usable_cores() // ranks)
 
 
 class Session:
@@ -30,7 +29,7 @@ class Session:
         """With `plain`, every op runs on Paddle's own kernel."""
         self.device, self.place = device, place_of(device)
         paddle_api.run_ops_in_order()
-        self._threads = threads_per_rank(int(os.environ.get("PADDLE_LOCAL_SIZE", "1")))
+        self._threads = threads_per_rank(ranks_here())
         self.scope = paddle.static.Scope()
         self._executor = paddle.static.Executor(self.place)
         self._lower = lower if device == "cpu" and not plain and uses_onednn() else None

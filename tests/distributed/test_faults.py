@@ -68,8 +68,10 @@ def begin(project, tmp_path):
             process.kill()
 
 
-def test_a_killed_rank_ends_the_run(begin):
+def test_ranks_listen_only_on_loopback_and_end_when_one_is_killed(begin):
     training = begin("--ranks", 2, *ENDLESS)
+    sockets = [each for rank in training.ranks() for each in rank.net_connections()]
+    assert {each.laddr.ip for each in sockets if each.status == psutil.CONN_LISTEN} == {"127.0.0.1"}
     training.ranks()[1].kill()
     assert training.ending() == 1
     assert "Rank 1 was killed by SIGKILL" in training.output
