@@ -1,4 +1,8 @@
-"""The ops that simulate rounding, and those that learn ranges."""
+"""The ops that simulate rounding, and those that learn ranges.
+
+To add a quantizer, write its ops here and choose it in `quant/learning.py`. It must end as a range, which is
+all that `graph/freeze.py` reads.
+"""
 
 from __future__ import annotations
 
