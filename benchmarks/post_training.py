@@ -1,4 +1,4 @@
-"""Quantizing without training, scored from the files, beside ONNX Runtime's quantizer and NNCF.
+"""Quantizing without training, scored from the files, beside ONNX Runtime's quantizer, NNCF and Brevitas.
 
     python benchmarks/post_training.py deeplab=output/camvid_deeplabv3p_resnet18/float/best_model \
         efficientnet=efficientnet_lite0.onnx --camvid dataset/camvid --imagenet dataset/imagenet
@@ -6,6 +6,7 @@
 A checkpoint is scored on CamVid. The files named efficientnet, resnet18, resnet50 and vit are scored on every
 other ImageNet image, and ppocr on those with text drawn on them. All methods calibrate on the same images,
 which are not among those. Finished rows are kept in --out. Needs the dependency group `benchmarks`.
+For `--methods brevitas`, --pytorch names a Python that has PyTorch and Brevitas.
 """
 
 import argparse
@@ -14,7 +15,7 @@ import multiprocessing
 import os
 import resource
 import string
-import time
+import subprocess
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -23,6 +24,7 @@ import cv2
 import numpy as np
 from paired import hits_and_chances, interval, scores_of
 from tabulate import tabulate
+from trainers.job import Job
 
 import pdseg_quant
 from pdseg_quant.data.preprocessing import Preprocessing, centre_crop
@@ -40,7 +42,8 @@ FILES = {
     "ppocr": HALVES | {"AUG.TO_RGB": False},
 }
 TEXT_THRESHOLD = 0.3  # PP-OCR's own
-METHODS = ["float", "w8a8", "calibrated", "onnxruntime", "nncf", "w4a8", "w3a8", "w2a8", "w4a4", "scaled"]
+METHODS = ["float", "w8a8", "calibrated", "onnxruntime", "nncf", "w4a8", "w3a8", "w2a8", "w4a4"]
+METHODS += ["scaled", "brevitas"]
 
 
 class Subject:
@@ -48,6 +51,7 @@ class Subject:
 
     def __init__(self, name, path, args):
         self.name, self.path, self.folder, self._batches = name, Path(path), args.out / name, args.batches
+        self.pytorch = args.pytorch
         if self.path.is_dir():
             from pdseg_quant.engine.checkpoint import load_checkpoint
 
@@ -134,10 +138,16 @@ def with_scaled_channel(graph):
     return replace(graph, weights=weights)
 
 
-def ours(subject, method, folder):
+def write(subject, graph, folder):
     from pdseg_quant.config.loading import with_overrides
     from pdseg_quant.deploy.folder import write_files
     from pdseg_quant.deploy.manifest import Manifest
+
+    cfg = with_overrides(subject.cfg, {"FREEZE.FORMATS": "onnx"})
+    write_files(graph, folder, Manifest.describing(graph, cfg))
+
+
+def ours(subject, method, folder):
     from pdseg_quant.graph.freeze import freeze
     from pdseg_quant.methods.calibration import calibrate
     from pdseg_quant.methods.post_training import post_training
@@ -150,10 +160,31 @@ def ours(subject, method, folder):
         graph = place_quantizers(graph, QuantSettings(**bits))
         batches = in_batches(subject.calibration_images(), subject.size)
         graph = calibrate(graph, batches) if method == "calibrated" else post_training(graph, batches)
-    frozen = freeze(graph)
-    write_files(
-        frozen, folder, Manifest.describing(frozen, with_overrides(subject.cfg, {"FREEZE.FORMATS": "onnx"}))
-    )
+    write(subject, freeze(graph), folder)
+
+
+def brevitas(subject, method, folder):
+    """4-bit weights in the layers where ours have them. Its activations stay in float, which favours it."""
+    from pdseg_quant.graph.core import OUTPUT_CHANNEL_AXIS
+    from pdseg_quant.graph.freeze import freeze
+    from pdseg_quant.graph.shapes import infer_shapes
+    from pdseg_quant.quant.layers import layer_widths
+    from pdseg_quant.quant.settings import QuantSettings
+
+    graph = freeze(subject.graph())
+    widths = layer_widths(graph, QuantSettings(weight_bits=4, full_weight_range=True))
+    nodes, weights = graph.by_name(), dict(graph.weights)
+    for name in widths:  # each needs a bias to correct
+        layer = nodes[name] = replace(nodes[name], params={"bias": f"{name}.bias", **nodes[name].params})
+        channels = graph.param(layer, "weight").shape[OUTPUT_CHANNEL_AXIS[layer.op]]
+        weights.setdefault(layer.params["bias"], np.zeros(channels, np.float32))
+    graph = replace(graph, nodes=tuple(nodes.values()))
+    bits = {name: each.weight for name, each in widths.items()}
+    batch = {"image": np.stack(list(subject.calibration_images()))}
+    Job(bits, graph.to_json(), infer_shapes(graph, subject.size), [], weights, batch).save(folder)
+    script = Path(__file__).parent / "trainers" / "on_brevitas.py"
+    subprocess.run([subject.pytorch, script, folder], check=True)
+    write(subject, replace(graph, weights=weights | dict(np.load(folder / "rounded.npz"))), folder)
 
 
 def onnx_runtime(subject, method, folder):
@@ -191,16 +222,14 @@ def nncf(subject, method, folder):
     openvino.save_model(model, folder / "model.xml", compress_to_fp16=False)
 
 
-PEERS = {"onnxruntime": onnx_runtime, "nncf": nncf}
+PEERS = {"onnxruntime": onnx_runtime, "nncf": nncf, "brevitas": brevitas}
 
 
 def make(subject, method, folder):
     """In a process of its own, so that the time and the memory are this method's, imports included."""
     PEERS.get(method, ours)(subject, method, folder)
-    return {
-        "seconds": time.process_time(),
-        "bytes": 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss,
-    }
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN if method == "brevitas" else resource.RUSAGE_SELF)
+    return {"seconds": usage.ru_utime + usage.ru_stime, "bytes": 1024 * usage.ru_maxrss}
 
 
 def runner(file):
@@ -262,16 +291,16 @@ def table_lines(subject):
     yield [subject.name, "float", f"{found.pop('float')[0][0]:.2f}"]
     for method, (score, agreement, error) in found.items():
         cost = json.loads((subject.folder / method / "cost.json").read_text())
-        peer = method in PEERS and "w8a8" in found
+        ours = found.get("w4a8" if method == "brevitas" else "w8a8") if method in PEERS else None
         yield [
             "",
             method,
             f"{score[0]:.2f}",
             interval(score - figures(subject, "float")[0]),
             f"{agreement[0]:.2f}",
-            interval(agreement - found["w8a8"][1]) if peer else "",
+            interval(agreement - ours[1]) if ours else "",
             f"{error[0]:.2f}",
-            interval(error - found["w8a8"][2]) if peer else "",
+            interval(error - ours[2]) if ours else "",
             f"{cost['seconds']:.0f}",
             f"{cost['bytes'] / 1e9:.1f}",
         ]
@@ -285,9 +314,12 @@ def main():
     parser.add_argument("--camvid", type=Path, default=Path("dataset/camvid"))
     parser.add_argument("--imagenet", type=Path, default=Path("dataset/imagenet"))
     parser.add_argument("--methods", nargs="*", choices=METHODS, default=METHODS[:7])
+    parser.add_argument("--pytorch", metavar="PYTHON")
     parser.add_argument("--batches", type=int, default=8, help="as QUANT.CALIBRATION_BATCHES")
     parser.add_argument("--out", type=Path, default=Path("output/post_training"))
     args = parser.parse_args()
+    if "brevitas" in args.methods and not args.pytorch:
+        parser.error("--methods brevitas needs --pytorch")
     subjects = [Subject(*each.split("=", 1), args) for each in args.models]
     for subject in subjects:
         for method in ["float", *args.methods]:
@@ -299,9 +331,9 @@ def main():
         "Score",
         "From float (95%)",
         "Agreement",
-        "From w8a8",
+        "From ours",
         "Error %",
-        "From w8a8",
+        "From ours",
     ]
     lines = [line for subject in subjects for line in table_lines(subject)]
     print(tabulate(lines, [*headers, "CPU seconds", "GB"], "github", disable_numparse=True))
