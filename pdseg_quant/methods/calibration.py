@@ -17,6 +17,7 @@ from pdseg_quant.graph.core import (
 )
 from pdseg_quant.graph.grids import MIN_RANGE, Grid, range_for
 from pdseg_quant.methods.rounding import least_error_scales
+from pdseg_quant.methods.saturation import with_saturated
 from pdseg_quant.methods.statistics import Distribution, collect, range_sources
 from pdseg_quant.quant.layers import FULL_BITS
 
@@ -45,11 +46,14 @@ def calibrate(
     from_zero = replace(graph, weights=graph.weights | {key: 0 * graph.weights[key] for key in momenta})
     quantizers = {node.params["range"]: node for node in graph.nodes if node.op == "quantize"}
     methods = {key: _method_for(node, method) for key, node in quantizers.items()}
-    observed = {
-        key: Distribution(names, histogram=methods[key] in ("percentile", "mse"))
-        for key, names in range_sources(graph).items()
-    }
-    session = collect(from_zero, batches, observed.values(), device, batch_statistics=batch_statistics)
+    sources = range_sources(graph)
+    by_error = (name for key, names in sources.items() if methods[key] == "mse" for name in names)
+    watched, twins = with_saturated(from_zero, by_error)
+    observed = {}
+    for key, names in sources.items():
+        names = [twins.get(name, name) for name in names] if methods[key] == "mse" else names
+        observed[key] = Distribution(names, histogram=methods[key] in ("percentile", "mse"))
+    session = collect(watched, batches, observed.values(), device, batch_statistics=batch_statistics)
     count = len(next(iter(observed.values())).lows)
     # A moving average that began at zero has only this share of its weight so far.
     weights = {key: array / (1 - momenta[key] ** count) for key, array in session.read(momenta).items()}

@@ -1,7 +1,7 @@
 """Equalization: rescale channels so that those which share a range fill it alike.
 
 This is cross-layer equalization (Nagel et al., 2019) with factors from data, and where a norm makes the
-channels it is SmoothQuant (Xiao et al., 2023). Only channels that are far out of line are moved.
+channels it is SmoothQuant (Xiao et al., 2023). Channels that fill their range well stay as they are.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ from pdseg_quant.methods.statistics import Extremes, collect, range_sources
 # At 1 every channel would fill the range, and the weights would bear all the difference between channels.
 _STRENGTH = 0.5
 # A small channel may be much larger on other images, so it is enlarged only to this share of the range.
-_FILL = 0.25
+_FILL = 0.5
 _SPREAD = 0.25  # a channel that a ReLU seldom lets through counts as this share of its spread before the ReLU
 _LARGEST_FACTOR = 1e6
 _RELU6_CAP = 6
@@ -50,7 +50,7 @@ def equalize(graph: Graph, batches: Iterable[np.ndarray], device: str = "cpu") -
         numbers = channels[reader.inputs[0]].numbers
         np.maximum.at(shares, numbers, _shares(graph, reader, sizes[numbers]))
     factors = sizes / np.maximum(shares, 1 / _LARGEST_FACTOR) ** (1 - _STRENGTH)
-    factors = np.where(factors > 1, factors, np.minimum(factors / _FILL, 1))
+    factors = np.where(factors > 1, factors, np.minimum(np.maximum(factors, sizes / _FILL), 1))
     factors = np.where(sizes > 0, factors.clip(1 / _LARGEST_FACTOR, _LARGEST_FACTOR), 1)
     factors[FIXED] = 1
     for name in capped:

@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from pdseg_quant.graph.core import INPUT, Graph, Node, Weights, weight_limit
-from pdseg_quant.graph.fusion import fused_chains
+from pdseg_quant.graph.fusion import folded_affine, fused_chains
 from pdseg_quant.graph.shapes import Shape, infer_shapes, part
 from pdseg_quant.methods.patches import Patches, as_matrices, from_matrices
 from pdseg_quant.methods.rounding import fit_layer
@@ -21,6 +21,8 @@ from pdseg_quant.progress import track
 
 # The positions at which a layer is sampled: so many for each input, within these bounds and this memory.
 _SAMPLES_PER_INPUT, _FEWEST_SAMPLES, _MOST_SAMPLES, _MOST_VALUES = 64, 2**13, 2**15, 2**25
+_CAPS = {"relu": math.inf, "relu6": 6.0}
+_IF_FLAT = 0.05  # the importance of a result that its ReLU cuts off
 
 
 def fit_layers(graph: Graph, images: Spool, device: str = "cpu") -> Graph:
@@ -40,12 +42,14 @@ def fit_layers(graph: Graph, images: Spool, device: str = "cpu") -> Graph:
     }
     graph, biases = _with_biases(graph, names, uses)
     shapes, rng = infer_shapes(graph, size_of_batch(images[0])), np.random.default_rng(0)
-    weights = dict(graph.weights)
+    weights, chains = dict(graph.weights), fused_chains(graph)
     with closing(_Frontier(graph, varying, images, device)) as frontier:
         for layer in track([node for node in graph.nodes if node.name in names], "Fitting", unit="layers"):
             frontier.advance(layer, weights)
             weight, pairs = graph.param(layer, "weight"), frontier.pairs(layer.inputs[0])
-            fitted, shift = _fitted(layer, weight, *_samples(layer, weight, pairs, len(images), shapes, rng))
+            inputs, drift = _samples(layer, weight, pairs, len(images), shapes, rng)
+            fitted, shift = _fitted(graph, chains[layer.name], inputs, drift)
+            del inputs, drift  # before the next layer's are made
             key, sign = biases[layer.name]
             weights |= fitted | {key: (weights[key] + sign * shift).astype(np.float32)}
     return replace(graph, weights=weights)
@@ -129,19 +133,47 @@ def _samples(
 
 
 def _fitted(
-    layer: Node, weight: np.ndarray, inputs: np.ndarray, drift: np.ndarray
+    graph: Graph, chain: list[Node], inputs: np.ndarray, drift: np.ndarray
 ) -> tuple[Weights, np.ndarray]:
-    """The layer's new params, and what each channel then lacks of its float mean."""
+    """The new params of the chain's layer, and what each channel then lacks of its float mean."""
+    layer, weight = chain[0], graph.param(chain[0], "weight")
     matrices, limit = as_matrices(layer, weight), float(weight_limit(layer))
-    mean = inputs.mean(axis=2, keepdims=True)
-    inputs -= mean
+    importance = _importance(graph, chain, matrices, inputs, drift)
+    # The outputs of a group share one Hessian, and so one weight for each sample.
+    shared = importance.mean(axis=1, keepdims=True)
+    mean, lag, roots = _mean(inputs, shared), _mean(drift, shared), np.sqrt(shared)
+    for values, centre in ((inputs, mean), (drift, lag)):
+        values -= centre
+        values *= roots
     fit = fit_layer(matrices, inputs, drift, limit)
-    shift = drift.mean(axis=2, keepdims=True) + (matrices - fit.integers * fit.scales) @ mean
+    change = matrices - fit.integers * fit.scales
+    shift = lag + change @ mean
+    if importance.shape[1] > 1:  # but each has a bias of its own
+        shift += _mean((drift + change @ inputs) / roots, importance)
     weights = {layer.params["weight"]: from_matrices(layer, fit.weight, weight)}
     if "stretch" in layer.params:
         peaks = (limit * fit.scales).ravel().astype(np.float32)
         weights |= {layer.params["range"]: peaks, layer.params["stretch"]: np.ones_like(peaks)}
     return weights, shift.ravel()
+
+
+def _importance(
+    graph: Graph, chain: list[Node], matrices: np.ndarray, inputs: np.ndarray, drift: np.ndarray
+) -> np.ndarray:
+    """How much each sample counts for each output: little, where the ReLU behind the layer is flat."""
+    if (cap := _CAPS.get(chain[-1].op)) is None:
+        return np.ones((1, 1, inputs.shape[2]), np.float32)
+    gain, bias = (
+        each.reshape(len(matrices), -1, 1).astype(np.float32) for each in folded_affine(graph, chain)
+    )
+    # Midway between the two networks: to select by either one would bias the fit.
+    result = (matrices @ inputs + drift / 2) * gain + bias
+    return np.where((result > 0) & (result < cap), np.float32(1), np.float32(_IF_FLAT))
+
+
+def _mean(values: np.ndarray, importance: np.ndarray) -> np.ndarray:
+    mean: np.ndarray = np.vecdot(values, importance)[..., None] / importance.sum(axis=2, keepdims=True)
+    return mean
 
 
 def _depending_on_image(graph: Graph) -> set[str]:

@@ -8,13 +8,16 @@ errors of those before it. Every array has the layer's groups on its first axis.
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
 _SHARES = np.geomspace(1, 1 / 6, 25, dtype=np.float32)  # the ranges to try, as shares of the largest weight
-# So many inputs are taken jointly; the cost grows with the cube of that.
-_WIDEST_REGRESSION, _WIDEST_ROUNDING = 1152, 4608
+# So many inputs are taken jointly; the cost grows with the cube of that. Only coarse grids repay the second.
+_WIDEST, _WIDEST_IF_COARSE, _COARSE = 1152, 4608, 31
+# Rounding is tried at so many scales about the first guess, as far as this many operations go.
+_MOST_TRIES, _OPERATIONS = 12, 2**30
 # The pull towards the float weights, in mean variances of the inputs: so much, and so much more for each
 # input per sample.
 _REGRESSION_DAMPING, _ROUNDING_DAMPING = (0.03, 2.0), (0.01, 1.0)
@@ -31,34 +34,69 @@ class Fit(NamedTuple):
 def fit_layer(weight: np.ndarray, inputs: np.ndarray, drift: np.ndarray, limit: float) -> Fit:
     """Integers within ±`limit` and scales, whose product with `inputs` is near `weight @ inputs + drift`.
 
-    `weight` is [groups, outputs, inputs]. `inputs` [groups, inputs, samples] has a mean of zero, and `drift`
-    [groups, outputs, samples] is what the layer's result lacks of the float network's. The samples are in
-    the order of their images.
+    `weight` is [groups, outputs, inputs]. `inputs` is [groups, inputs, samples], and `drift` [groups,
+    outputs, samples] is what the layer's result lacks of the float network's. Both are centred, and their
+    samples are in the order of their images.
     """
-    weight, width = weight + _regression(inputs, drift), weight.shape[2]
-    importance = np.einsum("gis,gis->gi", inputs, inputs)
-    importance += _damping(importance, inputs, _ROUNDING_DAMPING)
-    scales = least_error_scales(weight, limit, importance)[..., None]
-    steps = _in_steps(weight, scales)
-    # `abs_max` ends a channel's grid at its largest weight, so that one has to stay at the limit.
-    pinned = np.arange(width) == np.abs(steps).argmax(axis=2, keepdims=True)
-    ends = np.sign(steps) * limit
-    low, high = np.where(pinned, ends, -limit), np.where(pinned, ends, limit)
-    integers, products, squares = np.empty_like(steps), np.zeros_like(scales), np.zeros_like(scales)
-    for block in _blocks(width, _WIDEST_ROUNDING):
-        hessian = _damped_hessian(inputs[:, block], _ROUNDING_DAMPING)
-        integers[..., block] = _rounded(steps[..., block], low[..., block], high[..., block], hessian)
-        weighted = integers[..., block] @ hessian
-        products += (weighted * steps[..., block]).sum(axis=2, keepdims=True)
-        squares += (weighted * integers[..., block]).sum(axis=2, keepdims=True)
-    # The best scale for these integers.
-    scales = scales * np.divide(products, squares, out=np.ones_like(scales), where=products > 0)
+    samples, blocks = (
+        inputs.shape[2],
+        _blocks(weight.shape[2], _WIDEST_IF_COARSE if limit <= _COARSE else _WIDEST),
+    )
+    known = samples - samples // 4
+    grams = [_gram(inputs[:, block, :known]) for block in blocks]
+    weight = weight + _regression(inputs, drift, known, zip(blocks, grams, strict=True))
+    for block, gram in zip(blocks, grams, strict=True):
+        gram += _gram(inputs[:, block, known:])
+    hessians = [(block, _damped(grams.pop(0), samples, _ROUNDING_DAMPING)) for block in blocks]
+    importance = np.concatenate([hessian.diagonal(0, 1, 2) for _, hessian in hessians], axis=1)
+
+    # With feedback, the error is no smooth function of the scale. So each try is a row of its own.
+    tries = _scales_to_try(least_error_scales(weight, limit, importance), weight.shape[2], limit)
+    rows, tried = weight.repeat(tries.shape[2], axis=1), tries.reshape(len(weight), -1, 1)
+    integers, scales, errors = _rounded_rows(rows, tried, limit, hessians)
+    best = errors.reshape(tries.shape).argmin(axis=2) + np.arange(weight.shape[1]) * tries.shape[2]
+    integers, scales = (np.take_along_axis(each, best[..., None], 1) for each in (integers, scales))
 
     # Training goes on from as near the unrounded weights as a margin allows: at the edge of its cell a weight
     # would flip at the first step, and at the end of LSQ's range it would get no gradient.
     inside = limit - _MARGIN / 8
     near = _in_steps(weight, scales).clip(integers - _MARGIN, integers + _MARGIN).clip(-inside, inside)
-    return Fit(integers, scales, np.where(pinned, integers, near) * scales)
+    return Fit(integers, scales, np.where(_largest(weight), integers, near) * scales)
+
+
+def _scales_to_try(guess: np.ndarray, width: int, limit: float) -> np.ndarray:
+    """[groups, outputs, tries]. They reach as far as moves the end of the grid by about a step."""
+    count = np.clip(_OPERATIONS // (guess.size * width * (width + 4 * _LAZY)), 1, _MOST_TRIES)
+    spread = (np.arange(count) - count // 2) / _MOST_TRIES * 2
+    return guess[..., None] * np.exp(spread / (limit + 1), dtype=np.float32)
+
+
+def _rounded_rows(
+    weight: np.ndarray, scales: np.ndarray, limit: float, hessians: list[tuple[slice, np.ndarray]]
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each row: its integers at this scale, the best scale for them, and the squared error left."""
+    steps = _in_steps(weight, scales)
+    # `abs_max` ends a channel's grid at its largest weight, so that one has to stay at the limit.
+    pinned, ends = _largest(weight), np.sign(steps) * limit
+    low, high = np.where(pinned, ends, -limit), np.where(pinned, ends, limit)
+    integers, (errors, products, squares) = np.empty_like(steps), np.zeros((3, *scales.shape), np.float32)
+    for block, hessian in hessians:
+        own = integers[..., block] = _rounded(steps[..., block], low[..., block], high[..., block], hessian)
+        lost = steps[..., block] - own
+        weighted = lost @ hessian
+        for total, pair in (
+            (errors, (weighted, lost)),
+            (products, (weighted, own)),
+            (squares, (own @ hessian, own)),
+        ):
+            total += np.vecdot(*pair)[..., None]
+    change = np.divide(products, squares, out=np.zeros_like(scales), where=products > -squares)
+    return integers, scales * (1 + change), (errors - change * products) * scales**2
+
+
+def _largest(weight: np.ndarray) -> np.ndarray:
+    mask: np.ndarray = np.arange(weight.shape[2]) == np.abs(weight).argmax(axis=2, keepdims=True)
+    return mask
 
 
 def least_error_scales(weight: np.ndarray, limit: float, importance: np.ndarray) -> np.ndarray:
@@ -79,21 +117,25 @@ def _in_steps(weight: np.ndarray, scales: np.ndarray) -> np.ndarray:
     return steps
 
 
-def _regression(inputs: np.ndarray, drift: np.ndarray) -> np.ndarray:
+def _regression(
+    inputs: np.ndarray, drift: np.ndarray, known: int, grams: Iterable[tuple[slice, np.ndarray]]
+) -> np.ndarray:
     """The change of the weights that makes up for the drift, as far as it does so on other images.
 
-    Much of the drift is noise, and a change that fits it would do harm. So the last quarter of the samples is
-    held out, and decides how much of the change to take.
+    Much of the drift is noise, and a change that fits it would do harm. So the samples after the first
+    `known` are held out, and decide how much of the change to take. `grams` are those of the known ones.
     """
-    groups, width, samples = inputs.shape
-    known = samples - samples // 4
-    drift = drift - drift.mean(axis=2, keepdims=True)
+    groups, width, _ = inputs.shape
     change, rest = np.empty((groups, drift.shape[1], width), np.float32), drift[..., :known]
-    for block in _blocks(width, _WIDEST_REGRESSION):
-        x = inputs[:, block, :known]
-        change[..., block] = np.linalg.solve(_damped_hessian(x, _REGRESSION_DAMPING), x @ rest.mT).mT
-        if block.stop < width:
-            rest = rest - change[..., block] @ x
+    for block, gram in grams:
+        for part in _blocks(gram.shape[1], _WIDEST):
+            x, hessian = (
+                inputs[:, block, :known][:, part],
+                _damped(gram[:, part, part], known, _REGRESSION_DAMPING),
+            )
+            own = change[..., block][..., part] = np.linalg.solve(hessian, x @ rest.mT).mT
+            if x.shape[1] < width:
+                rest = rest - own @ x
     effect, wanted = change @ inputs[..., known:], drift[..., known:]
     energy = np.square(drift).sum(axis=2, dtype=float)  # so that every channel has an equal say
     gain, cost = (
@@ -108,17 +150,17 @@ def _blocks(width: int, widest: int) -> list[slice]:
     return [slice(start, start + step) for start in range(0, width, step)]
 
 
-def _damping(diagonal: np.ndarray, inputs: np.ndarray, strength: tuple[float, float]) -> np.ndarray:
-    """A group whose inputs never vary gets 1, and so is rounded to nearest."""
-    mean = diagonal.mean(axis=1, keepdims=True)
-    damping = mean * (strength[0] + strength[1] * inputs.shape[1] / inputs.shape[2])
-    return np.where(damping > 0, damping, 1)
+def _gram(inputs: np.ndarray) -> np.ndarray:
+    gram: np.ndarray = inputs @ inputs.mT
+    return gram
 
 
-def _damped_hessian(inputs: np.ndarray, strength: tuple[float, float]) -> np.ndarray:
-    hessian: np.ndarray = inputs @ inputs.mT
-    along = np.arange(inputs.shape[1])
-    hessian[:, along, along] += _damping(hessian[:, along, along], inputs, strength)
+def _damped(gram: np.ndarray, samples: int, strength: tuple[float, float]) -> np.ndarray:
+    """A group whose inputs never vary gets 1 on the diagonal, and so is rounded to nearest."""
+    hessian, along = gram.copy(), np.arange(gram.shape[1])
+    mean = hessian[:, along, along].mean(axis=1, keepdims=True)
+    damping = mean * (strength[0] + strength[1] * len(along) / samples)
+    hessian[:, along, along] += np.where(damping > 0, damping, 1)
     return hessian
 
 

@@ -2,9 +2,10 @@
 
 import numpy as np
 import pytest
-from support.graphs import Builder
+from support.graphs import Builder, predict
 
 from pdseg_quant.graph.core import INPUT
+from pdseg_quant.graph.freeze import freeze
 from pdseg_quant.methods.calibration import calibrate
 from pdseg_quant.quant.placement import place_quantizers
 from pdseg_quant.quant.settings import QuantSettings
@@ -55,6 +56,39 @@ def test_mse_finds_the_ranges_that_lose_least(bits, signed):
             scales = np.linspace(0.05, 1, 96) * np.abs(channel).max() / limit
             least = min(squared_error(channel, scale, -limit, limit) for scale in scales)
             assert squared_error(channel, peak / limit, -limit, limit) < 1.15 * least
+
+
+SATURATING = {
+    "add and ReLU": lambda net, x: net.op("relu", net.op("add", x, net.op("relu", net.conv(INPUT, 4, 1)))),
+    "SiLU": lambda net, x: net.op("mul", x, net.op("sigmoid", x)),
+    "sigmoid": lambda net, x: net.op("sigmoid", x),
+    "hard-sigmoid": lambda net, x: net.op("hard_sigmoid", x, slope=0.2, offset=0.5),
+}
+
+
+@pytest.mark.parametrize("reader", SATURATING)
+def test_mse_spends_no_range_on_values_that_the_next_node_cannot_tell_apart(reader):
+    net = Builder()
+    net.conv(SATURATING[reader](net, net.conv(INPUT, 4, 1, name="layer")), 4, 1)
+    net.weights["layer.bias"][0] = -300
+    graph, images = net.graph(), LONG_TAILED[0]
+    placed = place_quantizers(graph, QuantSettings())
+    ours, whole = (
+        (
+            predict(freeze(calibrate(placed, LONG_TAILED, method=method)), images) - predict(graph, images)
+        ).std()
+        for method in ("mse", "minmax")
+    )
+    assert ours < whole / 5
+
+
+def test_mse_keeps_the_values_that_another_reader_needs():
+    net = Builder()
+    x = net.conv(INPUT, 4, 1, name="layer")
+    net.conv(net.op("concat", net.op("sigmoid", x), x, axis=1), 4, 1)
+    net.weights["layer.bias"][0] = -300
+    graph = calibrate(place_quantizers(net.graph(), QuantSettings()), LONG_TAILED, method="mse")
+    assert graph.peak(graph.readers()["layer"][0]) > 290
 
 
 @pytest.mark.parametrize("method", ["average", "minmax", "percentile", "mse"])

@@ -208,12 +208,37 @@ def test_each_channel_gets_its_float_mean():
     assert fitted < 0.01 < 0.1 < nearest
 
 
+def test_the_fit_spends_its_precision_where_the_relu_lets_results_through(monkeypatch):
+    net = Builder()
+    net.op("relu", net.conv(INPUT, 8, 3, pad=0, name="layer"))
+    net.weights["layer.weight"][:] = np.abs(net.weights["layer.weight"])
+    cut_off = net.rng.uniform(-8, -2, IMAGES.shape).astype("f")
+    images = np.concatenate([IMAGES, cut_off], axis=1)
+    placed = place_quantizers(net.graph(), QuantSettings(layer_bits=("layer=W3",)))
+    weighted = error(post_training(placed, images), net.graph())
+    monkeypatch.setattr(fitting, "_IF_FLAT", 1)
+    assert weighted < 0.85 * error(post_training(placed, images), net.graph())
+
+
+def test_trying_several_scales_loses_less_than_the_first_guess(monkeypatch):
+    rng = np.random.default_rng(0)
+    weight, inputs = (rng.normal(size=shape).astype("f") for shape in [(64, 1, 9), (64, 9, 500)])
+
+    def loss():
+        fit = rounding.fit_layer(weight, inputs.cumsum(1), np.zeros((64, 1, 500), "f"), 7)
+        return np.linalg.norm((fit.integers * fit.scales - weight) @ inputs.cumsum(1))
+
+    several = loss()
+    monkeypatch.setattr(rounding, "_OPERATIONS", 0)
+    assert several < 0.95 * loss()
+
+
 def test_a_layer_too_wide_to_take_at_once_is_fitted_in_blocks(monkeypatch):
     rng = np.random.default_rng(0)
     inputs = (rng.normal(size=(1, 301, 40)) @ rng.normal(size=(1, 40, 4000))).astype("f")
     weight, change = rng.normal(size=(2, 1, 6, 301)).astype("f")
-    monkeypatch.setattr(rounding, "_WIDEST_REGRESSION", 80)
-    monkeypatch.setattr(rounding, "_WIDEST_ROUNDING", 160)
+    monkeypatch.setattr(rounding, "_WIDEST", 80)
+    monkeypatch.setattr(rounding, "_WIDEST_IF_COARSE", 160)
 
     fit = rounding.fit_layer(weight, inputs, 0.2 * change @ inputs, 7)
 

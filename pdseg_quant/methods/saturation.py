@@ -1,0 +1,65 @@
+"""The values that a range need not hold, because the nodes that read them cannot tell them apart.
+
+In a ResNet, say, a branch's most negative values meet a ReLU after the add, and clipping them costs nothing.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from pdseg_quant.graph.core import Graph, Node
+
+_NO_END = float(np.finfo(np.float32).max)
+# Outside these ends each function is constant, to within 0.003.
+_ENDS = {
+    "relu": (0.0, _NO_END),
+    "relu6": (0.0, 6.0),
+    "hard_swish": (-3.0, _NO_END),
+    "gelu": (-4.0, _NO_END),
+    "sigmoid": (-8.0, 8.0),
+    "tanh": (-4.0, 4.0),
+}
+_SILU_ENDS = (-8.0, _NO_END)
+
+
+def with_saturated(graph: Graph, names: Iterable[str]) -> tuple[Graph, dict[str, str]]:
+    """`graph` with a saturated twin of each of these tensors that can have one, and the twins' names."""
+    plain = graph.without(node.name for node in graph.nodes if node.op in ("quantize", "dropout"))
+    readers, nodes, twins = plain.readers(), list(graph.nodes), {}
+    for name in sorted(set(names) - set(plain.outputs)):
+        twin = f"{name}/saturated"
+        if ends := _ends(name, readers):
+            nodes.append(Node(twin, "clip", (name,), {"low": ends[0], "high": ends[1]}))
+        elif other := _added_before_relu(name, readers, plain.outputs):
+            nodes.append(Node(f"{twin}/lift", "relu", (other,)))
+            nodes.append(Node(f"{twin}/floor", "scale", (f"{twin}/lift",), {"scale": -1.0, "bias": 0.0}))
+            nodes.append(Node(twin, "maximum", (name, f"{twin}/floor")))
+        else:
+            continue
+        twins[name] = twin
+    return replace(graph, nodes=tuple(nodes)), twins
+
+
+def _ends(name: str, readers: dict[str, list[Node]]) -> tuple[float, float] | None:
+    match readers[name]:
+        case [Node(op="sigmoid") as gate, Node(op="mul") as product] if gate.name in product.inputs:
+            return _SILU_ENDS
+        case [Node(op="hard_sigmoid", attrs={"slope": slope, "offset": offset})] if slope > 0:
+            return -offset / slope, (1 - offset) / slope
+        case [Node(op="clip", attrs={"low": low, "high": high})]:
+            return low, high
+        case [reader]:
+            return _ENDS.get(reader.op)
+    return None
+
+
+def _added_before_relu(name: str, readers: dict[str, list[Node]], outputs: tuple[str, ...]) -> str | None:
+    """The other term, if `name` is read only by an add, and that only by a ReLU."""
+    match readers[name]:
+        case [Node(op="add") as add] if add.name not in outputs:
+            if [node.op for node in readers[add.name]] in (["relu"], ["relu6"]):
+                return next((each for each in add.inputs if each != name), None)
+    return None
