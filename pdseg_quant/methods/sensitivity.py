@@ -76,14 +76,16 @@ def _by_gradient(
         if network is None:
             weights = [node.params["weight"] for node in exact.nodes if node.name in roundings]
             network = ForwardBuilder(exact, size, session, trainable=weights).build()
-            energies = _energies(network, roundings)
+            effects = _effects(network, roundings)
         shape = infer_shapes(exact, size, len(images))[exact.outputs[0]]
         feed = {INPUT: images, _PROBE: rng.choice(np.array([-1, 1], np.float32), shape)}
-        totals += session.run(network.program, feed, [energies])[0]
+        # In float64: the squares of an untrained network's values can overflow.
+        totals += [np.square(each, dtype=float).sum() for each in session.run(network.program, feed, effects)]
     return totals
 
 
-def _energies(network: Network, roundings: dict[str, _Rounding]) -> Value:
+def _effects(network: Network, roundings: dict[str, _Rounding]) -> list[Value]:
+    """What each layer's error adds to the projection, by image and channel; and last the output."""
     output, graph, values = network.outputs[0], network.graph, network.values
     nodes = graph.by_name()
 
@@ -95,7 +97,7 @@ def _energies(network: Network, roundings: dict[str, _Rounding]) -> Value:
         ends = [each.after.inputs[0] for each in roundings.values() if each.after]
         names = list(dict.fromkeys([*roundings, *ends]))
         found = backward.gradients((output * probe).sum(), [values[name] for name in names])
-        gradients, energies = dict(zip(names, found, strict=True)), []
+        gradients, effects = dict(zip(names, found, strict=True)), []
         for name, (weight, before, after) in roundings.items():
             layer, weight = nodes[name], paddle_api.variable(_ROUNDED + name, weight.shape)
             product = weighted_product(layer, rounded(values[layer.inputs[0]], before), weight)
@@ -105,9 +107,8 @@ def _energies(network: Network, roundings: dict[str, _Rounding]) -> Value:
                 effect += gradients[end] * (rounded(values[end], after) - values[end])
             # Errors of weights add up over a channel's pixels. Squaring by channel keeps the estimate steady.
             positions = list(range(1, effect.ndim - 1)) if layer.op == "linear" else [2, 3]
-            by_channel = effect.sum(positions) if positions else effect
-            energies.append((by_channel * by_channel).sum())
-        return paddle.stack([*energies, (output * output).sum()])
+            effects.append(effect.sum(positions) if positions else effect)
+    return [*effects, output]
 
 
 def _by_trials(

@@ -75,3 +75,16 @@ def test_the_estimate_is_near_the_error_that_each_layer_really_causes(opaque):
     assert list(estimates)[:2] == sorted(errors, key=errors.get, reverse=True)[:2] == ["inner", "stem"]
     for name, error in errors.items():
         assert 0.6 < estimates[name] / error < 1.6, name
+
+
+def test_the_ranking_holds_for_values_whose_squares_overflow():
+    def ranking(gain):
+        net = Builder()
+        x = net.op("relu", net.conv(net.op("relu", net.conv(INPUT, 8, name="fine")), 8, name="coarse"))
+        net.op("scale", x, scale=gain, bias=0.0)
+        settings = QuantSettings(layer_bits=("coarse=W3A3",))
+        return layer_sensitivity(
+            calibrate(place_quantizers(net.graph(), settings), [net.sample]), [net.sample]
+        )
+
+    assert ranking(2.0**70) == pytest.approx(ranking(1.0), rel=0.01)
