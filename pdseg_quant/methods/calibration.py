@@ -22,6 +22,7 @@ from pdseg_quant.methods.statistics import Distribution, collect, range_sources
 from pdseg_quant.quant.layers import FULL_BITS
 
 _SHARES = np.geomspace(1, 1 / 200, 256)  # the ranges that `mse` tries, as shares of the largest magnitude
+_HEADROOM = 1.2  # other images reach further than the few that were seen
 _FEWEST_TRIES, _HOPELESS = 16, 4  # at so many times the least error, more clipping will not help
 
 
@@ -33,11 +34,13 @@ def calibrate(
     *,
     method: str = "auto",
     percentile: float = 99.99,
+    plain: bool = True,
 ) -> Graph:
     """`graph` with all its ranges set from one pass of its float network over NCHW batches of one size.
 
     With `batch_statistics` the norms work as in training, and those with no statistics yet take these
     batches'. Otherwise evaluation would, for hundreds of steps, compute tensors far from the ranges.
+    Unless `plain`, `auto` chooses for the least error, and not as training's moving average would.
     """
     unlearnt = [node for node in graph.nodes if batch_statistics and is_unlearnt_norm(graph, node)]
     momenta = {
@@ -45,7 +48,7 @@ def calibrate(
     }
     from_zero = replace(graph, weights=graph.weights | {key: 0 * graph.weights[key] for key in momenta})
     quantizers = {node.params["range"]: node for node in graph.nodes if node.op == "quantize"}
-    methods = {key: _method_for(node, method) for key, node in quantizers.items()}
+    methods = _automatic_methods(graph, plain) if method == "auto" else dict.fromkeys(quantizers, method)
     sources = range_sources(graph)
     by_error = (name for key, names in sources.items() if methods[key] == "mse" for name in names)
     watched, twins = with_saturated(from_zero, by_error)
@@ -80,6 +83,8 @@ def choose_range(
         low, high = np.average([lows, highs], axis=1, weights=_recency(quantizer, len(highs)))
         return float(low), float(high)
     ends = np.array([lows.min(), highs.max()])
+    if method == "headroom":
+        ends, method = ends * _HEADROOM, "minmax"
     if method == "minmax" or np.ptp(ends) < MIN_RANGE:
         return float(ends[0]), float(ends[1])
     values, counts = observed.histogram()
@@ -113,10 +118,21 @@ def is_unlearnt_norm(graph: Graph, node: Node) -> bool:
     return not graph.param(node, "mean").any() and bool((graph.param(node, "variance") == 1).all())
 
 
-def _method_for(quantizer: Node, method: str) -> str:
-    if method != "auto":
-        return method
-    return "mse" if "stretch" in quantizer.params or quantizer.attrs["bits"] < FULL_BITS else "average"
+def _automatic_methods(graph: Graph, plain: bool) -> dict[str, str]:
+    """By the key of each range.
+
+    What linear layers read is not clipped at 8 bits: the rare large values of tokens and of pooled features
+    carry far more of the result than their squared error says.
+    """
+    shipped = graph.at_inference()
+    nodes = shipped.by_name()
+    layers = (node for node in shipped.nodes if node.op == "linear" and "weight_bits" in node.attrs)
+    features = {nodes[layer.inputs[0]].params["range"] for layer in layers}
+    methods = {}
+    for node in (node for node in graph.nodes if node.op == "quantize"):
+        key, narrow = node.params["range"], "stretch" in node.params or node.attrs["bits"] < FULL_BITS
+        methods[key] = "mse" if narrow else "average" if plain else "headroom" if key in features else "mse"
+    return methods
 
 
 def _recency(quantizer: Node, batches: int) -> np.ndarray:

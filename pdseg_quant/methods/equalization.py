@@ -7,10 +7,12 @@ channels it is SmoothQuant (Xiao et al., 2023). Channels that fill their range w
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 
 from pdseg_quant.graph.core import WEIGHTED_OPS, Graph, Node
+from pdseg_quant.graph.shapes import symbolic_shapes
 from pdseg_quant.methods.patches import as_matrices
 from pdseg_quant.methods.rescaling import FIXED, Rescaling
 from pdseg_quant.methods.statistics import Extremes, collect, range_sources
@@ -21,6 +23,7 @@ _STRENGTH = 0.5
 _FILL = 0.5
 _SPREAD = 0.25  # a channel that a ReLU seldom lets through counts as this share of its spread before the ReLU
 _LARGEST_FACTOR = 1e6
+_WORTH_A_PRODUCT = 2  # a node is added only to narrow a range so many times
 _RELU6_CAP = 6
 
 
@@ -30,6 +33,7 @@ def equalize(graph: Graph, batches: Iterable[np.ndarray], device: str = "cpu") -
     The one exception is a ReLU6, whose channels are only enlarged, and only as far as these images leave
     room below 6. Beyond that the quantizer after it would clip too.
     """
+    graph, gains = _with_gains(graph)
     rescaling, nodes = Rescaling(graph), graph.by_name()
     channels = rescaling.channels
     groups = [[name for name in names if name in channels] for names in range_sources(graph).values()]
@@ -57,7 +61,47 @@ def equalize(graph: Graph, batches: Iterable[np.ndarray], device: str = "cpu") -
         np.maximum.at(factors, channels[name].numbers, peaks[name] / _RELU6_CAP)
     for name in capped:
         np.minimum.at(factors, channels[name].numbers, 1)
-    return rescaling.dividing(factors)
+    idle = [name for name in gains if sizes[channels[name].numbers].max() < _WORTH_A_PRODUCT]
+    for name in gains:  # a GELU's small channels are only those that these images leave off, so none grows
+        numbers = channels[name].numbers
+        factors[numbers] = 1 if name in idle else np.maximum(sizes[numbers], 1)
+    graph = rescaling.dividing(factors).without(idle)
+    unused = {nodes[name].inputs[1] for name in idle}
+    weights = {key: array for key, array in graph.weights.items() if key not in unused}
+    return replace(
+        graph, nodes=tuple(node for node in graph.nodes if node.name not in unused), weights=weights
+    )
+
+
+def _with_gains(graph: Graph) -> tuple[Graph, list[str]]:
+    """Put a product with ones behind each GELU that runs in float and feeds only linear layers.
+
+    No factor passes back through a GELU, and a transformer's largest outliers are in a few of its channels.
+    """
+    plain, shapes = graph.at_inference(), symbolic_shapes(graph)
+    sources, readers = plain.by_name(), plain.readers()
+    nodes, weights, gains = [], dict(graph.weights), []
+    for node in graph.nodes:
+        source = sources.get(sources[node.name].inputs[0]) if node.op == "quantize" else None
+        if (
+            source
+            and source.op == "gelu"
+            and source.inputs[0] in sources
+            and sources[source.inputs[0]].op != "quantize"
+            and {reader.op for reader in readers[node.name]} == {"linear"}
+            and node.name not in plain.outputs
+        ):
+            *others, width = shapes[node.name]
+            key, name = f"{source.name}.gain", f"{source.name}.equalized"
+            weights[key] = np.ones([1] * len(others) + [width], np.float32)
+            nodes += [
+                Node(key, "constant", (), params={"value": key}),
+                Node(name, "mul", (*node.inputs, key)),
+            ]
+            node = replace(node, inputs=(name,))
+            gains.append(name)
+        nodes.append(node)
+    return replace(graph, nodes=tuple(nodes), weights=weights), gains
 
 
 def _peaks(

@@ -38,7 +38,8 @@ def post_training(
             graph,
             track(images, "Calibrating", unit="batches"),
             device=device,
-            method="mse" if method == "auto" else method,
+            method=method,
             percentile=percentile,
+            plain=False,
         )
         return fit_layers(graph, images, device) if "fit" in steps else graph

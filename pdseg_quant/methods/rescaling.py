@@ -1,8 +1,8 @@
 """Which channels of a Graph can be rescaled without changing what it computes, and their rescaling.
 
-A layer or a norm can divide a channel by any positive factor, if all that it passes through commutes with
-that, and layers or batch norms multiply it back. Channels that meet in an add need one factor, and so get
-one number.
+A layer, a norm or a product with a constant can divide a channel by any positive factor, if all that it
+passes through commutes with that, and layers or batch norms multiply it back. Channels that meet in an add
+need one factor, and so get one number.
 """
 
 from __future__ import annotations
@@ -34,6 +34,7 @@ class Rescaling:
     def __init__(self, graph: Graph) -> None:
         self._graph, self._shapes = graph, symbolic_shapes(graph)
         self._uses = Counter(key for node in graph.nodes for key in node.params.values())
+        self._gains = _gains(graph)
         self._parents = [FIXED]  # a union-find
         self._makers: list[Node] = []
         self.readers: list[Node] = []  # the nodes that can multiply their input's channels back
@@ -61,13 +62,18 @@ class Rescaling:
                 _multiply_input(graph, node, own)
         for node in self._makers:
             if node.name in self.channels:
-                _divide_result(graph, node, factors[self.channels[node.name].numbers])
+                _divide_result(
+                    graph, self._gains.get(node.name, node), factors[self.channels[node.name].numbers]
+                )
         return graph
 
     def _follow(self, node: Node) -> Channels | None:
         """The channels of the node's result, or None if neither they nor its inputs' may be rescaled."""
         if node.op in WEIGHTED_OPS or node.op in ("batch_norm", "group_norm", "layer_norm"):
             return self._start(node)
+        if node.name in self._gains:
+            self._fix(*node.inputs)
+            return self._made(node, -1)
         traced = [self.channels[name] for name in node.inputs if name in self.channels]
         if not traced:
             return None
@@ -114,8 +120,11 @@ class Rescaling:
             self.readers.append(node)
         else:
             self._fix(node.inputs[0])
+        return self._made(node, axis)
+
+    def _made(self, node: Node, axis: int) -> Channels:
         self._makers.append(node)
-        fresh = range(len(self._parents), len(self._parents) + shape[axis])
+        fresh = range(len(self._parents), len(self._parents) + self._shapes[node.name][axis])
         self._parents += fresh
         return Channels(axis, np.array(fresh))
 
@@ -155,6 +164,18 @@ class Rescaling:
         return number
 
 
+def _gains(graph: Graph) -> dict[str, Node]:
+    """For each product with a constant of its own that has one value for each of a token's channels: that."""
+    readers, uses = graph.readers(), Counter(key for node in graph.nodes for key in node.params.values())
+    return {
+        readers[node.name][0].name: node
+        for node in graph.nodes
+        if node.op == "constant" and [each.op for each in readers[node.name]] == ["mul"]
+        if uses[node.params["value"]] == 1 and len(set(readers[node.name][0].inputs)) == 2
+        if (value := graph.param(node, "value")).size > 1 and value.size == value.shape[-1]
+    }
+
+
 def _multiply_input(graph: Graph, node: Node, factors: np.ndarray) -> None:
     if node.op == "batch_norm":
         # The statistics follow the input, as training will move them. The scale makes up for epsilon.
@@ -172,7 +193,7 @@ def _multiply_input(graph: Graph, node: Node, factors: np.ndarray) -> None:
 def _divide_result(graph: Graph, node: Node, factors: np.ndarray) -> None:
     if node.op in WEIGHTED_OPS:
         _multiply(graph, node, "weight", 1 / factors.reshape(node.attrs.get("groups", 1), -1, 1))
-    for role in node.params.keys() & {"bias", "scale", "offset"}:
+    for role in node.params.keys() & {"bias", "scale", "offset", "value"}:
         _multiply(graph, node, role, 1 / factors)
 
 

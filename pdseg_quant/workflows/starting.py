@@ -156,7 +156,12 @@ def _prepared(student: Checkpoint, trained: bool, data: TrainingData, quantize: 
     # One config serves `train` and then `train_quant`, and its pruning is meant once.
     if (cfg.PRUNE.RATIO or cfg.PRUNE.FLOPS_RATIO) and not student.pruned:
         student = replace(student, graph=_pruned(student.graph, cfg, data), own_graph=True, pruned=True)
-    return replace(student, graph=_quantized(student.graph, trained, cfg, data)) if quantize else student
+    if not quantize:
+        return student
+    graph = _quantized(student.graph, trained, cfg, data)
+    # Equalization may add nodes, and the weights would then be wrong in the network that the config builds.
+    grown = len(dequantized(graph).nodes) > len(student.graph.nodes)
+    return replace(student, graph=graph, own_graph=student.own_graph or grown)
 
 
 def _quantized(graph: Graph, trained: bool, cfg: Config, data: TrainingData) -> Graph:

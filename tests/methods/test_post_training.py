@@ -106,6 +106,40 @@ def test_a_scaled_channel_costs_next_to_nothing(case, factor):
     assert factor < 1 or error(calibrate(scaled, IMAGES), graph) > 3 * usual
 
 
+@pytest.mark.parametrize("outlier", [1, 300])
+def test_a_gelu_gets_a_product_behind_it_only_if_it_has_outliers(outlier):
+    graph = transformer()
+    nodes = [
+        replace(n, op="gelu", attrs={"approximate": False}) if n.op == "hard_swish" else n
+        for n in graph.nodes
+    ]
+    graph = replace(graph, nodes=tuple(nodes))
+    reader = graph.readers()[graph.readers()["wide"][0].name][0]
+    graph.weights["wide.weight"][:, 1] *= outlier
+    graph.param(reader, "weight")[1] /= outlier
+    placed, wanted = place_quantizers(graph, QuantSettings()), Simulator(graph)(OTHERS)
+
+    equalized = post_training(placed, IMAGES, steps=["equalize"])
+
+    assert len(equalized.nodes) == len(placed.nodes) + 2 * (outlier > 1)
+    np.testing.assert_allclose(Simulator(dequantized(equalized))(OTHERS), wanted, atol=1e-4)
+    assert (Simulator(equalized)(OTHERS) - wanted).std() < 0.05 * wanted.std()
+    assert outlier == 1 or (Simulator(calibrate(placed, IMAGES))(OTHERS) - wanted).std() > 0.1 * wanted.std()
+
+
+def test_a_rare_token_is_not_clipped_but_a_rare_pixel_is():
+    images = np.random.default_rng(0).normal(size=(8, 8, 3, 128, 128)).astype("f")
+    images[0, 0, 0, 0, 0] = 30
+    tokens, pixels = Builder(), Builder()
+    tokens.linear(tokens.op("transpose", INPUT, perm=(0, 2, 3, 1)), 4)
+    pixels.conv(INPUT, 4, 1)
+    for_tokens, for_pixels = (
+        post_training(place_quantizers(net.graph(), QuantSettings()), images, steps=[]).weights["image.range"]
+        for net in (tokens, pixels)
+    )
+    assert for_pixels < 15 < 30 < for_tokens
+
+
 def test_the_ranking_names_both_layers_of_a_scaled_channel():
     graph = with_scaled_channel(every_kind(), 1000, *SCALED["plain"][1:])
     errors = layer_sensitivity(calibrate(place_quantizers(graph, QuantSettings()), IMAGES), IMAGES)
