@@ -1,4 +1,7 @@
-"""Targets: what each kind of device computes with integers. Placement, and so training, follows one."""
+"""Targets: what each kind of device computes with integers. Placement, and so training, follows one.
+
+To add a Target, add an entry to `TARGETS`.
+"""
 
 from __future__ import annotations
 

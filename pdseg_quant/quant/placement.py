@@ -1,4 +1,7 @@
-"""Put `quantize` nodes where a Target's runtime really rounds."""
+"""Put `quantize` nodes where a Target's runtime really rounds.
+
+After adding a rule, run `pytest tests/quant --update-references`, and read the diff of the references.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""A module for each runtime. Each is imported only when asked for."""
+"""A module for each runtime. Each is imported only when asked for.
+
+To add a runtime, write a `Runtime` in a module here, and name its format in `config/keys/shipping.py` and in
+the Targets that it serves.
+"""
 
 from __future__ import annotations
 
