@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from pdseg_quant.graph.core import INPUT, Graph, Node
 from pdseg_quant.graph.fusion import fused_chains
 from pdseg_quant.graph.shapes import symbolic_shapes
@@ -79,6 +81,7 @@ def _kept_in_float(graph: Graph) -> set[str]:
         if node.op == "constant" or (node.inputs and names.issuperset(node.inputs)):
             names.add(node.name)
     names |= {node.name for node in graph.nodes if names.intersection(node.inputs)}
+    names |= _infinite(graph)
     stream: set[str] = set()
     for node in reversed(graph.nodes):
         passes_on = node.op == "add" or node.operator.within_range
@@ -90,3 +93,16 @@ def _kept_in_float(graph: Graph) -> set[str]:
     return names | {
         node.name for node in graph.nodes if node.name in stream and not node.operator.within_range
     }
+
+
+def _infinite(graph: Graph) -> set[str]:
+    """The nodes from a mask of -inf up to the softmax that ends it. No range holds their inputs."""
+    masked, readers = set[str](), set[str]()
+    for node in graph.nodes:
+        if node.op == "constant" and not np.isfinite(graph.param(node, "value")).all():
+            masked.add(node.name)
+        elif masked.intersection(node.inputs):
+            readers.add(node.name)
+            if node.op not in ("softmax", "exp", "max_pool", "reduce_max"):
+                masked.add(node.name)
+    return readers
