@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from pdseg_quant.config.targets import Target
-from pdseg_quant.graph.core import Graph, Weights
+from pdseg_quant.graph.core import INPUT, Graph, Weights
 from pdseg_quant.graph.operators import sign_of
 
 _HARD_SWISH_KNEE = 3.0
@@ -55,10 +55,13 @@ def choose_ranges(graph: Graph, tensors: set[str], target: Target) -> dict[str, 
     for name, owner in owners.items():
         signed, alone = name not in unsigned, sharers[owner] == 1 and name not in graph.outputs
         bends = {reader.op for reader in readers[name]} == {"hard_swish"} and target.rounds_results
+        # An image of mean 0.5 would get a zero point of 127.5. Every pixel is then a tie, which runtimes
+        # break in different ways.
+        free = owner not in fixed and owner != INPUT
         ranges[name] = Range(
             owner,
             signed,
-            asymmetric=signed and target.zero_points and owner not in fixed,
+            asymmetric=signed and target.zero_points and free,
             inherited=name in inherited,
             fixed=fixed.get(owner),
             knee=_HARD_SWISH_KNEE if bends and signed and alone and owner not in fixed else None,

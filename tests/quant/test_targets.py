@@ -33,6 +33,14 @@ def mobile_block():
     return net.graph(), net.sample + 1
 
 
+def shifted_image(method="minmax"):
+    """A network whose first rounded tensor, `shifted`, is mostly above zero."""
+    net = Builder(size=(32, 24))
+    net.conv(net.op("scale", INPUT, scale=1.0, bias=1.0, name="shifted"), 4)
+    placed = place_quantizers(net.graph(), QuantSettings(target_name="arm"))
+    return calibrate(placed, [net.sample], method=method), net.sample
+
+
 def calibrated(target, method="minmax", **settings):
     graph, images = mobile_block()
     placed = place_quantizers(graph, QuantSettings(target_name=target, **settings))
@@ -67,19 +75,27 @@ def test_training_evaluation_and_the_onnx_file_compute_the_frozen_graph(tmp_path
 
 @pytest.mark.parametrize("method", ["minmax", "average", "percentile", "mse"])
 def test_a_grid_with_a_zero_point_spans_the_values_and_no_more(method):
-    trained, images = calibrated("arm", method)
-    grid = trained.grid(trained.by_name()[f"{INPUT}.q"])
+    trained, images = shifted_image(method)
+    grid, images = trained.grid(trained.by_name()["shifted.q"]), images + 1
     assert grid.high - grid.low == 255
     ends = grid.low * grid.scale, grid.high * grid.scale
     assert ends == pytest.approx((images.min(), images.max()), abs=0.3 if method == "mse" else 0.06)
 
 
 def test_training_moves_both_ends_as_an_average_of_the_batches():
-    trained, images = calibrated("arm")
+    trained, images = shifted_image()
     moved = replace(trained, weights=trained.weights | training_step(trained, images - 2)[2])
-    grid, share = moved.grid(moved.by_name()[f"{INPUT}.q"]), 1 / 1.9
+    grid, share = moved.grid(moved.by_name()["shifted.q"]), 1 / 1.9
     ends = grid.low * grid.scale, grid.high * grid.scale
-    assert ends == pytest.approx((images.min() - 2 * share, images.max() - 2 * share), abs=grid.scale)
+    assert ends == pytest.approx((images.min() + 1 - 2 * share, images.max() + 1 - 2 * share), abs=grid.scale)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_no_pixel_of_mean_and_std_a_half_lies_on_a_tie(target):
+    pixels = np.resize(np.arange(256, dtype=np.float32), (1, 3, 24, 32)) / 127.5 - 1
+    trained = calibrate(place_quantizers(mobile_block()[0], QuantSettings(target_name=target)), [pixels])
+    steps = pixels / trained.grid(trained.by_name()[f"{INPUT}.q"]).scale
+    assert np.abs(steps % 1 - 0.5).min() > 1e-3
 
 
 @pytest.mark.parametrize("target", ["x86", "arm"])
