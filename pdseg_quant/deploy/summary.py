@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from pdseg_quant.deploy.fidelity import output_errors
 from pdseg_quant.deploy.manifest import Manifest
 from pdseg_quant.deploy.measurement import Measurement
 from pdseg_quant.deploy.runtimes.base import Runtime
@@ -41,6 +42,7 @@ def file_entry(
         "bytes": sizes[0],
         "float_bytes": sizes[-1],
         **_latencies(compared, batch),
+        **(_in_default_precision(runtime, float_twin, batch) if float_twin else {}),
         "integer_kernels": kernels.integer_layers,
         "float_kernels": kernels.float_layers,
         "casts": kernels.casts,
@@ -58,6 +60,18 @@ def _latencies(compared: list[Runtime], batch: np.ndarray) -> Report:
     if runtime.runs_on_device:
         return {"latency_ms": times[0], "float_latency_ms": times[-1]}
     return unknown | {"host_latency_ms": times[0], "host_float_latency_ms": times[-1]}
+
+
+def _in_default_precision(runtime: Runtime, float_twin: Runtime, batch: np.ndarray) -> Report:
+    """Both files as users run them, where that is not in float32, and how far this one's output moves."""
+    own, in_float = (each.load_in_default_precision(1) for each in (runtime, float_twin))
+    if not (own and in_float):
+        return {}
+    (precision, run), exact = own, runtime.load(1)
+    times = interleaved_latencies([run, in_float[1]], batch, _TIMING_SECONDS, _TIMING_ROUNDS)
+    (error,) = output_errors(lambda x: [run(x)], lambda x: [exact(x)], batch[:1])
+    figures = {"type": precision, "latency_ms": times[0], "float_latency_ms": times[1], "output_error": error}
+    return {"default_precision": figures}
 
 
 def class_entries(in_float: Measurement, trained: Measurement, manifest: Manifest) -> list[Report]:

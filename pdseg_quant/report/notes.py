@@ -37,7 +37,7 @@ def _speed_notes(report: Report) -> Iterator[str]:
                 f"{file} runs in float from its int8 weights. The network is mostly hard-swishes and gates, "
                 "on which integers are slower there."
             )
-            ratio = ratio if ratio > _TIMING_NOISE else 1  # both have the same kernels
+            ratio = ratio if ratio > _TIMING_NOISE else 1  # both have float kernels
         elif not entry["integer_kernels"]:
             yield f"{file} only simulates the integers: every layer runs in float."
         elif len(floating) > len(report["float_layers"]):
@@ -45,6 +45,12 @@ def _speed_notes(report: Report) -> Iterator[str]:
             yield f"{file} finds no integer kernel for some layers. In float: {shown}."
         if ratio > 1:
             yield f"{file} is slower than the float model there: it takes {ratio:.2f} times as long."
+        if default := entry.get("default_precision"):
+            yield (
+                f"The table is for float32, but here {entry['runtime']} defaults to {default['type']}. "
+                f"{entry['files'][0]} then takes {default['latency_ms']:.2f} ms against the float model's "
+                f"{default['float_latency_ms']:.2f}, and its output moves by {default['output_error']:.2%}."
+            )
 
 
 def bit_notes(report: Report) -> Iterator[str]:

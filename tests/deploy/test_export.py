@@ -59,6 +59,20 @@ def damage_onnx(monkeypatch, name, change):
     monkeypatch.setattr(OnnxRuntime, "write", write_and_damage)
 
 
+def test_where_openvino_defaults_to_bfloat16_the_report_compares_with_that_too(root, tmp_path, monkeypatch):
+    from pdseg_quant.deploy.runtimes import openvino as ours
+
+    core, hint = ours.openvino.Core(), "INFERENCE_PRECISION_HINT"
+    core.set_property("CPU", {hint: "bf16"})
+    if core.get_property("CPU", hint).to_string() != "bf16":
+        pytest.skip("This CPU can neither run nor emulate bfloat16.")
+    monkeypatch.setattr(ours, "_core", lambda: core)
+    report = export(settings(root, tmp_path / "out", FREEZE__FORMATS=["openvino"]))
+    default = report["files"][0]["default_precision"]
+    assert default["output_error"] < 1e-3 and default["latency_ms"] > 0 and default["float_latency_ms"] > 0
+    assert "OpenVINO defaults to bf16" in format_report(report)
+
+
 def test_every_format_is_written_verified_and_reported(root, tmp_path):
     folder = tmp_path / "ex port ü"
     report = export(

@@ -74,6 +74,10 @@ class Runtime(ABC):
     @abstractmethod
     def kernels(self, batch: np.ndarray) -> Kernels: ...
 
+    def load_in_default_precision(self, threads: int | None = None) -> tuple[str, Run] | None:
+        """If the runtime's default on this CPU is not float32: that type, and the file run in it."""
+        return None
+
     def device_figures(self) -> dict[str, Any]:
         """What its device's own tools say of the file, as fields of the report."""
         return {}

@@ -15,7 +15,7 @@ import numpy as np
 
 from pdseg_quant.deploy.interface import RunFile
 from pdseg_quant.deploy.manifest import Manifest
-from pdseg_quant.deploy.runtimes.base import Kernels, ReplacingRuntime, Runtime
+from pdseg_quant.deploy.runtimes.base import Kernels, ReplacingRuntime, Run, Runtime
 from pdseg_quant.deploy.writers.onnx_interface import onnx_model
 from pdseg_quant.deploy.writers.openvino import OpenVinoWriter
 from pdseg_quant.graph.core import Graph
@@ -27,6 +27,7 @@ with mock.patch.dict(os.environ, CI="true"):  # or else the import itself sends 
 _LAYERS = {"Convolution", "Deconvolution", "FullyConnected"}
 _INTEGERS = {"i8", "u8"}
 _COMPILED_SIZES = 4
+_PRECISION = "INFERENCE_PRECISION_HINT"
 
 
 class OpenVino(ReplacingRuntime):
@@ -49,18 +50,21 @@ class OpenVino(ReplacingRuntime):
             if graph.quantized:
                 _forbid_half_floats(self.files[0])
             self._read()  # it does not report a failure to write its last buffer
-        except (
-            RuntimeError,
-            ElementTree.ParseError,
-        ) as error:  # a C++ stream's, which has lost the system's reason
+        except (RuntimeError, ElementTree.ParseError) as error:  # C++ has lost the system's reason
             raise OSError(errno.EIO, "OpenVINO could not save model.xml and model.bin") from error
 
-    def open(self, threads: int | None = None) -> RunFile:
+    def load_in_default_precision(self, threads: int | None = None) -> tuple[str, Run] | None:
+        if (precision := _core().get_property("CPU", _PRECISION).to_string()) == "f32":
+            return None
+        run_file = self.open(threads, precision)
+        return precision, lambda batch: self.run(run_file, batch)[0]
+
+    def open(self, threads: int | None = None, precision: str = "f32") -> RunFile:
         model = self._read()
 
         @functools.lru_cache(_COMPILED_SIZES)
         def request(shape: tuple[int, ...]) -> Any:
-            return _compile(model, shape, threads).create_infer_request()
+            return _compile(model, shape, threads, precision).create_infer_request()
 
         return lambda feed: request(feed.shape).infer(feed, share_inputs=True, share_outputs=True).to_tuple()
 
@@ -133,9 +137,9 @@ def _core() -> Any:
     return openvino.Core()
 
 
-def _compile(model: Any, shape: tuple[int, ...], threads: int | None = None) -> Any:
+def _compile(model: Any, shape: tuple[int, ...], threads: int | None = None, precision: str = "f32") -> Any:
     model = model.clone()
     model.reshape(list(shape))
     # Some CPUs default to 16-bit floats, which is not what was trained.
-    settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": threads or 0}
+    settings = {_PRECISION: precision, "INFERENCE_NUM_THREADS": threads or 0}
     return _core().compile_model(model, "CPU", settings)
