@@ -10,9 +10,9 @@ It needs NumPy, OpenCV, PyYAML and the runtime, and not pdseg-quant. Copy from i
 from __future__ import annotations
 
 import argparse
-import itertools
-import math
-import os
+import itertools  # for segmentation
+import math  # for segmentation
+import os  # for onnxruntime, openvino, litert
 import re
 import sys
 from collections.abc import Callable
@@ -26,13 +26,12 @@ import yaml
 Array = np.ndarray
 Settings = dict[str, Any]
 Run = Callable[[Array], list[Array]]
-PICTURES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".pgm", ".ppm", ".webp", ".gif")
 
 
 # Runtimes. Each gives a function from one batch to all of the file's outputs.
 
 
-def open_onnx(folder: Path, settings: Settings, name: str = "model.onnx") -> Run:
+def open_onnx(folder: Path, settings: Settings, name: str = "model.onnx") -> Run:  # for onnxruntime
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     import onnxruntime
 
@@ -45,11 +44,11 @@ def open_onnx(folder: Path, settings: Settings, name: str = "model.onnx") -> Run
     return lambda batch: session.run(None, {session.get_inputs()[0].name: batch})
 
 
-def open_tensorrt(folder: Path, settings: Settings) -> Run:
+def open_tensorrt(folder: Path, settings: Settings) -> Run:  # for tensorrt
     return open_onnx(folder, settings, "model.tensorrt.onnx")
 
 
-def open_openvino(folder: Path, settings: Settings) -> Run:
+def open_openvino(folder: Path, settings: Settings) -> Run:  # for openvino
     os.environ["CI"] = "true"  # or else the import sends a usage event
     import openvino
 
@@ -65,7 +64,7 @@ def open_openvino(folder: Path, settings: Settings) -> Run:
     return run
 
 
-def open_mnn(folder: Path, settings: Settings) -> Run:
+def open_mnn(folder: Path, settings: Settings) -> Run:  # for mnn
     from MNN import expr, nn
 
     output = "predicted_labels" if settings["END_TO_END"] else "predicted_scores"
@@ -82,7 +81,7 @@ def open_mnn(folder: Path, settings: Settings) -> Run:
     return run
 
 
-def open_paddle(folder: Path, settings: Settings) -> Run:
+def open_paddle(folder: Path, settings: Settings) -> Run:  # for paddle
     from paddle import inference
 
     config, path = inference.Config(), folder / settings["MODEL_FILENAME"]
@@ -102,7 +101,7 @@ def open_paddle(folder: Path, settings: Settings) -> Run:
     return run
 
 
-def open_litert(folder: Path, settings: Settings) -> Run:
+def open_litert(folder: Path, settings: Settings) -> Run:  # for litert
     """The file takes one NHWC image. Integers stand for scale * (integer - zero point)."""
     from ai_edge_litert.interpreter import Interpreter
 
@@ -131,21 +130,21 @@ def open_litert(folder: Path, settings: Settings) -> Run:
 def read_image(path: Path, settings: Settings) -> Array:
     """Height, width and channels: uint8 in OpenCV's order, or float32 bands in the file's."""
     kind, data = settings["IMAGE_TYPE"], np.fromfile(path, np.uint8)
-    if kind == "bands" and path.suffix.lower() in (".tif", ".tiff"):
+    if kind == "bands" and path.suffix.lower() in (".tif", ".tiff"):  # for bands
         return read_bands(path, settings)
     flags = cv2.IMREAD_UNCHANGED if kind in ("rgba", "bands") else cv2.IMREAD_COLOR
     if not data.size or (image := cv2.imdecode(data, flags)) is None:
         raise ValueError(f"{path} is not a picture that OpenCV can read.")
-    if kind == "bands":
+    if kind == "bands":  # for bands
         image = np.atleast_3d(image).astype(np.float32)
         return image[..., [2, 1, 0, 3][: image.shape[2]]] if image.shape[2] > 2 else image
-    if kind in ("gray", "mono"):  # rounded as Pillow does
-        grey = (image @ np.array([7471, 38470, 19595], np.int32) + 0x8000) >> 16
+    if kind in ("gray", "mono"):  # for grey
+        grey = (image @ np.array([7471, 38470, 19595], np.int32) + 0x8000) >> 16  # as Pillow rounds
         return np.dstack([grey.astype(np.uint8)] * len(settings["MEAN"]))
     return np.atleast_3d(image if image.dtype == np.uint8 else (image >> 8).astype(np.uint8))
 
 
-def read_bands(path: Path, settings: Settings) -> Array:
+def read_bands(path: Path, settings: Settings) -> Array:  # for bands
     import tifffile  # OpenCV reads no more than four bands
 
     with tifffile.TiffFile(path) as tiff:
@@ -158,7 +157,7 @@ def read_bands(path: Path, settings: Settings) -> Array:
     return image
 
 
-def read_clip(path: Path, settings: Settings) -> list[Array]:
+def read_clip(path: Path, settings: Settings) -> list[Array]:  # for video
     """The middle frame of each of NUM_SEGMENTS equal parts, of a video or of a folder of pictures."""
 
     def chosen(count: int) -> list[int]:
@@ -168,7 +167,8 @@ def read_clip(path: Path, settings: Settings) -> list[Array]:
         return [(part * count + count // 2) // parts for part in range(parts)]
 
     if path.is_dir():
-        files = [file for file in path.iterdir() if file.suffix.lower() in PICTURES and file.name[0] != "."]
+        pictures = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".pgm", ".ppm", ".webp", ".gif")
+        files = [file for file in path.iterdir() if file.suffix.lower() in pictures and file.name[0] != "."]
         files.sort(key=lambda file: re.sub(r"\d+", lambda number: number[0].zfill(20), file.name))
         return [read_image(files[number], settings) for number in chosen(len(files))]
     counted, video = (cv2.VideoCapture(str(path.resolve(strict=True))) for _ in range(2))
@@ -206,7 +206,7 @@ def pad(image: Array, size: Any, colour: Any) -> Array:
     return padded
 
 
-def paddleseg_size(size: Any, step: Settings) -> Any:
+def paddleseg_size(size: Any, step: Settings) -> Any:  # for paddleseg
     """The size after one of PaddleSeg 2.x's transforms."""
     if "long_size" in step:
         return scaled(size, step["long_size"] / max(size))
@@ -246,28 +246,37 @@ class Model:
 
     def predict(self, path: Path) -> Any:
         settings, task = self.settings, self.settings["TASK"]
-        images = read_clip(path, settings) if task == "video" else [read_image(path, settings)]
-        if (channels := images[0].shape[2]) != len(self.colour):
-            raise ValueError(f"{path} has {channels} channels, and the model takes {len(self.colour)}.")
-        if self.bands:
-            images = [np.where(np.isfinite(image), image, np.array(self.colour, "f")) for image in images]
-        if task == "segmentation":
-            return self.mask(images[0])
-        width, height = self.size
-        frames = [pad(self.resized(image)[:height, :width], self.size, self.colour) for image in images]
-        if task == "raw":
-            ports = zip(self.source["OUTPUTS"], self.outputs(frames[0]), strict=True)
+        if task == "video":  # for video
+            return self.top_classes([self.checked(path, frame) for frame in read_clip(path, settings)])
+        image = self.checked(path, read_image(path, settings))
+        if task == "segmentation":  # for segmentation
+            return self.mask(image)
+        if task == "raw":  # for raw
+            ports = zip(self.source["OUTPUTS"], self.outputs(self.cropped(image)), strict=True)
             return {port["NAME"]: output.astype(port["TYPE"]) for port, output in ports}
-        scores = np.mean([self.scores(frame).ravel() for frame in frames], axis=0)
-        if task == "retrieval":
-            return scores / (np.linalg.norm(scores) or 1) if settings["NORMALIZE_EMBEDDINGS"] else scores
+        if task == "retrieval":  # for retrieval
+            vector = self.scores(self.cropped(image)).ravel()
+            return vector / (np.linalg.norm(vector) or 1) if settings["NORMALIZE_EMBEDDINGS"] else vector
+        return self.top_classes([image])  # for classification
+
+    def checked(self, path: Path, image: Array) -> Array:
+        if (channels := image.shape[2]) != len(self.colour):
+            raise ValueError(f"{path} has {channels} channels, and the model takes {len(self.colour)}.")
+        if self.bands:  # for bands
+            return np.where(np.isfinite(image), image, np.array(self.colour, "f"))
+        return image
+
+    def cropped(self, image: Array) -> Array:  # for classification, video, retrieval, raw
+        return pad(self.resized(image)[: self.size[1], : self.size[0]], self.size, self.colour)
+
+    def top_classes(self, frames: list[Array]) -> list[tuple[int, str, float]]:  # for classification, video
+        scores = np.mean([self.scores(self.cropped(frame)).ravel() for frame in frames], axis=0)
         shares = np.exp(scores - scores.max()) / np.exp(scores - scores.max()).sum()
-        if self.source.get("MEANING") == "multi_label":
+        if self.source.get("MEANING") == "multi_label":  # for source
             shares = (1 + np.tanh(scores / 2)) / 2
-        best = np.argsort(-scores, kind="stable")[
-            : 1 if self.source.get("MEANING") == "labels" else 5
-        ].tolist()
-        names = dict(enumerate(settings["CLASS_NAMES"]))
+        count = 1 if self.source.get("MEANING") == "labels" else 5
+        best = np.argsort(-scores, kind="stable")[:count].tolist()
+        names = dict(enumerate(self.settings["CLASS_NAMES"]))
         return [(label, names.get(label, str(label)), float(shares[label])) for label in best]
 
     def resized(self, image: Array) -> Array:
@@ -287,10 +296,10 @@ class Model:
     def outputs(self, image: Array) -> list[Array]:
         """The file's outputs, for an image of a size that it takes."""
         settings, batch = self.settings, image[None, ..., :: self.order]
-        if settings["END_TO_END"]:
+        if settings["END_TO_END"]:  # for end_to_end
             return self.run(np.ascontiguousarray(batch.round().clip(0, 255), np.uint8))
         batch = ((batch if self.bands else batch / 255) - settings["MEAN"]) / settings["STD"]
-        if self.runtime == "litert":
+        if self.runtime == "litert":  # for litert
             return self.run(np.ascontiguousarray(batch, np.float32))
         batch = batch if self.source.get("LAYOUT") == "NHWC" else batch.transpose(0, 3, 1, 2)
         count = self.source and self.source["INPUT"]["SHAPE"][0]
@@ -318,7 +327,8 @@ class Model:
         if meaning == "labels":
             scores = scores == np.arange(settings["NUM_CLASSES"])
         scores = scores.astype(np.float32)
-        if self.source and settings["TASK"] == "segmentation" and size_of(scores) != size_of(image):
+        is_mask = self.source and settings["TASK"] == "segmentation"  # for source
+        if is_mask and size_of(scores) != size_of(image):  # for source
             down, across = map(upsampling, scores.shape[:2], image.shape[:2])
             scores = (down @ scores.transpose(2, 0, 1) @ across.T).transpose(1, 2, 0)
         if meaning in ("sigmoid", "multi_label"):
@@ -328,23 +338,20 @@ class Model:
         single = self.source and scores.shape[-1] == 1
         return np.concatenate([np.zeros_like(scores), scores], -1) if single else scores
 
-    # Segmentation
-
-    def mask(self, image: Array) -> Array:
-        tile, protocol = self.settings["TILE_SIZE"], self.settings.get("PROTOCOL")
-        if protocol and not tile:
-            scores = self.as_paddleseg(image, protocol)
-        else:
-            scores = self.tiled(image if tile else self.resized(image))
+    def mask(self, image: Array) -> Array:  # for segmentation
+        tile = self.settings["TILE_SIZE"]
+        if self.settings.get("PROTOCOL") and not tile:  # for paddleseg
+            return self.as_paddleseg(image, self.settings["PROTOCOL"]).argmax(2).astype(np.uint8)
+        scores = self.tiled(image if tile else self.resized(image))
         return cv2.resize(scores.argmax(2).astype(np.uint8), size_of(image), interpolation=cv2.INTER_NEAREST)
 
-    def whole(self, image: Array, least: Any) -> Array:
+    def whole(self, image: Array, least: Any) -> Array:  # for segmentation
         """One run, on the image padded to `least` and on to a size that the network takes."""
         needed, steps = np.maximum(size_of(image), least), self.settings["SIZE_MULTIPLE"] or 1
         padded = pad(image, needed + (self.size - needed) % steps, self.colour)
         return self.scores(padded)[: image.shape[0], : image.shape[1]]
 
-    def tiled(self, image: Array) -> Array:
+    def tiled(self, image: Array) -> Array:  # for segmentation
         """Tiles are spread evenly, and each counts less towards its edges."""
         tile = self.size if self.settings["FIXED_SIZE"] else self.settings["TILE_SIZE"]
         if not tile or (np.array(size_of(image)) <= tile).all():
@@ -358,7 +365,7 @@ class Model:
             trust.append(np.minimum(rising, rising[::-1]))
         return self.blended(image, windows, lambda part: self.whole(part, tile), np.outer(*trust)[..., None])
 
-    def blended(self, image: Array, windows: Any, scores_of: Callable[[Array], Array], weight: Any) -> Array:
+    def blended(self, image: Array, windows: Any, scores_of: Any, weight: Any) -> Array:  # for segmentation
         sums = np.zeros((*image.shape[:2], self.settings["NUM_CLASSES"]), np.float32)
         weights = np.zeros((*image.shape[:2], 1), np.float32)
         for window in itertools.product(*windows):
@@ -366,7 +373,7 @@ class Model:
             weights[window] += weight
         return np.divide(sums, weights, out=sums)
 
-    def as_paddleseg(self, image: Array, protocol: Settings) -> Array:
+    def as_paddleseg(self, image: Array, protocol: Settings) -> Array:  # for paddleseg
         """PaddleSeg 2.x's evaluation: its transforms, scales, flips and sliding windows, and the way back."""
         if protocol["transforms"] or protocol["scales"] != [1]:
             image = image.astype(np.float32)
@@ -389,7 +396,7 @@ class Model:
             scores = scores[:height, :width] if pads else resize(scores, (width, height))
         return scores
 
-    def slid(self, image: Array, protocol: Settings) -> Array:
+    def slid(self, image: Array, protocol: Settings) -> Array:  # for paddleseg
         def unpadded(part: Array) -> Array:
             return self.tiled(part) if self.settings["FIXED_SIZE"] else self.whole(part, (1, 1))
 
@@ -404,7 +411,7 @@ class Model:
         return self.blended(image, windows[::-1], unpadded, 1)
 
 
-def upsampling(before: int, after: int) -> Array:
+def upsampling(before: int, after: int) -> Array:  # for source
     """The matrix of a bilinear resize with aligned corners."""
     places = np.arange(after)[:, None] * (before - 1) / max(after - 1, 1)
     return np.maximum(0, 1 - np.abs(places - np.arange(before))).astype(np.float32)
@@ -415,7 +422,7 @@ def log(shares: Array) -> Array:
 
 
 def save(result: Any, out: Path | None) -> None:
-    if isinstance(result, list):
+    if isinstance(result, list):  # for classification, video
         text = "".join(f"{label}\t{name}\t{probability:.6f}\n" for label, name, probability in result)
         out.write_text(text, encoding="utf-8") if out else print(text, end="")
         return

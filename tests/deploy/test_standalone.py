@@ -17,7 +17,8 @@ from support.projects import ROOT
 
 from pdseg_quant import Predictor, quantize
 from pdseg_quant.config.keys.shipping import ALL_FORMATS
-from pdseg_quant.deploy.predict_script import Model
+from pdseg_quant.deploy.manifest import Manifest
+from pdseg_quant.deploy.script import script_for
 
 COLOURS = {"MEAN": [0.4, 0.5, 0.6], "STD": [0.2, 0.25, 0.3]}
 TRANSFORMS = [{"type": "ResizeByShort", "short_size": 30}, {"type": "Padding", "target_size": [48, 32]}]
@@ -49,7 +50,8 @@ def without(packages, *arguments):
 
 
 def assert_same_result(folder, source):
-    found, expected = Model(folder).predict(source), Predictor(folder).predict(source)
+    exec(script_for(Manifest.read(folder)), script := {"__name__": "predict"})
+    found, expected = script["Model"](folder).predict(source), Predictor(folder).predict(source)
     if isinstance(expected, list):
         assert [each[:2] for each in found] == [each[:2] for each in expected]
         assert [each[2] for each in found] == pytest.approx([each[2] for each in expected], abs=1e-4)
@@ -67,6 +69,8 @@ def test_the_script_gives_predictors_mask_on_every_runtime(tmp_path, photo, name
     graph, _ = frozen_for(residual, target := name if name in ("litert", "tensorrt") else "x86")
     written(graph, name, tmp_path, QUANT__TARGET=target, AUG__AUG_METHOD="stepscaling", **COLOURS)
     assert_same_result(tmp_path, photo)
+    text = script_for(Manifest.read(tmp_path))
+    assert text.count("\ndef open_") == 1 + (name == "tensorrt") and len(text.splitlines()) < 260
 
 
 @pytest.mark.parametrize("case", SETTINGS)
