@@ -17,14 +17,20 @@ _PADDLECLAS = {"Global", "Arch"}
 
 def read_settings(path: Path, last_wins: bool = False) -> dict[Any, Any]:
     """With `last_wins` a key may be given twice, as it is in some of PaddleSeg's own configs."""
+    return parse_settings(read_at_most(path, MAX_CONFIG_BYTES, "config", "Check --cfg."), path, last_wins)
+
+
+def read_at_most(path: Path, limit: int, kind: str, advice: str) -> bytes:
+    """A larger file is refused, without being read whole."""
     try:
         with path.open("rb") as file:
-            content = file.read(MAX_CONFIG_BYTES + 1)
+            content = file.read(limit + 1)
     except OSError as error:
-        raise UserError(f"Cannot read the config {path}: {error.strerror}. Check --cfg.") from None
-    if len(content) > MAX_CONFIG_BYTES:
-        raise UserError(f"{path} is over {MAX_CONFIG_BYTES // 1024} KB, the limit for a config. Check --cfg.")
-    return parse_settings(content, path, last_wins)
+        raise UserError(f"Cannot read the {kind} {path}: {error.strerror}. {advice}") from None
+    if len(content) > limit:
+        size = f"{limit >> 20} MB" if limit >> 20 else f"{limit >> 10} KB"
+        raise UserError(f"{path} is over {size}, the limit for a {kind}. {advice}")
+    return content
 
 
 def parse_settings(content: bytes, path: Path, last_wins: bool = False) -> dict[Any, Any]:

@@ -16,7 +16,7 @@ import yaml
 from pdseg_quant.config import Config
 from pdseg_quant.config.loading import checked_value, flatten
 from pdseg_quant.config.rules import SIZE
-from pdseg_quant.config.yaml_file import parse_settings
+from pdseg_quant.config.yaml_file import parse_settings, read_at_most
 from pdseg_quant.data.preprocessing import Preprocessing, Size
 from pdseg_quant.data.records import class_names
 from pdseg_quant.deploy.contents import MANIFEST, SCRIPT, Contents, file_names
@@ -241,14 +241,7 @@ def _set_by_hand(path: Path) -> dict[str, Any]:
 def _stored(path: Path) -> dict[str, Any]:
     if not path.is_file():
         raise UserError(f"{path.parent} has no {MANIFEST}. Name a folder that `export_model` wrote.")
-    try:
-        with path.open("rb") as file:
-            content = file.read(_MAX_BYTES + 1)
-    except OSError as error:
-        raise UserError(f"Cannot read {path}: {error.strerror}.") from None
-    if len(content) > _MAX_BYTES:
-        raise UserError(f"{path} is over {_MAX_BYTES >> 20} MB, which no export writes. Export again.")
-    stored = _parsed(content, path)
+    stored = _parsed(read_at_most(path, _MAX_BYTES, "manifest", "Copy it again, or export again."), path)
     if not isinstance(stored.get("DEPLOY"), dict) or "FORMAT_VERSION" not in stored["DEPLOY"]:
         raise UserError(f"{path} was not written by pdseg-quant. Export the checkpoint with `export_model`.")
     version = stored["DEPLOY"]["FORMAT_VERSION"]
