@@ -7,7 +7,8 @@
 A QAT checkpoint is scored and timed beside the float model that it started from. A model file, with the size
 to run it at, is only timed, and calibrated on the images under --data. So is every network for LiteRT, which
 has a Target of its own. The runtimes' own quantizers (onnxruntime.quantization, NNCF) get the same float file
-that is timed. All files of a network take turns in one timing loop. Needs the dependency group `benchmarks`.
+that is timed. A runtime's files take turns in one timing loop. They are kept in --out, so `--seconds 0` can
+write and score them ahead of a quiet moment. Needs the dependency group `benchmarks`.
 """
 
 from __future__ import annotations
@@ -20,10 +21,11 @@ import os
 import re
 import statistics
 import sys
+import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import cv2
 import numpy as np
@@ -39,7 +41,7 @@ from pdseg_quant.deploy.folder import write_files
 from pdseg_quant.deploy.machine import this_cpu
 from pdseg_quant.deploy.manifest import Manifest
 from pdseg_quant.deploy.runtimes import runtimes_for
-from pdseg_quant.deploy.runtimes.base import Run, Runtime
+from pdseg_quant.deploy.runtimes.base import Runtime
 from pdseg_quant.deploy.samples import VerificationSamples
 from pdseg_quant.deploy.timing import interleaved_latencies
 from pdseg_quant.deploy.verification import Verifier
@@ -57,7 +59,7 @@ from pdseg_quant.workflows.loading import float_origin, load_trained
 
 THREADS = (1, 2)
 CALIBRATION_IMAGES = 16
-PROFILED_RUNS = 10
+PROFILED_RUNS = 5
 SETTLE_SECONDS = 0.06  # ONNX Runtime's and oneDNN's threads spin for a while after a run
 
 
@@ -123,7 +125,7 @@ QUANTIZERS: dict[str, Callable[[Runtime, Runtime, list[np.ndarray], bool], None]
 
 def onnx_runtime_steps(runtime: Runtime, batch: np.ndarray) -> Iterator[tuple[float, bool]]:
     """Each step's time, and whether it computes on integers alone."""
-    import onnxruntime
+    from pdseg_quant.graph.ort import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.enable_profiling = 1, True
@@ -149,16 +151,29 @@ def openvino_steps(runtime: Runtime, batch: np.ndarray) -> Iterator[tuple[float,
         yield step.real_time.total_seconds(), step.exec_type.endswith("I8")
 
 
+def mnn_milliseconds(runtime: Runtime, batch: np.ndarray) -> Counter[str]:
+    """By kind of step."""
+    import MNN
+
+    interpreter = MNN.Interpreter(str(runtime.files[0]))
+    session = interpreter.createSession({"numThread": 1, "precision": "high"})
+    interpreter.resizeTensor(interpreter.getSessionInput(session), batch.shape)
+    interpreter.resizeSession(session)
+    interpreter.runSession(session)
+    taken: Counter[str] = Counter()
+
+    def clock(sign: int) -> Callable[..., bool]:
+        def note(tensors: object, step: MNN.OpInfo) -> bool:
+            taken[step.getType()] += sign * 1000 * time.process_time()
+            return True
+
+        return note
+
+    interpreter.runSessionWithCallBackInfo(session, clock(-1), clock(1))
+    return taken
+
+
 PROFILERS = {"onnx": onnx_runtime_steps, "openvino": openvino_steps}
-
-
-def with_default_precision(runtime: Runtime, threads: int) -> Run:
-    """OpenVINO as users run it: in bfloat16, where the CPU has that."""
-    import openvino
-
-    compiled = openvino.Core().compile_model(runtime.files[0], "CPU", {"INFERENCE_NUM_THREADS": threads})
-    request = compiled.create_infer_request()
-    return lambda batch: request.infer(batch, share_inputs=True, share_outputs=True)[0]
 
 
 def calibration_batches(cfg: Config, manifest: Manifest) -> list[np.ndarray]:
@@ -210,11 +225,13 @@ def write_all(network: Network, formats: list[str], scratch: Path) -> Files:
     for name in formats:
         own = calibrated(network.in_float, name, network.batches) if name == "litert" else network.trained
         for kind, graph in (("float", freeze(network.in_float)), ("ours", freeze(own))):
-            (folder := scratch / name / kind).mkdir(parents=True)
+            (folder := scratch / name / kind).mkdir(parents=True, exist_ok=True)
             manifest = replace(Manifest.describing(graph, network.cfg), formats=[name])
             files[name, kind] = File(write_files(graph, folder, manifest)[name][0])
+            manifest.write(folder, folder)
         if name in QUANTIZERS:
-            (folder := scratch / name / "theirs").mkdir()
+            (folder := scratch / name / "theirs").mkdir(exist_ok=True)
+            manifest.write(folder, folder)
             files[name, "theirs"] = File(runtimes_for(name, folder, manifest)[0])
             with contextlib.redirect_stdout(sys.stderr):
                 source, target = (files[name, kind].runtime for kind in ("float", "theirs"))
@@ -234,28 +251,43 @@ def score(network: Network, files: Files) -> float | None:
     return verifier.model.score
 
 
-def measure(source: str, scratch: Path, args: argparse.Namespace) -> tuple[str, float | None, Files]:
+def prepare(source: str, folder: Path, args: argparse.Namespace) -> None:
     if sized := re.fullmatch(r"(.+)@(\d+)x(\d+)", source):
         network = from_model_file(Path(sized[1]), (int(sized[2]), int(sized[3])), args)
     else:
         network = from_checkpoint(Path(source), args)
-    files, batch = write_all(network, args.formats, scratch), network.batches[0]
+    files = write_all(network, args.formats, folder)
     simulated = score(network, files) if network.labelled else None
-    for name in PROFILERS.keys() & args.formats:
-        times, integer = np.transpose(list(PROFILERS[name](files[name, "ours"].runtime, batch)))
-        files[name, "ours"].outside = 1 - times @ integer / times.sum()
-    if "openvino" in args.formats:
-        files["openvino", "default"] = File(files["openvino", "float"].runtime)
-    files = dict(sorted(files.items()))  # files that are compared take their turns side by side
-    for threads in args.threads:
-        runs = [
-            with_default_precision(file.runtime, threads) if kind == "default" else file.runtime.load(threads)
-            for (_, kind), file in files.items()
-        ]
-        latencies = interleaved_latencies(runs, batch, args.seconds, 100, SETTLE_SECONDS * (threads > 1))
-        for file, latency in zip(files.values(), latencies, strict=True):
-            file.ms[threads] = latency
-    return network.name, simulated, files
+    np.save(folder / "batch.npy", network.batches[0])
+    scores = [(*key, file.score, file.agreement) for key, file in files.items()]
+    (folder / "scores.json").write_text(json.dumps([network.name, simulated, scores]))
+
+
+def measure(folder: Path, args: argparse.Namespace) -> tuple[str, float | None, Files]:
+    title, simulated, scores = json.loads((folder / "scores.json").read_text())
+    files, batch = {}, np.load(folder / "batch.npy")
+    for name, kind, *figures in scores:
+        if name in args.formats:
+            own = folder / name / kind
+            files[name, kind] = File(runtimes_for(name, own, Manifest.read(own))[0], *figures)
+    for name in args.formats:
+        for threads in args.threads:
+            runs = {kind: file.runtime.load(threads) for (own, kind), file in files.items() if own == name}
+            runs.pop("default", None)
+            if default := files[name, "float"].runtime.load_in_default_precision(threads):
+                files.setdefault((name, "default"), File(files[name, "float"].runtime))
+                runs["default"] = default[1]
+            pause = SETTLE_SECONDS * (threads > 1)
+            latencies = interleaved_latencies([*runs.values()], batch, args.seconds, 1000, pause)
+            for kind, latency in zip(runs, latencies, strict=True):
+                files[name, kind].ms[threads] = latency
+        if name in PROFILERS:
+            times, integer = np.transpose(list(PROFILERS[name](files[name, "ours"].runtime, batch)))
+            files[name, "ours"].outside = 1 - times @ integer / times.sum()
+    for kind in ("float", "ours") if "mnn" in args.formats else ():
+        steps = mnn_milliseconds(files["mnn", kind].runtime, batch).most_common(6)
+        print(f"{title}, MNN, {kind}: " + ", ".join(f"{step} {ms:.1f} ms" for step, ms in steps))
+    return title, simulated, files
 
 
 def table(results: list[tuple[str, float | None, Files]], args: argparse.Namespace) -> str:
@@ -266,7 +298,7 @@ def table(results: list[tuple[str, float | None, Files]], args: argparse.Namespa
         return f"{100 * file.score:.2f}" if file and file.score is not None else ""
 
     def times(file: File | None) -> str:
-        return " / ".join(f"{ms:.1f}" for ms in file.ms.values()) if file else ""
+        return " / ".join(f"{ms:.3g}" for ms in file.ms.values()) if file else ""
 
     def ratios(file: File | None, ours: File) -> str:
         return " / ".join(f"{ms / ours.ms[threads]:.2f}" for threads, ms in file.ms.items()) if file else ""
@@ -319,13 +351,17 @@ def main() -> None:
     )
     parser.add_argument("--threads", nargs="+", type=int, default=THREADS)
     parser.add_argument("--images", type=int, default=0, help="validation images to score on (default: all)")
-    parser.add_argument("--seconds", type=float, default=30, help="timing, per network and thread count")
+    parser.add_argument("--seconds", type=float, default=6, help="per network, runtime and thread count")
+    parser.add_argument("--out", type=Path, default=Path("output/inference"))
     args = parser.parse_args()
     logging.getLogger().setLevel(logging.WARNING)
-    results = []
-    for source in args.networks:
-        with TemporaryDirectory() as scratch:
-            results.append(measure(source, Path(scratch), args))
+    folders = [args.out / "-".join(Path(source).resolve().parts[-4:]) for source in args.networks]
+    for source, folder in zip(args.networks, folders, strict=True):
+        if not (folder / "scores.json").exists():
+            prepare(source, folder, args)
+    if not args.seconds:
+        return
+    results = [measure(folder, args) for folder in folders]
     cpu, threads = this_cpu(), " / ".join(map(str, args.threads))
     versions = dict.fromkeys(
         f"{file.runtime.title.partition(',')[0]} {file.runtime.version}" for file in results[0][2].values()

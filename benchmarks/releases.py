@@ -3,7 +3,8 @@
     python benchmarks/releases.py --before CLONE --camvid DIR --out DIR RECIPE=CHECKPOINT ...
 
 CLONE is a checkout of that release with its own .venv. Both quantize each float checkpoint by calibration,
-and their files are kept in DIR. They then take turns, on one thread. Below a ratio of 1, today's is faster.
+and their files are kept in DIR. They are scored, and take turns on one thread.
+Below a ratio of 1, today's is faster.
 """
 
 import argparse
@@ -14,9 +15,12 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
+import cv2
 import numpy as np
 from tabulate import tabulate
 from training import HERE, WARM_UP, Trainer
+
+from pdseg_quant import Predictor
 
 os.environ |= {"ORT_DISABLE_TELEMETRY": "1", "CI": "true"}
 
@@ -26,6 +30,7 @@ import openvino
 SAVE_JOB = """import sys
 from training import Path, job_for, load_config
 job_for(load_config(sys.argv[1])).save(Path(sys.argv[2]))"""
+CLASSES = 11
 IMAGE = np.random.default_rng(0).standard_normal((1, 3, 360, 480), np.float32)
 
 
@@ -60,6 +65,18 @@ def on_openvino(folder):
     return lambda: timed(request.infer, IMAGE, share_inputs=True, share_outputs=True)
 
 
+def mean_iou(folder, runtime, camvid):
+    if not (kept := folder / f"{runtime}.miou").exists():
+        predictor, counts = Predictor(folder / "export", runtime, threads=1), np.zeros((256, 256))
+        for image, label in map(str.split, (camvid / "val.txt").read_text().splitlines()):
+            pairs = cv2.imread(str(camvid / label), 0).astype(int) * 256 + predictor.predict(camvid / image)
+            counts += np.bincount(pairs.ravel(), minlength=counts.size).reshape(counts.shape)
+        counts = counts[:CLASSES, :CLASSES]
+        hits = counts.diagonal()
+        kept.write_text(str(100 * np.mean(hits / (counts.sum(0) + counts.sum(1) - hits))))
+    return float(kept.read_text())
+
+
 def timed(function, *arguments, **options):
     start = time.perf_counter()
     function(*arguments, **options)
@@ -73,12 +90,28 @@ def compared(now, before, rounds):
     return *medians, statistics.median(a / b for a, b in pairs)
 
 
+def compared_steps(folders, rounds):
+    with ExitStack() as stack:
+        trainers = [
+            Trainer(
+                stack, clone / ".venv/bin/python", f"{clone}/benchmarks/trainers/ours.py", "qat", folder, 1
+            )
+            for clone, folder in folders.items()
+        ]
+        for trainer in trainers:
+            trainer.answer()
+        return compared(*(each.step for each in trainers), rounds)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("checkpoints", nargs="+", metavar="RECIPE=CHECKPOINT")
     for name in ("before", "camvid", "out"):
         parser.add_argument(f"--{name}", type=lambda path: Path(path).resolve(), required=True)
-    parser.add_argument("--rounds", type=int, default=7, help="of QAT steps; 0 only writes the files")
+    parser.add_argument("--rounds", type=int, default=7, help="of QAT steps")
+    parser.add_argument(
+        "--runs", type=int, default=50, help="of each file; with both 0, they are only scored"
+    )
     args = parser.parse_args()
     clones, rows = {"now": HERE.parent, "before": args.before}, []
     for recipe, checkpoint in (each.split("=") for each in args.checkpoints):
@@ -86,26 +119,14 @@ def main():
         for clone, folder in folders.items():
             if not folder.exists():
                 prepare(clone, recipe, Path(checkpoint).resolve(), args.camvid, folder)
-        if not args.rounds:
-            continue
-        with ExitStack() as stack:
-            trainers = [
-                Trainer(
-                    stack,
-                    clone / ".venv/bin/python",
-                    f"{clone}/benchmarks/trainers/ours.py",
-                    "qat",
-                    folder,
-                    1,
-                )
-                for clone, folder in folders.items()
-            ]
-            for trainer in trainers:
-                trainer.answer()
-            rows.append((recipe, "QAT step", *compared(*(each.step for each in trainers), args.rounds)))
-        for title, load in (("ONNX Runtime", on_onnx_runtime), ("OpenVINO", on_openvino)):
-            rows.append((recipe, title, *compared(*map(load, folders.values()), 5 * args.rounds)))
-    print(tabulate(rows, ("", "", "now, ms", "before, ms", "ratio"), floatfmt=("", "", ".1f", ".1f", ".2f")))
+        if args.rounds:
+            rows.append((recipe, "QAT step", *compared_steps(folders, args.rounds)))
+        for runtime, load in (("onnx", on_onnx_runtime), ("openvino", on_openvino)):
+            scores = [mean_iou(folder, runtime, args.camvid) for folder in folders.values()]
+            times = compared(*map(load, folders.values()), args.runs) if args.runs else [None] * 3
+            rows.append((recipe, runtime, *times, *scores))
+    headers = ("", "", "now, ms", "before, ms", "ratio", "now, mIoU", "before, mIoU")
+    print(tabulate(rows, headers, floatfmt=("", "", ".1f", ".1f", ".3f", ".2f", ".2f")))
 
 
 if __name__ == "__main__":
