@@ -16,6 +16,7 @@ from typing import Any
 
 import numpy as np
 
+FLOAT_MAX = float(np.finfo(np.float32).max)
 MIN_RANGE = 1e-6  # a tensor that is always zero still needs a usable scale
 MAX_KNEE_STEPS = 127  # so that a byte holds both knees
 KNEE_SLACK = 1e-3  # of a step: a range that is already aligned stays as it is, whatever its last bit

@@ -5,7 +5,6 @@ Its inputs are the node's, as float32, and then one int64 vector for each of the
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,7 +13,6 @@ import onnx
 from pdseg_quant.graph.core import Graph, Node
 
 PIECE_OPSET = 21  # an older piece is converted to this, so that all can stand in one file
-_ERRORS_ONLY = 4  # and those arrive as exceptions
 
 
 def piece_of(graph: Graph, node: Node) -> onnx.ModelProto:
@@ -23,11 +21,10 @@ def piece_of(graph: Graph, node: Node) -> onnx.ModelProto:
 
 def plain_session(model: bytes) -> Any:
     """Runs each node of the model as it is written, with none fused or left out."""
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-    import onnxruntime
+    from pdseg_quant.graph.ort import ERRORS_ONLY, onnxruntime  # slow to import, and seldom needed
 
     options = onnxruntime.SessionOptions()
-    options.log_severity_level = _ERRORS_ONLY
+    options.log_severity_level = ERRORS_ONLY
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])

@@ -226,6 +226,7 @@ def test_a_file_computes_each_operator(tmp_path, name, target):
         for case, a, b in zip(names, found, expected, strict=True)
     }
     assert not {case: error for case, error in errors.items() if not error < (0.03 if target else 1e-3)}
+    assert errors["clip"] < 0.005  # its limits lie between the steps of its input's grid
 
 
 @pytest.mark.parametrize("case", NOT_IN_MNN)

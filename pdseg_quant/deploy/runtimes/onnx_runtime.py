@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
+import cv2
 import numpy as np
 import onnx
 
@@ -16,15 +17,12 @@ from pdseg_quant.deploy.runtimes.base import Kernels, ReplacingRuntime, Runtime
 from pdseg_quant.deploy.writers.onnx_interface import onnx_model
 from pdseg_quant.deploy.writers.onnx_runtime import INTEGERS, OrtWriter
 from pdseg_quant.graph.core import Graph
-
-os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-
-import onnxruntime
+from pdseg_quant.graph.ort import ERRORS_ONLY, onnxruntime
 
 _INTEGER_LAYERS = {"QLinearConv", "QLinearMatMul", "QGemm", "MatMulIntegerToFloat"}
 _FLOAT_LAYERS = {"Conv", "FusedConv", "ConvTranspose", "Gemm", "FusedGemm"}
 _CASTS = {"QuantizeLinear", "DequantizeLinear"}
-_ERRORS_ONLY = 4  # and those arrive as exceptions
+_AVX_512_VNNI = 23  # OpenCV's number for it
 
 
 class OnnxRuntime(ReplacingRuntime):
@@ -37,8 +35,12 @@ class OnnxRuntime(ReplacingRuntime):
 
     @property
     def session_entries(self) -> dict[str, str]:
-        """Other Targets' weights span all of int8, which would overflow on x86 without VNNI."""
-        return {} if self.manifest.target == "x86" else {"session.x64quantprecision": "1"}
+        """Other Targets' weights span all of int8, which would overflow on x86 without VNNI.
+
+        The entry that prevents it makes the file up to three times as slow, even where there is VNNI.
+        """
+        safe = self.manifest.target == "x86" or cv2.checkHardwareSupport(_AVX_512_VNNI)
+        return {} if safe else {"session.x64quantprecision": "1"}
 
     def write(self, graph: Graph) -> None:
         model = onnx_model(OrtWriter(graph, self.manifest), self.interface)
@@ -71,9 +73,9 @@ class OnnxRuntime(ReplacingRuntime):
             casts=sum(node.op_type in _CASTS for node in nodes),
         )
 
-    def _session(self, model: bytes | Path, **settings: object) -> onnxruntime.InferenceSession:
+    def _session(self, model: bytes | Path, **settings: object) -> Any:
         options = onnxruntime.SessionOptions()
-        options.log_severity_level = _ERRORS_ONLY
+        options.log_severity_level = ERRORS_ONLY
         for name, value in settings.items():
             setattr(options, name, value)
         for name, entry in self.session_entries.items():
@@ -85,6 +87,6 @@ def runtimes(folder: Path, manifest: Manifest) -> list[Runtime]:
     return [OnnxRuntime(folder, manifest)]
 
 
-def _runner(session: onnxruntime.InferenceSession, names: Sequence[str] | None = None) -> RunFile:
+def _runner(session: Any, names: Sequence[str] | None = None) -> RunFile:
     image = session.get_inputs()[0].name
     return lambda feed: session.run(names, {image: feed})

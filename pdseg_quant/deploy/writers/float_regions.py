@@ -16,24 +16,26 @@ _FLOPS_PER_GATED_VALUE = 70
 _FEW_VALUES = 200_000  # with fewer, the difference is some microseconds
 
 
-def in_float_if_faster(graph: Graph, size: Size) -> Graph:
-    """`graph` without its quantizers, if it is mostly hard-swishes and gates. Its weights stay integers.
+def integers_pay(graph: Graph, size: Size) -> bool:
+    """They do not in a small network that is mostly hard-swishes and gates.
 
-    Part of a network would need casts and another layout at each border, which cost what it saves.
+    No kind of its layers is then faster as integers, so the region that runs in float is all of it.
     """
     quantizers = [node for node in graph.nodes if node.op == "quantize"]
     # Fewer bits round too much to be left out, and zero points are for other CPUs.
     if any(node.attrs["bits"] < FULL_BITS or "zero_point" in node.params for node in quantizers):
-        return graph
+        return True
     shapes, rounded = infer_shapes(graph, size), {node.name for node in quantizers}
     gated = 0
     for node in graph.nodes:
         is_gate = node.op == "mul" and len({shapes[name] for name in node.inputs}) == 2  # a factor a channel
         if (is_gate or node.op == "hard_swish") and rounded.issuperset(node.inputs):
             gated += math.prod(shapes[node.name])
-    if gated < _FEW_VALUES or flops(graph, size) > _FLOPS_PER_GATED_VALUE * gated:
-        return graph
-    # Each keeps its name, by which verification finds it.
+    return gated < _FEW_VALUES or flops(graph, size) > _FLOPS_PER_GATED_VALUE * gated
+
+
+def without_quantizers(graph: Graph) -> Graph:
+    """Its weights stay integers. Each quantizer leaves its name, by which verification finds the tensor."""
     same = {"scale": 1.0, "bias": 0.0}
-    kept = (Node(n.name, "scale", n.inputs, same) if n.name in rounded else n for n in graph.nodes)
-    return replace(graph, nodes=tuple(kept))
+    nodes = (Node(n.name, "scale", n.inputs, same) if n.op == "quantize" else n for n in graph.nodes)
+    return replace(graph, nodes=tuple(nodes))

@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 from pdseg_quant.graph.core import Graph, Node, Weights
+from pdseg_quant.graph.layout import CHANNELS_FIRST, CHANNELS_LAST
 from pdseg_quant.graph.shapes import symbolic_shapes
 
-CHANNELS_LAST, CHANNELS_FIRST = (0, 2, 3, 1), (0, 3, 1, 2)
 _SWAPPED = (0, 2, 1)
 
 # From a conv and its weight's shape: how many pixels of a row become one, in its input and in its result.
@@ -113,11 +113,19 @@ class _Rewrite:
     def fold(self, chain: list[Node], read: int, written: int) -> None:
         layer, source = chain[0], self._nodes[chain[0].inputs[0]]
         (_, channels, _, width), (_, filters, _, new_width) = (self._shapes[n.name] for n in (source, layer))
-        weight, attrs = _folded(layer, self._graph.param(layer, "weight"), read, written)
+        (top, left, bottom, right), own = layer.attrs["pads"], self._graph.param(layer, "weight")
+        weight, attrs = _folded(layer, own, read, written)
+        # With its left padding in the tensor, a window starts with a column, and may cover one fewer.
+        aligned = _folded(
+            replace(layer, attrs={**layer.attrs, "pads": (top, 0, bottom, right)}), own, read, written
+        )
+        if shift := left * (aligned[0].size < weight.size):
+            (weight, attrs), width = aligned, width + shift
         self._begin(chain)
         if read > 1:
-            if missing := -width % read:
-                source = self._move(source, "pad", before=(0,) * 4, after=(0, 0, 0, missing), mode="zeros")
+            if (missing := -width % read) or shift:
+                ends = {"before": (0, 0, 0, shift), "after": (0, 0, 0, missing)}
+                source = self._move(source, "pad", mode="zeros", **ends)
             source = self._with_channels(source, read * channels)
         x = self._layer(chain, source, weight, attrs)
         if written > 1:

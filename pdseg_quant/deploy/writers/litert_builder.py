@@ -12,8 +12,9 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
 from pdseg_quant.graph.core import Grid
+from pdseg_quant.graph.layout import CHANNELS_LAST
 
-NHWC = (0, 2, 3, 1)
+NHWC = CHANNELS_LAST
 _ALIGNMENT = 16  # of constants, which a microcontroller reads in place
 # Each operator that we write: its version that has int8 and the options that we use, and its table of those.
 _OPERATORS = {

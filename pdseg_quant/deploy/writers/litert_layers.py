@@ -11,6 +11,7 @@ import numpy as np
 from ai_edge_litert.schema_py_generated import Padding
 
 from pdseg_quant.deploy.writers.litert_builder import NHWC, LiteRtBuilder, Quantization, Tensor
+from pdseg_quant.graph.grids import FLOAT_MAX
 
 _LARGEST_BIAS = 2**30
 _MOST_JOINED = 4  # inputs of a concatenation that every version of XNNPACK takes
@@ -84,7 +85,7 @@ def padded(
     margins = builder.ints((0, 0), *pads, (0, 0))
     if not lowest:
         return builder.op("PAD", larger, x, margins), Padding.VALID
-    fill = np.array([-128], np.int8) if x.quantization else np.array([np.finfo("f").min], np.float32)
+    fill = np.array([-128], np.int8) if x.quantization else np.array([-FLOAT_MAX], np.float32)
     return builder.op(
         "PADV2", larger, x, margins, builder.constant(fill, *x.quantization or ())
     ), Padding.VALID

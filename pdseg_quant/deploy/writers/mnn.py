@@ -13,6 +13,7 @@ from pdseg_quant.deploy.writers.onnx import OnnxWriter
 from pdseg_quant.deploy.writers.pointwise import without_linear_layers
 from pdseg_quant.graph.core import INPUT, Graph, Grid, Node, Weights
 from pdseg_quant.graph.freeze import with_real_weights
+from pdseg_quant.graph.grids import FLOAT_MAX
 from pdseg_quant.graph.resampling import is_plain, sampling
 
 _KEPT_IN_FLOAT = {"max_pool", "avg_pool", "adaptive_avg_pool", "resize", "reshape", "transpose"}
@@ -102,7 +103,7 @@ class MnnWriter(OnnxWriter):
 
     def _fence(self, x: str, out: str = "") -> str:
         """A copy that no scale spreads across."""
-        return self.op("Max", x, np.finfo(np.float32).min, out=out)
+        return self.op("Max", x, np.float32(-FLOAT_MAX), out=out)
 
     def narrow_weights(self) -> list[np.ndarray]:
         """The integer weights that could be stored packed."""

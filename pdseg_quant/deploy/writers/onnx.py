@@ -8,6 +8,7 @@ from onnx import ModelProto, TensorProto, helper
 from pdseg_quant.deploy.writers.base import LABELS, PACKED_BITS, SCORES
 from pdseg_quant.deploy.writers.onnx_operators import OnnxOperators
 from pdseg_quant.graph.core import INPUT, OUTPUT_CHANNEL_AXIS, Grid, Node, Weights
+from pdseg_quant.graph.layout import CHANNELS_FIRST
 
 f32 = np.float32
 
@@ -43,7 +44,7 @@ class OnnxWriter(OnnxOperators):
 
     def _normalized(self) -> str:
         factor, offset = self.normalization()
-        pixels = self.op("Transpose", self.op("Cast", INPUT, to=TensorProto.FLOAT), perm=(0, 3, 1, 2))
+        pixels = self.op("Transpose", self.op("Cast", INPUT, to=TensorProto.FLOAT), perm=CHANNELS_FIRST)
         return self.op("Add", self.op("Mul", pixels, factor[:, None, None]), offset[:, None, None])
 
     # Quantizers and layers

@@ -9,6 +9,7 @@ from pdseg_quant.deploy.interface import Interface
 from pdseg_quant.deploy.metadata import file_metadata
 from pdseg_quant.deploy.writers.onnx import OnnxWriter
 from pdseg_quant.graph.core import INPUT
+from pdseg_quant.graph.layout import CHANNELS_FIRST
 from pdseg_quant.importing.model import Port
 
 
@@ -26,7 +27,7 @@ def _replacement(writer: OnnxWriter, interface: Interface) -> ModelProto:
     # An inner tensor may have a port's name, so the ports get theirs last.
     image, *results = (_value(port._replace(name=f"port:{index}")) for index, port in enumerate(ports))
     if interface.channels_last:
-        writer.op("Transpose", image.name, perm=(0, 3, 1, 2), out=INPUT)
+        writer.op("Transpose", image.name, perm=CHANNELS_FIRST, out=INPUT)
     else:
         image.name = INPUT
     writer.values[INPUT] = INPUT

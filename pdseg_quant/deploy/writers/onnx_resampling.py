@@ -8,6 +8,7 @@ from onnx import TensorProto
 from pdseg_quant.deploy.writers.onnx_builder import OnnxBuilder, ints
 from pdseg_quant.deploy.writers.sizes import SizeWriter
 from pdseg_quant.graph.core import Node
+from pdseg_quant.graph.layout import CHANNELS_FIRST, CHANNELS_LAST
 from pdseg_quant.graph.resampling import sampling
 from pdseg_quant.graph.sizes import Dim, Shape
 
@@ -72,9 +73,9 @@ def resize_by_axis(
     (batch, channels, height, width), (*_, new_height, new_width) = before, after
     rows = op("Reshape", x, vector(1, -1, 1, width))
     rows = _resize(builder, node, rows, "", vector(1, batch * channels * height, 1, new_width))
-    columns = op("Transpose", op("Reshape", rows, vector(-1, height, 1, new_width)), perm=(0, 3, 1, 2))
+    columns = op("Transpose", op("Reshape", rows, vector(-1, height, 1, new_width)), perm=CHANNELS_FIRST)
     columns = _resize(builder, node, columns, "", vector(batch * channels, new_width, new_height, 1))
-    result = op("Transpose", columns, perm=(0, 2, 3, 1))
+    result = op("Transpose", columns, perm=CHANNELS_LAST)
     return op("Reshape", result, vector(*after), out=node.name)
 
 

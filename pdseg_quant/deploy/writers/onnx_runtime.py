@@ -10,12 +10,12 @@ from onnx import TensorProto
 
 from pdseg_quant.deploy.manifest import Manifest
 from pdseg_quant.deploy.writers import layouts, onnx_resampling
-from pdseg_quant.deploy.writers.float_regions import in_float_if_faster
-from pdseg_quant.deploy.writers.layouts import CHANNELS_FIRST, CHANNELS_LAST
+from pdseg_quant.deploy.writers.float_regions import integers_pay, without_quantizers
 from pdseg_quant.deploy.writers.onnx import OnnxWriter
 from pdseg_quant.deploy.writers.onnx_builder import ints
 from pdseg_quant.deploy.writers.spare_channels import with_spare_channels
 from pdseg_quant.graph.core import Graph, Grid, Node
+from pdseg_quant.graph.layout import CHANNELS_FIRST, CHANNELS_LAST
 
 f32 = np.float32
 INTEGERS = ":integers"  # after a quantizer's name; a file may have these and not their real values
@@ -27,7 +27,8 @@ _FEW_ROWS = 64  # up to which the final resize is faster as matrix products
 
 class OrtWriter(OnnxWriter):
     def __init__(self, graph: Graph, manifest: Manifest) -> None:
-        graph = in_float_if_faster(layouts.without_idle_resizes(graph), manifest.size)
+        graph = layouts.without_idle_resizes(graph)
+        graph = graph if integers_pay(graph, manifest.size) else without_quantizers(graph)
         graph = with_spare_channels(layouts.with_tokens_as_pixels(graph), _OUTPUT_CHANNELS)
         graph = layouts.with_folded_rows(layouts.with_upsampling_as_convs(graph), _folds)
         super().__init__(graph, manifest)
@@ -169,11 +170,11 @@ class OrtWriter(OnnxWriter):
 
 
 def _folds(conv: Node, shape: tuple[int, ...]) -> tuple[int, int] | None:
-    """An image's few channels are folded to a multiple of 4, and 16 filters to 32. More did not pay."""
+    """An image's few channels are folded to a multiple of 4, and 16 filters to 64. More did not pay."""
     (filters, channels, _, taps), stride = shape, conv.attrs["strides"][1]
     if taps == 1 or conv.attrs["dilations"][1] > 1:
         return None
     if channels < _INPUT_CHANNELS:
         read = math.lcm(_INPUT_CHANNELS, stride)
         return read, read // stride
-    return (1, 2) if filters <= _OUTPUT_CHANNELS and stride == 1 else None
+    return (1, 4) if filters <= _OUTPUT_CHANNELS and stride == 1 else None

@@ -3,49 +3,95 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
+
+import numpy as np
 
 from pdseg_quant.deploy.manifest import Manifest
 from pdseg_quant.deploy.writers import layouts
-from pdseg_quant.deploy.writers.float_regions import in_float_if_faster
+from pdseg_quant.deploy.writers.float_regions import integers_pay, without_quantizers
 from pdseg_quant.deploy.writers.onnx import OnnxWriter
 from pdseg_quant.deploy.writers.onnx_builder import ints
-from pdseg_quant.graph.core import WEIGHTED_OPS, Graph, Node
+from pdseg_quant.deploy.writers.spare_channels import with_spare_channels
+from pdseg_quant.graph.core import WEIGHTED_OPS, Graph, Node, Weights
 from pdseg_quant.graph.fusion import AFFINE_OPS
+from pdseg_quant.graph.grids import FLOAT_MAX
+from pdseg_quant.graph.shapes import infer_shapes
+from pdseg_quant.graph.sizes import Shape
+
+_MOVING = ("reshape", "transpose", "slice", "concat")
+_ON_FLOATS = AFFINE_OPS | {"hard_swish", "hard_sigmoid", "clip", "relu6"}
+_VECTOR = 16  # filters. With just one vector of them, a kernel waits on loading its pixels.
 
 
 class OpenVinoWriter(OnnxWriter):
     def __init__(self, graph: Graph, manifest: Manifest) -> None:
-        graph = in_float_if_faster(layouts.without_idle_resizes(graph), manifest.size)
-        super().__init__(layouts.with_tokens_as_pixels(graph), manifest)
-
-    def write_quantize(self, node: Node, x: str) -> str:
-        # No kernel reads the output's integers. As arithmetic, its rounding fuses into the last layer.
-        if node.name in self.graph.outputs:
-            return self.rounded_in_float(node, x)
-        # As a quantizer, this one would end the layer's kernel, which can go on through the hard-swish.
-        if self._ends_a_layer(node) and {each.op for each in self.readers[node.name]} == {"hard_swish"}:
-            return self.rounded_in_float(node, x)
-        # OpenVINO 2026.5 crashes on a norm that reads a concat's integers, as DenseNet's do.
-        if self._follows_concat(node.name) and {each.op for each in self.readers[node.name]} <= AFFINE_OPS:
-            return self.rounded_in_float(node, x)
-        # Where OpenVINO fuses a layer with its residual add, it skips the rounding between them.
-        summed = self._ends_a_layer(node) and (reader := self.only_reader(node.name)) and reader.op == "add"
-        # Version 2026.5 would move it before a concat of tokens, and give each a zero point of its own.
-        if summed or (self._follows_concat(node.name) and len(self.shapes[node.name]) == 3):
-            x = self.builder.rename(self.rounded_in_float(node, x), f"{node.name}:rounded")
-        return super().write_quantize(node, x)
+        graph = layouts.with_tokens_as_pixels(layouts.without_idle_resizes(graph))
+        if not integers_pay(graph, manifest.size):
+            graph = with_spare_channels(without_quantizers(graph), _VECTOR)
+        folds = partial(_folds, infer_shapes(graph, manifest.size))
+        super().__init__(layouts.with_folded_rows(graph, folds), manifest)
 
     def write(self, node: Node, *inputs: str) -> str:
-        if node.op in AFFINE_OPS and self._follows_concat(name := node.inputs[0]):
-            quantizer = self.nodes[name]
-            if any(each.op not in AFFINE_OPS for each in self.readers[name]):  # those keep the integers
-                own = replace(quantizer, name=f"{node.name}:rounded")
-                inputs = (self.rounded_in_float(own, self.values[quantizer.inputs[0]]),)
+        if node.op not in _ON_FLOATS:
+            inputs = tuple(map(self.integers.get, node.inputs, inputs))
         return super().write(node, *inputs)
 
-    def _follows_concat(self, name: str) -> bool:
-        source = self.nodes.get(self.nodes[name].inputs[0]) if self.grid_of(name) else None
-        return source is not None and source.op == "concat"
+    def write_quantize(self, node: Node, x: str) -> str:
+        """One that OpenVINO would mishandle is plain arithmetic. Integer kernels get its integers."""
+        if not self._is_mishandled(node):
+            return self._as_integers(node, x)
+        rounded, other = self.rounded_in_float(node, x), replace(node, name=f"{node.name}:integers")
+        self.integers[node.name] = self._as_integers(other, x if self._repeats_grid(node) else rounded)
+        return rounded
+
+    def _is_mishandled(self, quantizer: Node) -> bool:
+        """By OpenVINO 2026.5, if it is written as a quantizer."""
+        readers, source = (
+            {each.op for each in self.readers[quantizer.name]},
+            self.nodes.get(quantizer.inputs[0]),
+        )
+        if quantizer.name in self.graph.outputs:  # it would be a pass of its own
+            return True
+        if readers & {"clip", "relu6"}:  # their limits would be moved onto the grid
+            return True
+        if source and source.op == "concat":  # a norm would crash, and tokens would get several zero points
+            return bool(readers & AFFINE_OPS) or len(self.shapes[quantizer.name]) == 3
+        if source and source.op in ("relu", "relu6", "hard_swish"):
+            source = self.nodes.get(source.inputs[0])
+        # It would end a layer's kernel, which can go on through these, or be skipped before an add.
+        fused = readers in ({"hard_swish"}, {"hard_sigmoid"}, {"add"})
+        return fused and source is not None and source.op in WEIGHTED_OPS
+
+    def parameters(self, node: Node, arrays: Weights) -> list[str]:
+        weight, *bias = super().parameters(node, arrays)
+        if "weight_scale" in arrays and not self.grid_of(node.inputs[0]):
+            # With this between, it makes float weights once, on loading, and not in each run.
+            weight = self.op("Max", weight, np.float32(-FLOAT_MAX))
+        return [weight, *bias]
+
+    def _as_integers(self, quantizer: Node, x: str) -> str:
+        """OpenVINO carries integers through a move, and would run a quantizer after it as one more pass."""
+        if self._repeats_grid(quantizer):
+            return self.op("Identity", x, out=quantizer.name)
+        return super().write_quantize(quantizer, x)
+
+    def _repeats_grid(self, quantizer: Node) -> bool:
+        source, grid = self.nodes.get(quantizer.inputs[0]), self.graph.grid(quantizer)
+        if source is None or source.op not in _MOVING:
+            return False
+        if source.op == "concat" and (source.attrs["axis"], len(self.shapes[source.name])) != (1, 4):
+            return False  # it would get a zero point for each row, which no layer takes
+        return all(self.grid_of(name) == grid for name in source.inputs)
+
+    def write_hard_sigmoid(self, node: Node, x: str) -> str:
+        """Spelt out, it joins the kernel of the layer before it."""
+        (name,) = node.inputs
+        if not self.graph.quantized or (self.grid_of(name) and name not in self.integers):
+            return self.write_plain(node, x)
+        slope, offset = (np.float32(node.attrs[name]) for name in ("slope", "offset"))
+        ramp = self.op("Add", self.op("Mul", x, slope), offset)
+        return self.op("Clip", ramp, np.float32(0), np.float32(1), out=node.name)
 
     def write_avg_pool(self, node: Node, x: str) -> str:
         """The integer kernel would count the padding as the integer 0, not as the zero point."""
@@ -56,8 +102,9 @@ class OpenVinoWriter(OnnxWriter):
             node = replace(node, attrs={**node.attrs, "pads": (0,) * 4, "exclusive": True})
         return super().write_avg_pool(node, x)
 
-    def _ends_a_layer(self, quantizer: Node) -> bool:
-        source = self.nodes.get(quantizer.inputs[0])
-        if source and source.op in ("relu", "relu6", "hard_swish"):
-            source = self.nodes.get(source.inputs[0])
-        return source is not None and source.op in WEIGHTED_OPS
+
+def _folds(shapes: dict[str, Shape], conv: Node, weight: tuple[int, ...]) -> tuple[int, int] | None:
+    """16 filters are folded to 32, where no column is left over to cut. Folding an image's did not pay."""
+    (filters, channels, _, taps), width = weight, shapes[conv.name][3]
+    plain = taps > 1 and conv.attrs["dilations"][1] == conv.attrs["strides"][1] == 1
+    return (1, 2) if plain and filters == _VECTOR <= channels and not width % 2 else None

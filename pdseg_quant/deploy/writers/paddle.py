@@ -12,6 +12,7 @@ from pdseg_quant.deploy.writers.paddle_builder import ProgramBuilder, Slots, typ
 from pdseg_quant.deploy.writers.paddle_operators import PaddleOperators, paddings
 from pdseg_quant.deploy.writers.pointwise import without_linear_layers
 from pdseg_quant.graph.core import INPUT, OUTPUT_CHANNEL_AXIS, Graph, Node
+from pdseg_quant.graph.layout import CHANNELS_FIRST
 
 PROBABILITIES = "predicted_probabilities"
 WEIGHT_PEAK = 127
@@ -54,7 +55,7 @@ class PaddleWriter(PaddleOperators):
             return x
         self.cast(x, "uint8", builder.variable("image:real", packed), "float32")
         x = builder.variable("image:planar", planar)
-        builder.op("transpose2", {"X": "image:real"}, {"Out": x}, axis=(0, 3, 1, 2))
+        builder.op("transpose2", {"X": "image:real"}, {"Out": x}, axis=CHANNELS_FIRST)
         for kind, vector in zip(("mul", "add"), self.normalization(), strict=True):
             inputs = {"X": x, "Y": builder.parameter(f"image:{kind}_by", vector)}
             x = builder.variable(f"image:{kind}", planar)

@@ -1,4 +1,4 @@
-"""Spare channels, up to the counts that a runtime's fast integer kernels take. They meet zero weights."""
+"""Spare channels, up to the counts that a runtime's fast kernels take. They meet zero weights."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ def with_spare_channels(graph: Graph, multiple: int) -> Graph:
     A reader that cannot take the spare channels gets a slice. That pays only behind a depthwise conv, which
     gains most, or the last layer.
     """
-    if not any(node.op == "quantize" for node in graph.nodes):
+    if not graph.quantized:
         return graph
     shapes, readers = symbolic_shapes(graph), graph.readers()
     last = next((node.name for node in graph.nodes[::-1] if "weight_scale" in node.params), None)
