@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import nullcontext
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from pdseg_quant.launcher import ranks_here, requested_threads
 from pdseg_quant.paddle_api import Program, Value, fallback, old_ir, paddle, running
 from pdseg_quant.programs.cpu.lowering import lower
 from pdseg_quant.programs.cpu.memory import return_memory, reuse_memory
+from pdseg_quant.programs.cpu.subnormals import subnormals_as_zero
 from pdseg_quant.programs.devices import place_of
 from pdseg_quant.programs.kernels import uses_onednn
 
@@ -83,7 +85,8 @@ class Session:
         # After compiling, which can reset the count: a kernel keeps the threads that it was first run with.
         paddle_api.use_threads(self._threads)
         if compiled:
-            return compiled.run(feed or {})
+            with subnormals_as_zero() if self._lower else nullcontext():
+                return compiled.run(feed or {})
         with old_ir.in_use():
             return self._executor.run(program, dict(feed or {}), list(fetch), scope=self.scope)
 
