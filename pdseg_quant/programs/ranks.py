@@ -22,6 +22,7 @@ from pdseg_quant.programs.session import Session
 _CHUNK_WORDS = 2**22
 # How Paddle reports a lost peer. All that it passes on of a Gloo error is the name of its base class.
 _LOST_PEER = ("std::exception", "[gloo", "gloo/transport", "remote process exited", "ncclRemoteError")
+_LOST_STORE = ("TCP receive error", "TCP send error", "TCP connection reset")  # rank 0's, while joining
 
 
 class Ranks:
@@ -30,7 +31,8 @@ class Ranks:
         # Plain, because its tensors are so small that, freed in batches, they would pile up for hours.
         self._session = Session(device, plain=True)
         if self.count > 1:
-            collectives.join_ranks(collective_backend(device))
+            with self.communicating():
+                collectives.join_ranks(collective_backend(device))
             self._sums = (
                 collectives.ThreadSums() if device == "cpu" else collectives.StreamSums(self._session.place)
             )
@@ -117,11 +119,12 @@ class Ranks:
         """Turn the transport's report of a lost peer into a plain error."""
         try:
             yield
-        except (RuntimeError, OSError) as error:
-            if self.count == 1 or not any(words in str(error) for words in _LOST_PEER):
+        except (RuntimeError, OSError, ValueError) as error:
+            if self.count == 1 or not any(words in str(error) for words in _LOST_PEER + _LOST_STORE):
                 raise
+            cause = str(error).strip().partition("\n")[0]
             raise LostContact(
-                f"Rank {self.rank} lost contact with another rank ({error}). If that one was not killed, its "
+                f"Rank {self.rank} lost contact with another rank ({cause}). If that one was not killed, its "
                 "log says why it ended. A training run continues with TRAIN.RESUME_MODEL_DIR auto."
             ) from None
 

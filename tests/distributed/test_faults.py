@@ -7,6 +7,7 @@ import pty
 import resource
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import termios
@@ -84,6 +85,19 @@ def test_a_killed_rank_ends_a_run_under_paddles_launcher(begin):
     training.ranks()[1].kill()
     assert training.ending() != 0
     assert "Rank 0 lost contact with another rank" in training.output
+
+
+def test_a_rank_that_loses_rank_0_while_joining_says_so(project, tmp_path, monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as store:
+        address = f"127.0.0.1:{store.getsockname()[1]}"
+        launcher = {"TRAINER_ID": "1", "TRAINERS_NUM": "2", "TRAINER_ENDPOINTS": f"{address},{address}"}
+        for name, value in {**launcher, "MASTER": address, "CURRENT_ENDPOINT": address}.items():
+            monkeypatch.setenv(f"PADDLE_{name}", value)
+        process = start(project.command("train"), tmp_path)
+        store.settimeout(120)
+        store.accept()[0].close()
+    output, _ = process.communicate(timeout=120)
+    assert process.returncode == 1 and "Rank 1 lost contact" in output and "Traceback" not in output, output
 
 
 def test_a_stalled_rank_ends_the_run_after_the_timeout(begin):
