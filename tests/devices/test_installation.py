@@ -7,7 +7,7 @@ from importlib import metadata
 
 import numpy as np
 import pytest
-from support.projects import tensors
+from support.projects import run, tensors
 
 from pdseg_quant import UserError, installation, train
 from pdseg_quant.launcher import requested_threads
@@ -114,3 +114,11 @@ def test_the_doctor_objects_to_a_device_that_fails_or_does_not_learn(monkeypatch
     monkeypatch.setattr(doctor, "_losses", losses)
     trials = [doctor.Trial(title, "Mend it.") for title in ("reference", "idle", "broken", "sound")]
     assert [each.fix is not None for each in doctor._compared(trials)] == [False, True, True, False]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Paddle ships oneDNN and Gloo only on Linux")
+def test_the_doctor_passes_this_cpu_and_leaves_nothing_behind(tmp_path):
+    status, output = run([sys.executable, "-m", "pdseg_quant", "doctor"], tmp_path)
+    assert status == 0 and "built for CPU" in output and not any(tmp_path.iterdir()), output
+    for subject in ("the CPU, on Paddle's kernels", "the CPU, on oneDNN", "2 CPU ranks"):
+        assert f"ok  QAT on {subject}: " in output

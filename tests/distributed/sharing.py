@@ -37,3 +37,5 @@ for name, settings in VARIANTS.items():
     with refusing if os.environ["PADDLE_TRAINER_ID"] == "1" else nullcontext():
         run(f"{name}_gloo", settings)
 run("learned_resumed", VARIANTS["learned"] | {"TRAIN.RESUME_MODEL_DIR": "learned_shared/1"})
+with mock.patch.object(buckets, "_dealt", lambda sizes, _: [dict(sizes), {}]):  # as with very few weights
+    run("clipped_by_one", VARIANTS["clipped"])

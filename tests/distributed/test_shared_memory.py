@@ -25,9 +25,10 @@ def test_qat_has_the_same_bits(runs, other):
     assert_identical(runs / "learned_shared/final", runs / f"learned_{other}/final")
 
 
-def test_accumulated_gradients_are_clipped_by_the_norm_of_all_shards(runs):
+@pytest.mark.parametrize("sharded", ["shared", "by_one"])
+def test_accumulated_gradients_are_clipped_by_the_norm_of_all_shards(runs, sharded):
     for file in ("model", "optimizer"):
-        shared, gloo = (tensors(runs / f"clipped_{way}/final", file) for way in ("shared", "gloo"))
+        shared, gloo = (tensors(runs / f"clipped_{way}/final", file) for way in (sharded, "gloo"))
         for key in gloo:
             np.testing.assert_allclose(shared[key], gloo[key], atol=1e-4, err_msg=key)
 

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support.projects import run
+from support.projects import start
 
 from pdseg_quant import train
 from pdseg_quant.data.check import pairs
@@ -19,9 +19,10 @@ def two_ranks(project, tmp_path, monkeypatch):
         monkeypatch.setenv("PLACES", places)
         monkeypatch.setenv("DELAY", str(delay))
         command = [sys.executable, SCRIPT, "train", "--cfg", project.config, "--ranks", "2", "--do_eval"]
-        status, output = run([*command, "SOLVER.NUM_EPOCHS", "1", *map(str, words)], tmp_path)
+        process = start([*command, "SOLVER.NUM_EPOCHS", "1", *map(str, words)], tmp_path)
+        output, _ = process.communicate(timeout=900)
         assert output.count("Sleeping in") == len(places.split()), output
-        return status, output
+        return process.returncode, output
 
     return two_ranks
 
