@@ -43,7 +43,8 @@ CALIBRATED = {"SOLVER.NUM_EPOCHS": 0}
 W4 = {"QUANT.WEIGHT_BITS": 4}
 W4A4 = W4 | {"QUANT.ACTIVATION_BITS": 4}
 RECOVERING = {"SOLVER.LR": 3e-4}  # for networks that start far from the float one
-LOW_BIT_TRAINING = RECOVERING | {"QUANT.FREEZE_RANGES_AT": 0.8, "TRAIN.PRECISE_BN_EPOCH": 100}
+PRECISE = RECOVERING | {"TRAIN.PRECISE_BN_EPOCH": 100}
+LOW_BIT_TRAINING = PRECISE | {"QUANT.FREEZE_RANGES_AT": 0.8}
 PACT, FPGM = {"QUANT.ACTIVATION_QUANTIZER": "pact"}, {"PRUNE.RATIO": 0.1, "PRUNE.CRITERION": "fpgm"}
 ROWS = [
     Row("camvid_float", "Float", quantize=False, from_scratch=True),
@@ -56,7 +57,7 @@ ROWS = [
         {"QUANT.ENGINE": "paddleslim", "FREEZE.FORMATS": "paddle"},
         against="w8a8",
     ),
-    Row("camvid_float_faster", "Float, with the extra steps at 3e-4", RECOVERING, quantize=False),
+    Row("camvid_float_faster", "Float, with the extra steps at 3e-4", PRECISE, quantize=False),
     Row("camvid_w4a8_ptq", "W4A8, post-training", W4 | CALIBRATED),
     Row("camvid_w4a8", "W4A8", W4 | LOW_BIT_TRAINING, against="float_faster"),
     Row("camvid_w4a4_ptq", "W4A4, post-training", W4A4 | CALIBRATED),

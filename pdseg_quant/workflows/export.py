@@ -6,7 +6,6 @@ import hashlib
 import json
 import logging
 from collections.abc import Sequence
-from importlib import resources
 from pathlib import Path
 
 from pdseg_quant.config import Config
@@ -15,6 +14,7 @@ from pdseg_quant.deploy.contents import PAGE, REPORT, SCRIPT
 from pdseg_quant.deploy.exporting import SourceFile, write_and_measure
 from pdseg_quant.deploy.folder import check_export_folder, replacing_export
 from pdseg_quant.deploy.manifest import Manifest
+from pdseg_quant.deploy.script import script_for
 from pdseg_quant.deploy.summary import Report
 from pdseg_quant.engine.checkpoint import Checkpoint
 from pdseg_quant.graph.core import Graph
@@ -56,9 +56,7 @@ def save_report(
     text = json.dumps(report, indent=2, ensure_ascii=False) + "\n"
     (draft / REPORT).write_text(text, encoding="utf-8", errors="backslashreplace")
     (draft / PAGE).write_bytes(render_page(report, examples))
-    (draft / SCRIPT).write_bytes(
-        resources.files("pdseg_quant.deploy").joinpath("predict_script.py").read_bytes()
-    )
+    (draft / SCRIPT).write_text(script_for(manifest), encoding="utf-8")
     manifest.write(draft, folder)
     return report
 

@@ -216,3 +216,15 @@ def test_trouble_in_a_kernel_comes_out_as_itself(trouble, monkeypatch, capfd, re
     with pytest.raises(trouble):
         session.run(network.program, {INPUT: net.sample}, network.outputs)
     assert not capfd.readouterr().err
+
+
+def test_subnormal_weights_count_as_zero_on_every_thread_and_only_during_a_run(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    net, session = Builder(), Session()
+    net.conv(INPUT, 16, bias=False, name="dead")
+    net.weights["dead.weight"][:] = 1e-40
+    session.write(net.weights)
+    network = ForwardBuilder(net.graph(), (128, 128), session).build()
+    (result,) = session.run(network.program, {INPUT: np.full((4, 3, 128, 128), 1e30, "f")}, network.outputs)
+    assert not result.any()
+    assert (net.weights["dead.weight"] * np.float32(1e30)).all()
