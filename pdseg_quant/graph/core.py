@@ -23,7 +23,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -50,6 +50,7 @@ class Node:
     params: Mapping[str, str] = field(default_factory=dict)  # role -> key in Graph.weights
     scope: str = ""
     origin: str = field(default="", compare=False)  # just after reading: this tensor's name in the source
+    like: ClassVar[None] = None  # for programs that read format 1's nodes; sizes are now in `attrs`
 
     @property
     def operator(self) -> Operator:
