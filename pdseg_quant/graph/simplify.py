@@ -12,10 +12,10 @@ import numpy as np
 from pdseg_quant.graph import patterns
 from pdseg_quant.graph.core import WEIGHTED_OPS, Graph, Node
 from pdseg_quant.graph.draft import Draft, Rule, plain_target
+from pdseg_quant.graph.grids import FLOAT_MAX
 from pdseg_quant.graph.layout import sink_transpose
 
 _EPSILON = 1e-5
-_LARGEST = float(np.finfo(np.float32).max)
 
 
 def simplify(draft: Draft, outputs: Sequence[str]) -> Graph:
@@ -70,7 +70,7 @@ def inline_numbers(draft: Draft, node: Node) -> Node | None:
         return None
     x, number = operands[0], float(operands[1].item())
     if node.op in ("maximum", "minimum"):
-        limits = (number, _LARGEST) if node.op == "maximum" else (-_LARGEST, number)
+        limits = (number, FLOAT_MAX) if node.op == "maximum" else (-FLOAT_MAX, number)
         return replace(node, op="clip", inputs=(x,), attrs=dict(zip(("low", "high"), limits, strict=True)))
     affine = _as_affine(node, x, number)
     return affine and replace(node, op="scale", inputs=(x,), attrs={"scale": affine[0], "bias": affine[1]})

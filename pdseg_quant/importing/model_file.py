@@ -14,6 +14,7 @@ from pdseg_quant.data.preprocessing import Size
 from pdseg_quant.errors import UserError
 from pdseg_quant.graph.core import INPUT, Graph
 from pdseg_quant.graph.draft import Draft
+from pdseg_quant.graph.layout import CHANNELS_FIRST, CHANNELS_LAST
 from pdseg_quant.graph.shapes import infer_shapes
 from pdseg_quant.graph.simplify import simplify
 from pdseg_quant.graph.sizes import BATCH, HEIGHT, WIDTH, UnknownSize
@@ -41,7 +42,7 @@ class ModelFile(ABC):
         self._path, self._opsets = path, opsets
         self._results, self._outputs = zip(*outputs, strict=True)
         self.image, self.channels_last = _image(path, inputs)
-        order = (0, 3, 1, 2) if self.channels_last else range(4)
+        order = CHANNELS_FIRST if self.channels_last else range(4)
         batch, self._channels, height, width = (_number(self.image.sides[axis]) for axis in order)
         self.batch = batch or None  # the only batch size that it takes
         self.own_size = None
@@ -106,7 +107,7 @@ class ModelFile(ABC):
             may_guess=self.sizes != [size],
         )
         image = (
-            draft.add("channels_last", "transpose", [INPUT], perm=(0, 2, 3, 1))
+            draft.add("channels_last", "transpose", [INPUT], perm=CHANNELS_LAST)
             if self.channels_last
             else INPUT
         )
@@ -147,7 +148,7 @@ class ModelFile(ABC):
             self.batch = None if fits else 1
 
     def _source(self, images: np.ndarray, names: Sequence[str]) -> Sequence[np.ndarray]:
-        given = np.ascontiguousarray(images.transpose(0, 2, 3, 1)) if self.channels_last else images
+        given = np.ascontiguousarray(images.transpose(CHANNELS_LAST)) if self.channels_last else images
         try:
             return self._run({self.image.name: given}, names)
         except UserError:

@@ -63,7 +63,6 @@ _CALLS: dict[str, Callable[..., Value]] = {
     "adaptive_avg_pool": lambda x, bins: F.adaptive_avg_pool2d(x, bins),
     "reduce_mean": lambda x, axes: paddle.mean(x, list(axes), keepdim=True),
     "reduce_sum": lambda x, axes: paddle.sum(x, list(axes), keepdim=True),
-    "reduce_max": lambda x, axes: paddle.max(x, list(axes), keepdim=True),
     "argmax": lambda x, axis: paddle.argmax(x, axis, keepdim=True).astype("float32"),
 }
 
@@ -194,10 +193,19 @@ class ForwardBuilder:
 
     def _emit_log_softmax(self, node: Node, x: Value) -> Value:
         """Paddle's own stops at -64."""
-        shifted = x - x.max(node.attrs["axis"], keepdim=True)
+        shifted = x - paddle_api.without_gradient(x.max(node.attrs["axis"], keepdim=True))
         return shifted - shifted.exp().sum(node.attrs["axis"], keepdim=True).log()
 
     # Pools and resizes
+
+    def _emit_reduce_max(self, node: Node, x: Value) -> Value:
+        """On a CPU, Paddle 3.3's gradient of `max` takes hundreds of times as long as that of a lookup."""
+        if self._on_accelerator or not (self._trainable and paddle_api.is_current_ir(self._network.program)):
+            return paddle.max(x, list(node.attrs["axes"]), keepdim=True)
+        for axis in node.attrs["axes"]:
+            index = paddle_api.without_gradient(x.argmax(axis, keepdim=True))
+            x = paddle.take_along_axis(x, index, axis, broadcast=False)
+        return x
 
     def _emit_max_pool(self, node: Node, x: Value) -> Value:
         attrs = node.attrs

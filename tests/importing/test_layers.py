@@ -5,7 +5,7 @@ import pytest
 from support import layers
 from support.layers import ELEMENTWISE, Branches, assert_computes, images_of, results_of
 
-from pdseg_quant import UserError, load_config, register_model
+from pdseg_quant import UserError, load_config, paddle_api, register_model
 from pdseg_quant.graph.operators import OPERATORS
 from pdseg_quant.graph.shapes import infer_shapes
 from pdseg_quant.importing.layers import read_layer
@@ -196,6 +196,21 @@ def test_a_parameter_is_a_bias_only_where_nothing_else_reads_the_layer():
     graph = read(layer := Shared())
     assert "bias" not in graph.by_name()["conv"].params and "p" in graph.weights
     assert_same(graph, layer, (5, 6))
+
+
+def test_gradients_through_maxima_and_windows_are_paddles():
+    layer = layers.windows()
+    del layer.functions["detached"]
+    layer.functions |= {"channels": lambda x: x.max(1), "pixels": lambda x: x.max([2, 3])}
+    graph, session, images = read(layer, (8, 6)), Session(plain=True), images_of(8, 6)
+    session.write(graph.weights)
+    network = ForwardBuilder(graph, (8, 6), session, trainable=["stem.weight"]).build()
+    with paddle_api.building(network.program):
+        loss = sum(paddle.sin(each).mean() for each in network.outputs)
+        gradients = paddle.static.gradients(loss, network.variables["stem.weight"])
+    (found,) = session.run(network.program, {"image": images}, gradients)
+    sum(paddle.sin(each).mean() for each in layer(paddle.to_tensor(images))).backward()
+    np.testing.assert_allclose(found, layer.stem.weight.grad.numpy(), atol=1e-4)
 
 
 def test_dropout2d_drops_whole_channels():

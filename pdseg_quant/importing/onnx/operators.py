@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from onnx import helper
 
+from pdseg_quant.graph.grids import FLOAT_MAX
 from pdseg_quant.graph.sizes import BATCH
 from pdseg_quant.importing.onnx.freeing import operands
 from pdseg_quant.importing.onnx.layers import LAYERS
@@ -22,8 +23,6 @@ from pdseg_quant.importing.onnx.step import FLOAT, Step, Tensor
 from pdseg_quant.importing.refusals import Unsupported
 
 Read = Callable[[Step], Any]  # gives a node's name or a Tensor, or a list of them
-
-_LARGEST = float(np.finfo(np.float32).max)
 
 
 def _unary(op: str, **attrs: Any) -> Read:
@@ -47,9 +46,9 @@ def _scaled(step: Step, x: str, scale: float, bias: float = 0.0) -> str:
 
 def _clip(step: Step) -> str:
     low, high = (
-        float(np.ravel(step.setting(*each))[0]) for each in (("min", 1, -_LARGEST), ("max", 2, _LARGEST))
+        float(np.ravel(step.setting(*each))[0]) for each in (("min", 1, -FLOAT_MAX), ("max", 2, FLOAT_MAX))
     )
-    return step.add("clip", low=max(min(low, high), -_LARGEST), high=min(high, _LARGEST))
+    return step.add("clip", low=max(min(low, high), -FLOAT_MAX), high=min(high, FLOAT_MAX))
 
 
 def _power(step: Step) -> str:
@@ -173,7 +172,7 @@ def _normalize(step: Step) -> str:
         length = step.helper("reduce_sum", step.helper("abs"), axes=axes)
     else:
         length = step.helper("sqrt", step.helper("reduce_sum", _squared(step), axes=axes))
-    return step.add("div", step.x, step.helper("clip", length, low=1e-30, high=_LARGEST))
+    return step.add("div", step.x, step.helper("clip", length, low=1e-30, high=FLOAT_MAX))
 
 
 def _attention(step: Step) -> str:

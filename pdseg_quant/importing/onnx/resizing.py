@@ -8,6 +8,7 @@ from fractions import Fraction
 from typing import Any
 
 from pdseg_quant.graph import shape_rules
+from pdseg_quant.graph.layout import CHANNELS_FIRST, CHANNELS_LAST
 from pdseg_quant.graph.resampling import COORDINATES, sampling_attrs
 from pdseg_quant.graph.sizes import Shape, sides_in
 from pdseg_quant.importing.onnx.freeing import sides_like
@@ -42,7 +43,7 @@ def resize(step: Step) -> str:
     if changed - {2, 3} and changed - {1, 2}:
         raise Unsupported("it resizes more than height and width")
     first = 1 if 1 in changed else 2  # with the channels last
-    x = step.helper("transpose", perm=(0, 3, 1, 2)) if first == 1 else step.x
+    x = step.helper("transpose", perm=CHANNELS_FIRST) if first == 1 else step.x
     step.axis(2, x), step.axis(3, x)
     target = (_size if sizes else _factor)(step, step.draft.shapes[x][2:], wanted[first : first + 2])
     if coordinates == "align_corners":
@@ -70,7 +71,7 @@ def resize(step: Step) -> str:
         result = step.add("cubic_resize", x, cubic_coefficient=attrs.get("cubic_coeff_a", -0.75), **target)
     else:
         result = step.add("resize", x, **target)
-    return step.helper("transpose", result, perm=(0, 2, 3, 1)) if first == 1 else result
+    return step.helper("transpose", result, perm=CHANNELS_LAST) if first == 1 else result
 
 
 def _repeats(step: Step, x: str, target: dict[str, Any]) -> bool:

@@ -10,8 +10,6 @@ from pdseg_quant.importing.paddle.shaping import MOVES
 from pdseg_quant.importing.paddle.step import Operand, PaddleStep, Read
 from pdseg_quant.importing.refusals import Unsupported
 
-_LARGEST = float(np.finfo(np.float32).max)
-
 
 def _unary(kind: str, **attrs: str) -> Read:
     """`attrs` has Paddle's names for each of ONNX's attributes."""
