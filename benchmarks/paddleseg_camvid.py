@@ -2,6 +2,9 @@
 
     python benchmarks/paddleseg_camvid.py CAMVID OUT [--stages float ours theirs] [--iters N] [--scale S]
 
+The figures in docs/benchmarks.md are of --iters 1400 --batch_size 4 --scale 0.5 --crop 160 128, which takes
+12 minutes on one core. The times are those that `export_model` prints, so run `ours` on an idle machine.
+
 `float` continues from its last snapshot. PaddleSeg 2.8's losses and metrics need a shim to run on Paddle 3;
 `theirs` is tried without it first.
 """
@@ -161,7 +164,7 @@ def quantize_with_theirs(args):
             quantizer.save_quantized_model(wrapped, str(args.out / "theirs/model"), input_spec=spec)
             print(f"PaddleSeg's QAT, {title}, exported {args.out / 'theirs/model'}")
         except Exception as error:
-            print(f"PaddleSeg's QAT, {title}, fails in {step}: {error!r:.300}")
+            print(f"PaddleSeg's QAT, {title}, fails in {step}: {str(error).strip().splitlines()[-1]}")
 
 
 STAGES = {"float": train_float, "ours": quantize_with_ours, "theirs": quantize_with_theirs}

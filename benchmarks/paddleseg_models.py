@@ -2,10 +2,11 @@
 
     python benchmarks/paddleseg_models.py OUT [TYPE ...] [--formats onnx paddle]
 
-Each is built on a small backbone, with random weights and with norm statistics from noise, and saved as a
-.pdparams file. The error is the largest difference from the Layer's scores, over the largest score. The
-int8 files are calibrated on that noise, and verified as `export_model` verifies them. Results are kept in
-OUT, so that a sweep can be continued.
+Each is built on a small backbone, with random weights, none of them zero, and with norm statistics from
+noise, and saved as a .pdparams file. The error is the largest difference from the Layer's scores, over the
+largest score. The int8 files are calibrated on that noise, and verified as `export_model` verifies them.
+Random weights amplify rounding, so a file below 95% agreement passes as it would there: if no layer diverges,
+and a nudge to the input moves the model as much. Results are kept in OUT, so that a sweep can be continued.
 """
 
 import argparse

@@ -47,6 +47,7 @@ from pdseg_quant.workflows.sources import (
 log = logging.getLogger(__name__)
 
 _PRUNING_BATCHES = 8
+_SETTLING_STEPS = 20
 
 
 def opened_start(cfg: Config, quantize: bool) -> tuple[Config, Checkpoint | None]:
@@ -174,7 +175,16 @@ def _quantized(graph: Graph, trained: bool, cfg: Config, data: TrainingData) -> 
     with closing(
         data.calibration_images(quant.CALIBRATION_BATCHES, "Calibrating activation ranges")
     ) as batches:
-        return calibrate(graph, batches, cfg.SOLVER.NUM_EPOCHS > 0, cfg.DEVICE, **ranges)
+        calibrated = calibrate(graph, batches, cfg.SOLVER.NUM_EPOCHS > 0, cfg.DEVICE, **ranges)
+    if not 0 < (cfg.SOLVER.NUM_STEPS or 0) < _SETTLING_STEPS:
+        return calibrated
+    # A first update can grow fresh weights fifty-fold. A moving average of their statistics would not catch
+    # up in so short a run, and evaluation would overflow. So those norms keep the last batch's.
+    fresh = {node.name for node in graph.nodes if is_unlearnt_norm(graph, node)}
+    nodes = (
+        replace(n, attrs={**n.attrs, "momentum": 0.0}) if n.name in fresh else n for n in calibrated.nodes
+    )
+    return replace(calibrated, nodes=(*nodes,))
 
 
 def _pruned(whole: Graph, cfg: Config, data: TrainingData) -> Graph:
