@@ -58,7 +58,6 @@ from pdseg_quant.tasks.registry import task_for
 from pdseg_quant.workflows.loading import float_origin, load_trained
 
 THREADS = (1, 2)
-CALIBRATION_IMAGES = 16
 PROFILED_RUNS = 5
 SETTLE_SECONDS = 0.06  # ONNX Runtime's and oneDNN's threads spin for a while after a run
 
@@ -176,11 +175,11 @@ def mnn_milliseconds(runtime: Runtime, batch: np.ndarray) -> Counter[str]:
 PROFILERS = {"onnx": onnx_runtime_steps, "openvino": openvino_steps}
 
 
-def calibration_batches(cfg: Config, manifest: Manifest) -> list[np.ndarray]:
+def calibration_batches(cfg: Config, manifest: Manifest, count: int) -> list[np.ndarray]:
     """Training images or clips, prepared as for evaluation."""
     listed = str(list_path(cfg.DATASET, "train"))
     overrides = {f"DATASET.{split.upper()}_FILE_LIST": listed for split in eval_splits(cfg)}
-    cfg = with_overrides(cfg, overrides | {"FREEZE.VERIFY_IMAGES": CALIBRATION_IMAGES})
+    cfg = with_overrides(cfg, overrides | {"FREEZE.VERIFY_IMAGES": count})
     return [
         manifest.file_input(network_input([s["image"]], manifest.preprocessing))
         for s in VerificationSamples(cfg, manifest)
@@ -198,7 +197,7 @@ def from_checkpoint(path: Path, args: argparse.Namespace) -> Network:
     if (origin := float_origin(checkpoint)) is None:
         sys.exit(f"{path} is not a QAT checkpoint whose float checkpoint is still there.")
     in_float, trained = map(task_for(cfg).prediction_graph, (origin, checkpoint.graph))
-    batches = calibration_batches(cfg, Manifest.describing(freeze(trained), cfg))
+    batches = calibration_batches(cfg, Manifest.describing(freeze(trained), cfg), args.calibration_images)
     return Network(cfg.RECIPE or str(path), in_float, trained, cfg, batches, labelled=True)
 
 
@@ -211,7 +210,7 @@ def from_model_file(path: Path, size: Size, args: argparse.Namespace) -> Network
     found = sorted(Path(args.data).rglob("*.jpg")) if args.data else []
     if not found:
         sys.exit(f"{path} needs JPEG images under --data to be calibrated on.")
-    images = (cv2.resize(cv2.imread(str(each)), size) for each in found[:CALIBRATION_IMAGES])
+    images = (cv2.resize(cv2.imread(str(each)), size) for each in found[: args.calibration_images])
     batches = [Preprocessing.from_config(cfg).normalize_batch(image[None]) for image in images]
     return Network(path.stem, graph, calibrated(graph, "x86", batches), cfg, batches, labelled=False)
 
@@ -352,6 +351,7 @@ def main() -> None:
     parser.add_argument("--threads", nargs="+", type=int, default=THREADS)
     parser.add_argument("--images", type=int, default=0, help="validation images to score on (default: all)")
     parser.add_argument("--seconds", type=float, default=6, help="per network, runtime and thread count")
+    parser.add_argument("--calibration_images", type=int, default=16)
     parser.add_argument("--out", type=Path, default=Path("output/inference"))
     args = parser.parse_args()
     logging.getLogger().setLevel(logging.WARNING)

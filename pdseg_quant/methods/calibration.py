@@ -56,10 +56,12 @@ def calibrate(
     for key, names in sources.items():
         names = [twins.get(name, name) for name in names] if methods[key] == "mse" else names
         observed[key] = Distribution(names, histogram=methods[key] in ("percentile", "mse"))
-    session = collect(watched, batches, observed.values(), device, batch_statistics=batch_statistics)
+    moved = collect(
+        watched, batches, observed.values(), device, batch_statistics=batch_statistics, read=momenta
+    )
     count = len(next(iter(observed.values())).lows)
     # A moving average that began at zero has only this share of its weight so far.
-    weights = {key: array / (1 - momenta[key] ** count) for key, array in session.read(momenta).items()}
+    weights = {key: array / (1 - momenta[key] ** count) for key, array in moved.items()}
     for key, values in observed.items():
         ends = choose_range(quantizers[key], values, methods[key], percentile)
         extent, zero_point = range_for(quantizers[key].attrs, _is_asymmetric(quantizers[key]), *ends)

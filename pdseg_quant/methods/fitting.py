@@ -99,6 +99,7 @@ class _Frontier:
             tensors = probe({name: self._held[name][side][index] for name in fed}, piece.outputs)
             for name in piece.outputs:
                 self._held[name][side].append(tensors[name])
+        probe.session.close()
 
     def _release(self, names: set[str]) -> None:
         for name in names:

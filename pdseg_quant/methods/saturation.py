@@ -8,28 +8,27 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import replace
 
-import numpy as np
+from pdseg_quant.graph.core import WEIGHTED_OPS, Graph, Node
+from pdseg_quant.graph.grids import FLOAT_MAX
+from pdseg_quant.graph.shapes import symbolic_shapes
 
-from pdseg_quant.graph.core import Graph, Node
-
-_NO_END = float(np.finfo(np.float32).max)
 # Outside these ends each function is constant, to within 0.003.
 _ENDS = {
-    "relu": (0.0, _NO_END),
+    "relu": (0.0, FLOAT_MAX),
     "relu6": (0.0, 6.0),
-    "hard_swish": (-3.0, _NO_END),
-    "gelu": (-4.0, _NO_END),
+    "hard_swish": (-3.0, FLOAT_MAX),
+    "gelu": (-4.0, FLOAT_MAX),
     "sigmoid": (-8.0, 8.0),
     "tanh": (-4.0, 4.0),
 }
-_SILU_ENDS = (-8.0, _NO_END)
+_SILU_ENDS = (-8.0, FLOAT_MAX)
 
 
 def with_saturated(graph: Graph, names: Iterable[str]) -> tuple[Graph, dict[str, str]]:
     """`graph` with a saturated twin of each of these tensors that can have one, and the twins' names."""
     plain = graph.without(node.name for node in graph.nodes if node.op in ("quantize", "dropout"))
     readers, nodes, twins = plain.readers(), list(graph.nodes), {}
-    for name in sorted(set(names) - set(plain.outputs)):
+    for name in sorted(set(names) - set(plain.outputs) - _ranked_scores(plain)):
         twin = f"{name}/saturated"
         if ends := _ends(name, readers):
             nodes.append(Node(twin, "clip", (name,), {"low": ends[0], "high": ends[1]}))
@@ -41,6 +40,16 @@ def with_saturated(graph: Graph, names: Iterable[str]) -> tuple[Graph, dict[str,
             continue
         twins[name] = twin
     return replace(graph, nodes=tuple(nodes)), twins
+
+
+def _ranked_scores(graph: Graph) -> set[str]:
+    """What sigmoids of several classes read after the last layer. Clipping would tie the best classes."""
+    shapes, inner = symbolic_shapes(graph), set[str]()
+    for node in reversed(graph.nodes):
+        if node.op in WEIGHTED_OPS or node.name in inner:
+            inner.update(node.inputs)
+    last = (node for node in graph.nodes if node.op == "sigmoid" and node.name not in inner)
+    return {node.inputs[0] for node in last if shapes[node.name][1:2] != (1,)}
 
 
 def _ends(name: str, readers: dict[str, list[Node]]) -> tuple[float, float] | None:

@@ -81,6 +81,7 @@ def _by_gradient(
         feed = {INPUT: images, _PROBE: rng.choice(np.array([-1, 1], np.float32), shape)}
         # In float64: the squares of an untrained network's values can overflow.
         totals += [np.square(each, dtype=float).sum() for each in session.run(network.program, feed, effects)]
+    session.close()
     return totals
 
 
@@ -131,6 +132,7 @@ def _by_trials(
         probe.session.write(changed)
         energies.append(np.square(probe(feed, [output])[output] - wanted).sum())
         probe.session.write({key: graph.weights[key] for key in changed})
+    probe.session.close()
     return np.array([*energies, np.square(wanted).sum()])
 
 

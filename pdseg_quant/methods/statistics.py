@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import closing
 from typing import Protocol
 
 import numpy as np
 
 from pdseg_quant import paddle_api
 from pdseg_quant.errors import UserError
-from pdseg_quant.graph.core import INPUT, Graph
+from pdseg_quant.graph.core import INPUT, Graph, Weights
 from pdseg_quant.programs.forward import ForwardBuilder
 from pdseg_quant.programs.quantization.rewrite import insert_quantizers
 from pdseg_quant.programs.session import Session
@@ -73,10 +74,11 @@ def collect(
     device: str,
     *,
     batch_statistics: bool = False,
-) -> Session:
+    read: Iterable[str] = (),
+) -> Weights:
     """Show each statistic its tensors of the float network, over NCHW batches of one size.
 
-    The session that comes back holds the norms' statistics, as `batch_statistics` has moved them.
+    It gives back the weights named in `read`, such as the norms' statistics that `batch_statistics` moves.
     """
     statistics, probe = list(statistics), None
     names = {name for statistic in statistics for name in statistic.names}
@@ -97,7 +99,8 @@ def collect(
         del tensors  # before the next batch's are made
     if probe is None:
         raise UserError("There are no images to calibrate on.")
-    return probe.session
+    with closing(probe.session):
+        return probe.session.read(read)
 
 
 class Extremes:

@@ -59,6 +59,14 @@ class Session:
         if self._lower:
             return_memory()
 
+    def close(self) -> None:
+        """Free all that it holds. Paddle keeps a scope until the process ends."""
+        while self._recent:
+            self._recent.popitem()[1].close()
+        self.scope.erase(self.scope.local_var_names())
+        if self._lower:
+            return_memory()
+
     def read(self, keys: Iterable[str]) -> Weights:
         arrays = {key: paddle_api.read_variable(self.scope, key) for key in keys}
         return {key: array for key, array in arrays.items() if array is not None}

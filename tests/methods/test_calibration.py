@@ -82,6 +82,15 @@ def test_mse_spends_no_range_on_values_that_the_next_node_cannot_tell_apart(read
     assert ours < whole / 5
 
 
+@pytest.mark.parametrize(("classes", "clipped"), [(1, True), (3, False)])
+def test_mse_keeps_the_order_of_classes_under_a_final_sigmoid(classes, clipped):
+    net = Builder()
+    net.op("sigmoid", net.conv(INPUT, classes, 1, name="layer"))
+    net.weights["layer.weight"] *= 30
+    graph = calibrate(place_quantizers(net.graph(), QuantSettings()), LONG_TAILED, method="mse")
+    assert (graph.peak(graph.readers()["layer"][0]) < 9) == clipped
+
+
 def test_mse_keeps_the_values_that_another_reader_needs():
     net = Builder()
     x = net.conv(INPUT, 4, 1, name="layer")
