@@ -173,6 +173,8 @@ def test_coco_that_is_doubled_cut_short_or_oversized_is_refused(data):
     path = write_coco(data / "all.json", ["a.jpg", "b.jpg"], {1: "cat"}, [(1, [TRIANGLE])])
     shutil.copy(path, data / "copy.json")
     refused(data, "twice")
+    (data / "copy.json").write_text("")
+    refused(data, "copy.json is empty")
     path.write_bytes(path.read_bytes()[:-20])
     refused(data, "not valid COCO JSON")
     with path.open("r+b") as file:
@@ -557,6 +559,8 @@ def test_coco_outlines_traced_from_masks_give_those_masks(data, seed):
         each["area"] = int(np.sum(ids == each["category_id"]))
     write(path, json.dumps(content))
     assert Started(data).has_everywhere(ids)
+    write(path, json.dumps(json.loads(path.read_text(), parse_int=str)))  # as some converters write numbers
+    assert Started(data, data.parent / "from text").has_everywhere(ids)
 
 
 @pytest.mark.parametrize("area", [12, 12.0, 19, 20.5, None])

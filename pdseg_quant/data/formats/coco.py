@@ -50,6 +50,10 @@ def find(folder: Folder) -> Layout | None:
     files = [file for path in paths if path not in others and (file := _read(path))]
     if not files:
         return None
+    if empty := [path for path in paths if not path.stat().st_size]:
+        raise UserError(
+            f"{empty[0]} is empty, as a failed export leaves it. Export it again, or move it away."
+        )
     source = f"The COCO JSON {files[0].path}" if len(files) == 1 else f"The COCO JSON in {folder.root}"
     annotations = [each for file in files for of_image in file.annotations.values() for each in of_image]
     shapes = sum(map(_has_outline, annotations))
@@ -183,7 +187,7 @@ def _runs_of(annotation: dict[str, Any], width: int, height: int) -> list[int]:
     """Polygons are filled by pycocotools, unless their stated area shows that they were traced."""
     from pycocotools import mask as rle
 
-    outline, area = annotation["segmentation"], annotation.get("area")
+    outline, area = annotation["segmentation"], float(annotation.get("area") or 0)
     if isinstance(outline, dict):
         if [*map(int, outline["size"])] != [height, width]:
             raise ValueError(f"its RLE has the size {outline['size']}, not [{height}, {width}]")
@@ -196,7 +200,7 @@ def _runs_of(annotation: dict[str, Any], width: int, height: int) -> list[int]:
     if enclosing := [points.ravel().tolist() for points in polygons if len(points) > 2]:
         counts = rle.merge(rle.frPyObjects(enclosing, height, width))["counts"]
         runs = _run_lengths(counts.decode(), width * height)
-    if isinstance(area, int | float) and area > sum(runs[1::2]):
+    if area > sum(runs[1::2]):
         return _traced_runs(polygons, area, width, height) or runs
     return runs
 
