@@ -131,6 +131,18 @@ def small_and_several(path):
     return net.save(path, {small: ("batch", 3, None, None), pooled: ("batch", 5), "late": with_free_sides(8)})
 
 
+def gelu_outlier(path):
+    """A transformer's MLP on each pixel. One of its hidden channels is 300 times as large as the others."""
+    net = File()
+    widen, narrow = (net.rng.normal(0, 0.4, shape).astype("f") for shape in ((8, 16), (16, 8)))
+    widen[:, 0], narrow[0] = 300 * np.abs(widen[:, 0]), narrow[0] / 300
+    x = net.op("MatMul", net.op("Transpose", net.features, perm=(0, 2, 3, 1)), widen)
+    gate = net.op("Add", net.op("Erf", net.op("Div", x, np.float32(2**0.5))), np.float32(1))
+    x = net.op("MatMul", net.op("Mul", net.op("Mul", x, gate), np.float32(0.5)), narrow)
+    net.features = net.op("Transpose", x, perm=(0, 3, 1, 2))
+    return net.save(path, {net.scores(3): with_free_sides(3)})
+
+
 def one_channel(path):
     net = File(("batch", "height", "width", 1), channels_last=True)
     return net.save(path, {net.op("Squeeze", net.scores(1), np.array([1])): FREE})

@@ -19,6 +19,7 @@ from support.model_files import (
     boxes,
     class_number,
     classifier,
+    gelu_outlier,
     logits,
     nhwc_softmax,
     one_channel,
@@ -74,6 +75,7 @@ ENDINGS = {
     argmax: ("segmentation", lambda y: y),
     nhwc_softmax: ("segmentation", lambda y: y.argmax(-1)),
     small_and_several: ("segmentation", lambda y: enlarged(y).argmax(0)),
+    gelu_outlier: ("segmentation", lambda y: y.argmax(0)),
     one_channel: ("segmentation", lambda y: y > 0),
     classifier: ("classification", lambda y: y.argmax()),
     class_number: ("classification", lambda y: y),
@@ -89,7 +91,7 @@ def ports(path):
 @pytest.mark.parametrize("write", ENDINGS, ids=lambda write: write.__name__)
 def test_the_file_replaces_its_source(write, images, tmp_path):
     (task, decide), source, out = ENDINGS[write], write(tmp_path / "float.onnx"), tmp_path / "out"
-    formats = ["onnx", "openvino", *["paddle"] * (write in (nhwc_softmax, class_number))]
+    formats = ["onnx", "openvino", *["paddle"] * (write in (nhwc_softmax, class_number, gelu_outlier))]
     levels = {"mean": 0.5, "std": 0.25} if write is one_channel else {"mean": MEAN, "std": STD}
     report = pdseg_quant.quantize(source, images, out, **levels, overrides={"FREEZE.FORMATS": formats})
     assert report["task"] == task and not report["quality_warnings"]
