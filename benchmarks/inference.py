@@ -32,7 +32,7 @@ import numpy as np
 from tabulate import tabulate
 
 from pdseg_quant.config import Config
-from pdseg_quant.config.keys import FORMATS
+from pdseg_quant.config.keys.shipping import ALL_FORMATS
 from pdseg_quant.config.loading import load_config, with_overrides
 from pdseg_quant.data.lists import list_path
 from pdseg_quant.data.preprocessing import Preprocessing, Size
@@ -58,6 +58,7 @@ from pdseg_quant.tasks.registry import task_for
 from pdseg_quant.workflows.loading import float_origin, load_trained
 
 THREADS = (1, 2)
+RUNNING_HERE = [name for name in ALL_FORMATS if name != "tensorrt"]
 PROFILED_RUNS = 5
 SETTLE_SECONDS = 0.06  # ONNX Runtime's and oneDNN's threads spin for a while after a run
 
@@ -206,7 +207,7 @@ def from_model_file(path: Path, size: Size, args: argparse.Namespace) -> Network
     shape = infer_shapes(graph, size)[graph.outputs[0]]
     task = "segmentation" if len(shape) == 4 else "classification"
     sizes = dict.fromkeys(("TRAIN_CROP_SIZE", "EVAL_CROP_SIZE"), size)
-    cfg = load_config(None, {"TASK": task, "DATASET.NUM_CLASSES": shape[1], **sizes})
+    cfg = load_config(None, {"TASK": task, "DATASET.NUM_CLASSES": max(shape[1], 2), **sizes})
     found = sorted(Path(args.data).rglob("*.jpg")) if args.data else []
     if not found:
         sys.exit(f"{path} needs JPEG images under --data to be calibrated on.")
@@ -345,9 +346,7 @@ def main() -> None:
     )
     parser.add_argument("networks", nargs="+", help="QAT checkpoints, and model files as PATH@WIDTHxHEIGHT")
     parser.add_argument("--data", help="replaces the checkpoints' DATASET.DATA_DIR")
-    parser.add_argument(
-        "--formats", nargs="+", choices=FORMATS, default=["onnx", "openvino", "paddle", "mnn", "litert"]
-    )
+    parser.add_argument("--formats", nargs="+", choices=RUNNING_HERE, default=RUNNING_HERE)
     parser.add_argument("--threads", nargs="+", type=int, default=THREADS)
     parser.add_argument("--images", type=int, default=0, help="validation images to score on (default: all)")
     parser.add_argument("--seconds", type=float, default=6, help="per network, runtime and thread count")

@@ -76,7 +76,9 @@ class OpenVino(ReplacingRuntime):
 
     def kernels(self, batch: np.ndarray) -> Kernels:
         integer_layers, float_layers, casts = 0, [], 0
-        for step in _compile(self._read(), self._shape_of(batch)).get_runtime_model().get_ordered_ops():
+        # On one thread it may join linear layers into a generated kernel, in which they cannot be counted.
+        compiled = _compile(self._read(), self._shape_of(batch), threads=1, SNIPPETS_MODE="DISABLE")
+        for step in compiled.get_runtime_model().get_ordered_ops():
             facts = {name: value.astype(str) for name, value in step.get_rt_info().items()}
             if any(
                 each.get_node().get_rt_info()["layerType"].astype(str) == "Const"
@@ -137,9 +139,11 @@ def _core() -> Any:
     return openvino.Core()
 
 
-def _compile(model: Any, shape: tuple[int, ...], threads: int | None = None, precision: str = "f32") -> Any:
+def _compile(
+    model: Any, shape: tuple[int, ...], threads: int | None = None, precision: str = "f32", **more: str
+) -> Any:
     model = model.clone()
     model.reshape(list(shape))
     # Some CPUs default to 16-bit floats, which is not what was trained.
-    settings = {_PRECISION: precision, "INFERENCE_NUM_THREADS": threads or 0}
+    settings = {_PRECISION: precision, "INFERENCE_NUM_THREADS": threads or 0, **more}
     return _core().compile_model(model, "CPU", settings)
