@@ -15,7 +15,9 @@ from unittest import mock
 import numpy as np
 
 from pdseg_quant import installation
+from pdseg_quant.paddle_api import mkl
 
+mkl.use_avx2_on_amd()
 os.environ.setdefault("GLOG_minloglevel", "2")
 warnings.filterwarnings("ignore", "No ccache found")
 warnings.filterwarnings("ignore", "Tensor do not have .place. interface")
