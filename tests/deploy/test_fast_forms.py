@@ -11,6 +11,7 @@ from support.op_graphs import CLASSES, SIZE, Net, pyramid, written
 from pdseg_quant.deploy.writers.spare_channels import with_spare_channels
 from pdseg_quant.graph.core import INPUT
 from pdseg_quant.graph.freeze import dequantized, freeze
+from pdseg_quant.graph.sizes import HEIGHT, WIDTH
 from pdseg_quant.importing.files import read_model_file
 from pdseg_quant.methods.calibration import calibrate
 from pdseg_quant.quant.placement import place_quantizers
@@ -35,6 +36,19 @@ def test_a_conv_on_folded_rows_is_exact_at_every_width(tmp_path, seed):
     for width in range(20, 32):
         batch = net.rng.normal(size=(1, 3, 15, width)).astype(np.float32)
         assert np.isclose(run(batch), predict(net.graph(), batch), atol=1e-4).mean() > 0.97, width
+
+
+@pytest.mark.parametrize("align_corners", [False, True])
+def test_the_final_resize_is_exact_at_every_height(tmp_path, align_corners):
+    net = Net("integer")
+    scores = net.layer(net.image, 150, None, kernel=1, stride=7)
+    net.resize(scores, size=(HEIGHT, WIDTH), align_corners=align_corners)
+    (runtime,) = written(net.graph(), "onnx", tmp_path)
+    assert onnx.load(runtime.files[0]).graph.node[-2].op_type == "Resize"
+    run = runtime.load(1)
+    for height in (1, 7, 8, 23, 41, 47, 55, 61, 83, 97):
+        batch = net.rng.normal(size=(2, 3, height, 15)).astype(np.float32)
+        assert np.isclose(run(batch), predict(net.graph(), batch), atol=1e-4).mean() > 0.97, height
 
 
 def test_openvino_folds_16_filters_and_stays_exact_at_an_odd_width(tmp_path):

@@ -12,6 +12,8 @@ from pdseg_quant.graph.layout import CHANNELS_FIRST, CHANNELS_LAST
 from pdseg_quant.graph.resampling import sampling
 from pdseg_quant.graph.sizes import Dim, Shape
 
+_JUST_OVER_1 = 1 + 2 * np.finfo(np.float32).eps
+
 
 def resize(builder: OnnxBuilder, sizes: SizeWriter, node: Node, x: str, shape: Shape) -> str:
     if node.attrs.get("by_factor"):
@@ -44,23 +46,6 @@ def _numbers(builder: OnnxBuilder, sizes: SizeWriter, count: Dim) -> str:
     return builder.op("Range", np.float32(0), end, np.float32(1))
 
 
-def resize_by_products(
-    builder: OnnxBuilder, sizes: SizeWriter, node: Node, x: str, before: Shape, after: Shape
-) -> str:
-    """A bilinear resize as two matrix products. Most weights are zero, so it pays only for a small input."""
-    op = builder.op
-
-    def weights(axis: int, column: int) -> str:
-        sides = [
-            positions(builder, sizes, node, axis, before[axis], after[axis]),
-            _numbers(builder, sizes, before[axis]),
-        ]
-        sides[column] = op("Unsqueeze", sides[column], ints(1))
-        return op("Relu", op("Sub", np.float32(1), op("Abs", op("Sub", *sides))))
-
-    return op("MatMul", weights(2, 0), op("MatMul", x, weights(3, 1)), out=node.name)
-
-
 def resize_by_axis(
     builder: OnnxBuilder, sizes: SizeWriter, node: Node, x: str, before: Shape, after: Shape
 ) -> str:
@@ -70,13 +55,35 @@ def resize_by_axis(
     channels: first all the rows, then a row's pixels. The transposes only name that layout and move nothing.
     """
     op, vector = builder.op, sizes.vector
-    (batch, channels, height, width), (*_, new_height, new_width) = before, after
-    rows = op("Reshape", x, vector(1, -1, 1, width))
-    rows = _resize(builder, node, rows, "", vector(1, batch * channels * height, 1, new_width))
+    (batch, channels, height, _), (*_, new_height, new_width) = before, after
+    rows = _widened(builder, sizes, node, x, before, new_width)
     columns = op("Transpose", op("Reshape", rows, vector(-1, height, 1, new_width)), perm=CHANNELS_FIRST)
     columns = _resize(builder, node, columns, "", vector(batch * channels, new_width, new_height, 1))
     result = op("Transpose", columns, perm=CHANNELS_LAST)
     return op("Reshape", result, vector(*after), out=node.name)
+
+
+def resize_into_output(
+    builder: OnnxBuilder, sizes: SizeWriter, node: Node, x: str, before: Shape, after: Shape
+) -> str:
+    """A bilinear `resize_by_axis` without its last Reshape, which ONNX Runtime copies into the output.
+
+    That runtime takes its vectorized kernel if the factor of axis 1 is not exactly 1. So the factors here are
+    two float32 steps too large, which also keeps their products with the sides from being rounded down.
+    """
+    op, vector = builder.op, sizes.vector
+    (batch, channels, height, _), (*_, new_height, new_width) = before, after
+    rows = _widened(builder, sizes, node, x, before, new_width)
+    old, new = (op("Cast", vector(1, 1, side, 1), to=TensorProto.FLOAT) for side in (height, new_height))
+    factors = op("Mul", op("Div", new, old), np.array([1, _JUST_OVER_1, _JUST_OVER_1, 1], np.float32))
+    rows = op("Reshape", rows, vector(batch, channels, height, new_width))
+    return _resize(builder, node, rows, factors, out=node.name)
+
+
+def _widened(builder: OnnxBuilder, sizes: SizeWriter, node: Node, x: str, shape: Shape, width: Dim) -> str:
+    """All of a tensor's rows at this width, as [1, rows, 1, width]."""
+    rows = builder.op("Reshape", x, sizes.vector(1, -1, 1, shape[3]))
+    return _resize(builder, node, rows, "", sizes.vector(1, shape[0] * shape[1] * shape[2], 1, width))
 
 
 def adaptive_average(builder: OnnxBuilder, node: Node, x: str, height: str, width: str) -> str:

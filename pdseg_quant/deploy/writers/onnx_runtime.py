@@ -22,7 +22,6 @@ INTEGERS = ":integers"  # after a quantizer's name; a file may have these and no
 # Unless its channels are multiples of these, a conv gets a general kernel, several times slower.
 _INPUT_CHANNELS, _OUTPUT_CHANNELS = 4, 16
 _MOVING = ("reshape", "transpose", "slice", "gather", "expand", "pad", "max_pool")
-_FEW_ROWS = 64  # up to which the final resize is faster as matrix products
 
 
 class OrtWriter(OnnxWriter):
@@ -77,15 +76,11 @@ class OrtWriter(OnnxWriter):
         return self.op("Clip", integers, *(np.uint8(grid.zero_point + end) for end in (low, high)), out=out)
 
     def resize_to_image(self, node: Node, x: str) -> str:
-        """The usual form ends in a Reshape, which the runtime has to copy into its output.
-
-        A float file keeps that form, in which the resize can be read back for training.
-        """
-        small = self.shapes[node.inputs[0]][2] <= _FEW_ROWS
-        if not (self.graph.quantized and small and node.attrs["mode"] == "bilinear"):
+        """A float file keeps the usual form, in which the resize can be read back for training."""
+        if not (self.graph.quantized and node.attrs["mode"] == "bilinear"):
             return super().resize_to_image(node, x)
         shapes = self.symbolic[node.inputs[0]], self.symbolic[node.name]
-        return onnx_resampling.resize_by_products(self.builder, self.sizes, node, x, *shapes)
+        return onnx_resampling.resize_into_output(self.builder, self.sizes, node, x, *shapes)
 
     # Activations
 
