@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from brevitas import config
 from brevitas import nn as quantized
 from brevitas.graph.base import ModuleToModuleByInstance
 from brevitas.graph.calibrate import bias_correction_mode
@@ -19,6 +20,7 @@ from brevitas.quant.scaled_int import Int8WeightPerChannelFloatMSE
 from job import Job
 from on_pytorch import Network
 
+config.IGNORE_MISSING_KEYS = True  # a float layer has no scales to load
 KINDS = {"conv": quantized.QuantConv2d, "linear": quantized.QuantLinear}
 
 

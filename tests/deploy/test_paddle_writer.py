@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from support import layers
+from support.graphs import predict
 from support.layers import ELEMENTWISE, Branches, images_of, results_of
-from support.op_graphs import SIZE, written
+from support.op_graphs import SIZE, Net, written
 
 from pdseg_quant.errors import UserError
 from pdseg_quant.graph.core import INPUT, Graph, Node
@@ -55,6 +56,16 @@ def test_attention_runs_at_any_batch_size(make, tmp_path):
     graph, images = read_layer(layer := make(), 3, [(16, 16)], "The layer"), images_of(16, 16, count=3)
     sizes = dict.fromkeys(("TRAIN_CROP_SIZE", "EVAL_CROP_SIZE"), (16, 16))
     assert_runs(graph, tmp_path, images, results_of(layer, images), **sizes)
+
+
+@pytest.mark.parametrize("scheme", ["float", "integer"])
+def test_a_product_reads_a_convolutions_pixels_in_their_order(scheme, tmp_path):
+    net = Net(scheme)
+    values, weights = (net.op("reshape", net.layer(net.image, n), shape=(0, n, -1)) for n in (32, 4))
+    net.op("matmul", net.op("softmax", weights, axis=2), net.op("transpose", values, perm=(0, 2, 1)))
+    expected = predict(graph := joined(net.graph()), net.sample)
+    for runtime in written(graph, "paddle", tmp_path, TASK="retrieval"):
+        assert (runtime.load(1)(net.sample) - expected).std() < 0.01 * expected.std(), runtime.title
 
 
 def test_every_sampling_of_a_resize(tmp_path):

@@ -120,6 +120,19 @@ class PaddleOperators(Writer):
             }
         return self.op(node, kind, dict(zip("XY", inputs, strict=False)), **given, **attrs)
 
+    def write_matmul(self, node: Node, *inputs: str) -> str:
+        """Paddle 3.3 would fuse a reshape and a transpose into it, and then misread a conv's oneDNN layout.
+
+        A copy keeps them apart.
+        """
+        kept_apart = (
+            self.helper("assign", {"X": x}, len(self.shapes[name]))
+            if name in self.nodes and self.nodes[name].op == "transpose"
+            else x
+            for name, x in zip(node.inputs, inputs, strict=True)
+        )
+        return self.write_plain(node, *kept_apart)
+
     def write_constant(self, node: Node) -> str:
         return self.stored(node, "value")
 
