@@ -2,8 +2,9 @@
 
     python benchmarks/paddleseg_camvid.py CAMVID OUT [--stages float ours theirs] [--iters N] [--scale S]
 
-The figures in docs/benchmarks.md are of --iters 1400 --batch_size 4 --scale 0.5 --crop 160 128, which takes
-12 minutes on one core. The times are those that `export_model` prints, so run `ours` on an idle machine.
+The figures in docs/benchmarks.md are of --iters 1400 --batch_size 4 --scale 0.5 --crop 160 128
+--qat_iters 0 100, which takes 25 minutes on one core. The times are those that `export_model` prints, so run
+`ours` on an idle machine.
 
 `float` continues from its last snapshot. PaddleSeg 2.8's losses and metrics need a shim to run on Paddle 3;
 `theirs` is tried without it first.
