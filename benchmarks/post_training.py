@@ -202,7 +202,8 @@ def onnx_runtime(subject, method, folder):
     prepared, model = folder / "prepared.onnx", onnx.load(subject.float_file())
     if next(each.version for each in model.opset_import if not each.domain) < 13:  # no scales by channel
         model = onnx.version_converter.convert_version(model, 13)
-    quantization.quant_pre_process(model, prepared, skip_symbolic_shape=True)
+    onnx.save(model, prepared)  # given in memory, a model with no initializers is left unoptimized
+    quantization.quant_pre_process(prepared, prepared, skip_symbolic_shape=True)
     unsigned = quantization.QuantType.QUInt8
     quantization.quantize_static(
         prepared, folder / "model.onnx", Reader(), per_channel=True, activation_type=unsigned
