@@ -86,7 +86,7 @@ def steps_a_second(runs):
     timed = [run.moments[first:] for run, first in zip(runs, firsts, strict=True)]
     for run in runs:
         run.send(signal.SIGSTOP)
-    return sum((len(moments) - 1) / (moments[-1] - moments[0]) for moments in timed)
+    return [(len(moments) - 1) / (moments[-1] - moments[0]) for moments in timed]
 
 
 def speed(args, folder):
@@ -101,12 +101,16 @@ def speed(args, folder):
             run.wait_for(WARM_UP)
             run.send(signal.SIGSTOP)
         rounds = [
-            (steps_a_second([one]), 2 * steps_a_second([pair]), steps_a_second([one, other]))
+            [*steps_a_second([one]), *steps_a_second([pair]), *steps_a_second([one, other])]
             for _ in range(args.rounds)
         ]
-    alone, joined, apart = batch * np.array(rounds).T
+    alone, joined, *apart = batch * np.array(rounds).T
     print(f"One rank does QAT on {np.median(alone):.2f} images a second.")
-    for name, ratios in (("Two ranks", joined / alone), ("Two separate runs", apart / alone)):
+    for name, ratios in (
+        ("Two ranks", 2 * joined / alone),
+        ("Two separate runs", sum(apart) / alone),
+        ("Twice the slower of those, as ranks in step must go", 2 * np.minimum(*apart) / alone),
+    ):
         print(f"{name}: {np.median(ratios):.2f} times as many ({ratios.min():.2f} to {ratios.max():.2f}).")
     saved = load_checkpoint(folder / "one" / "latest")
     gradients = sum(saved.graph.weights[key].nbytes for key in saved.policies)

@@ -51,16 +51,6 @@ def test_the_final_resize_is_exact_at_every_height(tmp_path, align_corners):
         assert np.isclose(run(batch), predict(net.graph(), batch), atol=1e-4).mean() > 0.97, height
 
 
-def test_openvino_folds_16_filters_and_stays_exact_at_an_odd_width(tmp_path):
-    net = Net("integer")
-    net.head(net.layer(net.layer(net.image, 16), 16))
-    (runtime,) = written(net.graph(), "openvino", tmp_path)
-    assert 'shape="32, 16, 3, 4"' in runtime.files[0].read_text()
-    for width in (SIZE[0], SIZE[0] + 1):
-        batch = net.rng.normal(size=(1, 3, 15, width)).astype(np.float32)
-        assert np.isclose(runtime.load(1)(batch), predict(net.graph(), batch), atol=1e-4).mean() > 0.97
-
-
 def test_spare_channels_reach_a_depthwise_conv_and_are_cut_before_a_concat(tmp_path):
     net = Net("integer")
     x = net.layer(net.layer(net.image, 24, kernel=1), 24, groups=24, name="depthwise")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -16,12 +15,10 @@ from pdseg_quant.deploy.writers.spare_channels import with_spare_channels
 from pdseg_quant.graph.core import WEIGHTED_OPS, Graph, Node, Weights
 from pdseg_quant.graph.fusion import AFFINE_OPS
 from pdseg_quant.graph.grids import FLOAT_MAX
-from pdseg_quant.graph.shapes import infer_shapes
-from pdseg_quant.graph.sizes import Shape
 
 _MOVING = ("reshape", "transpose", "slice", "concat")
 _ON_FLOATS = AFFINE_OPS | {"hard_swish", "hard_sigmoid", "clip", "relu6"}
-_VECTOR = 16  # filters. With just one vector of them, a kernel waits on loading its pixels.
+_VECTOR = 16  # floats
 
 
 class OpenVinoWriter(OnnxWriter):
@@ -29,8 +26,7 @@ class OpenVinoWriter(OnnxWriter):
         graph = layouts.with_tokens_as_pixels(layouts.without_idle_resizes(graph))
         if not integers_pay(graph, manifest.size):
             graph = with_spare_channels(without_quantizers(graph), _VECTOR)
-        folds = partial(_folds, infer_shapes(graph, manifest.size))
-        super().__init__(layouts.with_folded_rows(graph, folds), manifest)
+        super().__init__(graph, manifest)
 
     def write(self, node: Node, *inputs: str) -> str:
         if node.op not in _ON_FLOATS:
@@ -101,10 +97,3 @@ class OpenVinoWriter(OnnxWriter):
             x = self.op("DequantizeLinear", self.op("QuantizeLinear", x, *coding), *coding)
             node = replace(node, attrs={**node.attrs, "pads": (0,) * 4, "exclusive": True})
         return super().write_avg_pool(node, x)
-
-
-def _folds(shapes: dict[str, Shape], conv: Node, weight: tuple[int, ...]) -> tuple[int, int] | None:
-    """16 filters are folded to 32, where no column is left over to cut. Folding an image's did not pay."""
-    (filters, channels, _, taps), width = weight, shapes[conv.name][3]
-    plain = taps > 1 and conv.attrs["dilations"][1] == conv.attrs["strides"][1] == 1
-    return (1, 2) if plain and filters == _VECTOR <= channels and not width % 2 else None
