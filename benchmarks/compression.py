@@ -45,6 +45,7 @@ W4A4 = W4 | {"QUANT.ACTIVATION_BITS": 4}
 RECOVERING = {"SOLVER.LR": 3e-4}  # for networks that start far from the float one
 PRECISE = RECOVERING | {"TRAIN.PRECISE_BN_EPOCH": 100}
 LOW_BIT_TRAINING = PRECISE | {"QUANT.FREEZE_RANGES_AT": 0.8}
+GENTLE = {"SOLVER.LR": 3e-5, "QUANT.FREEZE_NORMS_AT": 0.0}
 PACT, FPGM = {"QUANT.ACTIVATION_QUANTIZER": "pact"}, {"PRUNE.RATIO": 0.1, "PRUNE.CRITERION": "fpgm"}
 ROWS = [
     Row("camvid_float", "Float", quantize=False, from_scratch=True),
@@ -60,6 +61,7 @@ ROWS = [
     Row("camvid_float_faster", "Float, with the extra steps at 3e-4", PRECISE, quantize=False),
     Row("camvid_w4a8_ptq", "W4A8, post-training", W4 | CALIBRATED),
     Row("camvid_w4a8", "W4A8", W4 | LOW_BIT_TRAINING, against="float_faster"),
+    Row("camvid_w4a8_gentle", "W4A8, at 3e-5 with fixed norms", W4 | GENTLE, against="float_faster"),
     Row("camvid_w4a4_ptq", "W4A4, post-training", W4A4 | CALIBRATED),
     Row("camvid_w4a4", "W4A4", W4A4 | LOW_BIT_TRAINING, against="float_faster"),
     Row("camvid_w2a8", "W2A8", {"QUANT.WEIGHT_BITS": 2} | LOW_BIT_TRAINING, against="float_faster"),
