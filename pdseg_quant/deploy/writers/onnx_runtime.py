@@ -165,11 +165,9 @@ class OrtWriter(OnnxWriter):
 
 
 def _folds(conv: Node, shape: tuple[int, ...]) -> tuple[int, int] | None:
-    """An image's few channels are folded to a multiple of 4, and 16 filters to 64. More did not pay."""
-    (filters, channels, _, taps), stride = shape, conv.attrs["strides"][1]
-    if taps == 1 or conv.attrs["dilations"][1] > 1:
+    """An image's few channels are folded to a multiple of 4. Folding few filters too is slower on Zen 4."""
+    (_, channels, _, taps), stride = shape, conv.attrs["strides"][1]
+    if taps == 1 or conv.attrs["dilations"][1] > 1 or channels >= _INPUT_CHANNELS:
         return None
-    if channels < _INPUT_CHANNELS:
-        read = math.lcm(_INPUT_CHANNELS, stride)
-        return read, read // stride
-    return (1, 4) if filters <= _OUTPUT_CHANNELS and stride == 1 else None
+    read = math.lcm(_INPUT_CHANNELS, stride)
+    return read, read // stride
