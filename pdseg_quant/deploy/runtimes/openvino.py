@@ -75,23 +75,21 @@ class OpenVino(ReplacingRuntime):
         return self.run(lambda feed: list(map(compiled(feed).__getitem__, names)), batch)
 
     def kernels(self, batch: np.ndarray) -> Kernels:
+        model, shape = self._read(), self._shape_of(batch)
         integer_layers, float_layers, casts = 0, [], 0
         # On one thread it may join linear layers into a generated kernel, in which they cannot be counted.
-        compiled = _compile(self._read(), self._shape_of(batch), threads=1, SNIPPETS_MODE="DISABLE")
-        for step in compiled.get_runtime_model().get_ordered_ops():
-            facts = {name: value.astype(str) for name, value in step.get_rt_info().items()}
-            if any(
-                each.get_node().get_rt_info()["layerType"].astype(str) == "Const"
-                for each in step.input_values()[:1]
-            ):
-                continue  # it prepares weights, once
-            if facts["layerType"] not in _LAYERS:
-                ports = [*step.inputs()[:1], *step.outputs()[:1]]
-                casts += len({port.get_element_type().to_string() in _INTEGERS for port in ports}) == 2
-            elif facts["runtimePrecision"] in _INTEGERS:
+        for step in _steps(_compile(model, shape, threads=1, SNIPPETS_MODE="DISABLE")):
+            if _fact(step, "layerType") not in _LAYERS:
+                continue
+            if _fact(step, "runtimePrecision") in _INTEGERS:
                 integer_layers += 1
             elif ":" not in step.get_friendly_name():  # not merely a step of some other op, such as a pool
                 float_layers.append(step.get_friendly_name().removesuffix("/WithoutBiases"))
+        # Those kernels also absorb casts, so casts are counted as the file really runs.
+        for step in _steps(_compile(model, shape, threads=1)):
+            if _fact(step, "layerType") not in _LAYERS:
+                ports = [*step.inputs()[:1], *step.outputs()[:1]]
+                casts += len({port.get_element_type().to_string() in _INTEGERS for port in ports}) == 2
         return Kernels(integer_layers, float_layers, casts)
 
     def _shape_of(self, batch: np.ndarray) -> tuple[int, ...]:
@@ -104,6 +102,19 @@ class OpenVino(ReplacingRuntime):
 
 def runtimes(folder: Path, manifest: Manifest) -> list[Runtime]:
     return [OpenVino(folder, manifest)]
+
+
+def _steps(compiled: Any) -> list[Any]:
+    """The steps of each run, without those that prepare weights once."""
+    return [
+        step
+        for step in compiled.get_runtime_model().get_ordered_ops()
+        if not any(_fact(each.get_node(), "layerType") == "Const" for each in step.input_values()[:1])
+    ]
+
+
+def _fact(step: Any, name: str) -> str:
+    return str(step.get_rt_info()[name].astype(str))
 
 
 def _forbid_half_floats(path: Path) -> None:
