@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Iterable
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 
-from pdseg_quant.graph.core import Graph
+from pdseg_quant.graph.core import Graph, Weights
 from pdseg_quant.methods.calibration import calibrate
 from pdseg_quant.methods.equalization import equalize
 from pdseg_quant.methods.fitting import fit_layers
@@ -25,14 +27,18 @@ def post_training(
     steps: Collection[str] = STEPS,
     method: str = "auto",
     percentile: float = 99.99,
+    earlier: Graph | None = None,
 ) -> Graph:
     """`graph`, as `place_quantizers` left it, ready to freeze or to go on training.
 
     `batches` are normalized NCHW images of one size, as they will be at inference, and are read once. Ranges
-    are always calibrated, by `method`; `steps` names what is done before and after that.
+    are always calibrated, by `method`; `steps` names what is done before and after that. But if the
+    weights were trained in an `earlier` Graph with the same activation quantizers, its ranges stay, and so
+    must the channels' scales.
     """
+    learned = _learned_ranges(earlier, graph) if earlier else {}
     with closing(Spool(batches)) as images:
-        if "equalize" in steps:
+        if "equalize" in steps and not learned:
             graph = equalize(graph, track(images, "Equalizing", unit="batches"), device)
         graph = calibrate(
             graph,
@@ -42,4 +48,19 @@ def post_training(
             percentile=percentile,
             plain=False,
         )
+        graph = replace(graph, weights=graph.weights | learned)
         return fit_layers(graph, images, device) if "fit" in steps else graph
+
+
+def narrows_weights(earlier: Graph, graph: Graph) -> bool:
+    """Whether `graph` gives a layer's weights fewer bits than `earlier` did."""
+    before = {node.name: node.attrs["weight_bits"] for node in earlier.nodes if "weight_bits" in node.attrs}
+    return any(node.attrs.get("weight_bits", math.inf) < before.get(node.name, 0) for node in graph.nodes)
+
+
+def _learned_ranges(earlier: Graph, graph: Graph) -> Weights:
+    """All that `earlier` knows of the activations' ranges, or nothing if `graph` rounds them otherwise."""
+    quantizers, theirs = ([node for node in each.nodes if node.op == "quantize"] for each in (graph, earlier))
+    if any(node not in theirs for node in quantizers):
+        return {}
+    return {key: earlier.weights[key] for node in quantizers for key in node.params.values()}

@@ -24,7 +24,7 @@ from pdseg_quant.graph.members import PEER, TEACHER, joined, members
 from pdseg_quant.importing.tracing import trace_model
 from pdseg_quant.methods.calibration import calibrate, is_unlearnt_norm
 from pdseg_quant.methods.norm_statistics import NormEstimator, follows_batches
-from pdseg_quant.methods.post_training import post_training
+from pdseg_quant.methods.post_training import narrows_weights, post_training
 from pdseg_quant.methods.pruning import prune_on_images
 from pdseg_quant.models.timm_weights import backbone_weights
 from pdseg_quant.programs.optimizer import Policy
@@ -112,10 +112,10 @@ def _network_at(cfg: Config, key: str) -> Checkpoint:
     return student_of(source, 1)
 
 
-def _float_student(cfg: Config, source: Checkpoint | None) -> tuple[Checkpoint, bool]:
+def _float_student(cfg: Config, source: Checkpoint | None) -> tuple[Checkpoint, Graph | None]:
     """With the weights of TRAIN.PRETRAINED_MODEL_DIR if it is set, else of MODEL.PRETRAINED_BACKBONE.
 
-    Also whether they are those of a whole network that was trained in float.
+    If they are those of a whole trained network, also that network, with any quantizers that it had.
     """
     task, path = task_for(cfg), cfg.TRAIN.PRETRAINED_MODEL_DIR
     own_graph, legacy_names = bool(source and source.own_graph), {}
@@ -143,16 +143,13 @@ def _float_student(cfg: Config, source: Checkpoint | None) -> tuple[Checkpoint, 
     policies = {**policies, **dict.fromkeys(task.loss_weights(), Policy())}
     policies = {key: policy for key, policy in policies.items() if key in graph.weights}
     shipped = graph.computing(graph.outputs[:1])
-    trained = not (
-        shipped.weights.keys() & unset
-        or any(is_unlearnt_norm(shipped, node) for node in shipped.nodes)
-        or (source and source.graph.quantized)
-    )
+    untrained = shipped.weights.keys() & unset or any(is_unlearnt_norm(shipped, n) for n in shipped.nodes)
+    trained = None if untrained else source.graph if source else graph
     pruned = bool(source and source.pruned)
     return Checkpoint(cfg, graph, policies, own_graph=own_graph, pruned=pruned), trained
 
 
-def _prepared(student: Checkpoint, trained: bool, data: TrainingData, quantize: bool) -> Checkpoint:
+def _prepared(student: Checkpoint, trained: Graph | None, data: TrainingData, quantize: bool) -> Checkpoint:
     cfg = student.cfg
     # One config serves `train` and then `train_quant`, and its pruning is meant once.
     if (cfg.PRUNE.RATIO or cfg.PRUNE.FLOPS_RATIO) and not student.pruned:
@@ -165,13 +162,14 @@ def _prepared(student: Checkpoint, trained: bool, data: TrainingData, quantize: 
     return replace(student, graph=graph, own_graph=student.own_graph or grown)
 
 
-def _quantized(graph: Graph, trained: bool, cfg: Config, data: TrainingData) -> Graph:
-    """Fitted to the float network if there is a trained one to keep, and else only calibrated."""
+def _quantized(graph: Graph, trained: Graph | None, cfg: Config, data: TrainingData) -> Graph:
+    """Fitted if there are trained weights to round more coarsely than before, and else only calibrated."""
     graph, quant = place_quantizers(graph, QuantSettings.from_config(cfg.QUANT)), cfg.QUANT
     ranges = {"method": quant.CALIBRATION, "percentile": quant.CALIBRATION_PERCENTILE}
-    if trained and quant.POST_TRAINING and quant.SCHEME != "legacy" and quant.ENGINE == "native":
-        images = inference_images(cfg, data.samples.rows)
-        return post_training(graph, images, cfg.DEVICE, steps=quant.POST_TRAINING, **ranges)
+    can_fit = quant.POST_TRAINING and quant.SCHEME != "legacy" and quant.ENGINE == "native"
+    if can_fit and trained and (not trained.quantized or narrows_weights(trained, graph)):
+        images, steps = inference_images(cfg, data.samples.rows), quant.POST_TRAINING
+        return post_training(graph, images, cfg.DEVICE, steps=steps, earlier=trained, **ranges)
     with closing(
         data.calibration_images(quant.CALIBRATION_BATCHES, "Calibrating activation ranges")
     ) as batches:

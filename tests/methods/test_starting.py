@@ -10,6 +10,7 @@ from pdseg_quant.data.samples import train_samples
 from pdseg_quant.engine.checkpoint import load_checkpoint
 from pdseg_quant.engine.inference_images import inference_images
 from pdseg_quant.graph.freeze import freeze
+from pdseg_quant.programs.simulator import Simulator
 
 COARSE = {"QUANT.LAYER_BITS": "=W2", "QUANT.NUM_EPOCHS": 0}
 
@@ -31,10 +32,29 @@ def test_no_epochs_is_the_fit_and_training_starts_from_it(project, float_run, tm
     assert all(np.array_equal(exact[key], calibrated[key]) for key in exact)
 
 
+def test_a_quantized_model_is_fitted_to_fewer_weight_bits_and_keeps_its_ranges(project, float_run, tmp_path):
+    def run(name, source, more):
+        settings = {"TRAIN.PRETRAINED_MODEL_DIR": source, "QUANT.ACTIVATION_BITS": 5, **more}
+        return train(project.cfg(settings, tmp_path / name), quantize=True).final
+
+    def ranges(graph):
+        return {node.name: graph.grid(node) for node in graph.nodes if node.op == "quantize"}
+
+    wide = run("wide", float_run.final, {"QUANT.NUM_EPOCHS": 1, "QUANT.FREEZE_RANGES_AT": 0.8})
+    cases = {"fitted": {}, "plain": {"QUANT.POST_TRAINING": []}, "other": {"QUANT.ACTIVATION_BITS": 8}}
+    paths = [wide, *(run(name, wide, COARSE | more) for name, more in cases.items())]
+    wide, fitted, _, other = graphs = [load_checkpoint(path).graph for path in paths]
+
+    images = next(inference_images(project.cfg(), train_samples(project.cfg()).rows))
+    wanted, *found = (Simulator(graph)(images) for graph in graphs)
+    fitted_error, plain_error, other_error = (np.square(each - wanted).mean() for each in found)
+    assert max(fitted_error, other_error) < plain_error / 2
+    assert ranges(fitted) == ranges(wide)
+    assert not ranges(other).items() & {each for each in ranges(wide).items() if each[0] != "image.q"}
+
+
 @pytest.mark.parametrize("case", ["untrained", "new head", "quantized", "legacy"])
-def test_what_has_no_float_model_to_keep_is_only_calibrated(
-    case, project, float_run, quant_run, tmp_path, caplog
-):
+def test_what_has_nothing_to_fit_is_only_calibrated(case, project, float_run, quant_run, tmp_path, caplog):
     source = {"untrained": "", "quantized": quant_run.final}.get(case, float_run.final)
     more = {"new head": {"DATASET.NUM_CLASSES": 5}, "legacy": {"QUANT.SCHEME": "legacy"}}.get(case, {})
     caplog.clear()
