@@ -50,7 +50,8 @@ class Probe:
         values = self._network.values
         with paddle_api.building(self._network.program):
             for name in sorted(names):
-                values[name] = paddle_api.paddle.stack([values[name].min(), values[name].max()])
+                with paddle_api.inserting_after(values[name]):  # so that it is freed as early as ever
+                    values[name] = paddle_api.paddle.stack([values[name].min(), values[name].max()])
 
     def __call__(self, feed: Mapping[str, np.ndarray], names: Iterable[str]) -> dict[str, np.ndarray]:
         fetched = sorted(set(names) - feed.keys())
@@ -91,8 +92,7 @@ def collect(
     for images in batches:
         if probe is None:
             probe = Probe(graph, size_of_batch(images), device, batch_statistics=batch_statistics)
-            if device != "cpu":  # the rest need not cross to the host
-                probe.give_only_ends(names - whole - {INPUT})
+            probe.give_only_ends(names - whole - {INPUT})
         tensors = probe({INPUT: images}, names)
         for statistic in statistics:
             statistic.add(*(tensors[name] for name in statistic.names))

@@ -19,6 +19,10 @@ def largest(x: np.ndarray, *, magnitude: bool) -> np.ndarray:
     return np.maximum(result, -np.minimum.reduce(x, None), out=result) if magnitude else result
 
 
+def smallest(x: np.ndarray) -> np.ndarray:
+    return np.minimum.reduce(x, None, out=new_array(()))
+
+
 def round_to_grid(x: np.ndarray, peak: np.ndarray, *, bits: int) -> np.ndarray:
     y = new_array(x.shape) if x.flags.c_contiguous else new_images(x.shape)
     rounding, high = _rounding(x.size, bits)

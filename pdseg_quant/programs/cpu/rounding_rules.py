@@ -39,6 +39,11 @@ def _max(op: Operation, rewriter: Rewriter) -> Replacement:
     return [rewriter.call(rounding.largest, [x], result, False, magnitude=magnitude)]
 
 
+def _min(op: Operation, rewriter: Rewriter) -> Replacement:
+    x, result = op.operand_source(0), op.result(0)
+    return [rewriter.call(rounding.smallest, [x], result, False)] if is_image(x) and not result.ndim else None
+
+
 def _round_channels(op: Operation, rewriter: Rewriter) -> Replacement:
     if not _rounds_as_we_do(op):
         return None
@@ -67,4 +72,5 @@ RULES: dict[str, Rule] = {
     f"{_TO_GRID}_grad": _straight_through,
     f"{_BY_CHANNEL}_grad": _straight_through,
     "max": _max,
+    "min": _min,
 }
