@@ -47,6 +47,7 @@ W4A4 = W4 | A4
 RECOVERING = {"SOLVER.LR": 3e-4}  # for networks that start far from the float one
 PRECISE = RECOVERING | {"TRAIN.PRECISE_BN_EPOCH": 100}
 LOW_BIT_TRAINING = PRECISE | {"QUANT.FREEZE_RANGES_AT": 0.8}
+AGAIN = {"SOLVER.NUM_EPOCHS": 12, "SOLVER.LR": 1e-3}  # the float recipe's own length and rate
 PACT, FPGM = {"QUANT.ACTIVATION_QUANTIZER": "pact"}, {"PRUNE.RATIO": 0.1, "PRUNE.CRITERION": "fpgm"}
 ROWS = [
     Row("camvid_float", "Float", quantize=False, from_scratch=True),
@@ -74,6 +75,9 @@ ROWS = [
     Row("camvid_w4a4_ptq", "W4A4, post-training", W4A4 | CALIBRATED),
     Row("camvid_w4a4", "W4A4", W4A4 | LOW_BIT_TRAINING, against="float_faster"),
     Row("camvid_w2a8", "W2A8", {"QUANT.WEIGHT_BITS": 2} | LOW_BIT_TRAINING, against="float_faster"),
+    Row("camvid_float_long", "Float, with the recipe again", PRECISE | AGAIN, quantize=False),
+    Row("camvid_w4a8_long", "W4A8, as long", W4 | LOW_BIT_TRAINING | AGAIN, against="float_long"),
+    Row("camvid_w4a4_long", "W4A4, as long", W4A4 | LOW_BIT_TRAINING | AGAIN, against="float_long"),
     Row("camvid_pruned", "30% of FLOPs pruned, W8A8", RECOVERING | {"PRUNE.FLOPS_RATIO": 0.3}),
     Row("cifar_float", "Float", quantize=False, from_scratch=True),
     Row(

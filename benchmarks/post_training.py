@@ -28,6 +28,7 @@ from trainers.job import Job
 
 import pdseg_quant
 from pdseg_quant.data.preprocessing import Preprocessing, centre_crop
+from pdseg_quant.deploy.machine import this_cpu
 from pdseg_quant.engine.inference_images import image_count, in_batches
 
 os.environ |= {"ORT_DISABLE_TELEMETRY": "1", "NNCF_CI": "1", "CI": "true"}  # or else they send usage events
@@ -204,9 +205,13 @@ def onnx_runtime(subject, method, folder):
         model = onnx.version_converter.convert_version(model, 13)
     onnx.save(model, prepared)  # given in memory, a model with no initializers is left unoptimized
     quantization.quant_pre_process(prepared, prepared, skip_symbolic_shape=True)
-    unsigned = quantization.QuantType.QUInt8
     quantization.quantize_static(
-        prepared, folder / "model.onnx", Reader(), per_channel=True, activation_type=unsigned
+        prepared,
+        folder / "model.onnx",
+        Reader(),
+        per_channel=True,
+        reduce_range=not this_cpu().vnni,  # or else its sums overflow
+        activation_type=quantization.QuantType.QUInt8,
     )
     prepared.unlink()
 
@@ -219,7 +224,12 @@ def nncf(subject, method, folder):
     kind = nncf.ModelType.TRANSFORMER if subject.name == "vit" else None
     model = openvino.Core().read_model(subject.float_file())
     model.reshape(images[0].shape)
-    model = nncf.quantize(model, nncf.Dataset(images), subset_size=len(images), model_type=kind)
+    fix = nncf.AdvancedQuantizationParameters(
+        overflow_fix=None if this_cpu().vnni else nncf.OverflowFix.ENABLE
+    )
+    model = nncf.quantize(
+        model, nncf.Dataset(images), subset_size=len(images), model_type=kind, advanced_parameters=fix
+    )
     openvino.save_model(model, folder / "model.xml", compress_to_fp16=False)
 
 
