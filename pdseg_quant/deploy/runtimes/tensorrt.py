@@ -29,7 +29,7 @@ _BUILT_SIZES = 4
 class TensorRtOnCpu(OnnxRuntime):
     """The file's values, from ONNX Runtime. It computes each Q/DQ as written, and fuses none."""
 
-    title = "TensorRT's file, on ONNX Runtime"
+    title = "TensorRT (values by ONNX Runtime)"
     packs_weights = False
     simulates: ClassVar[bool] = True
 
