@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext
@@ -12,7 +13,7 @@ from pdseg_quant import paddle_api
 from pdseg_quant.data.parallel import usable_cores
 from pdseg_quant.graph.core import Weights
 from pdseg_quant.launcher import ranks_here, requested_threads
-from pdseg_quant.paddle_api import Program, Value, fallback, old_ir, paddle, running
+from pdseg_quant.paddle_api import Program, Scope, Value, fallback, old_ir, paddle, running
 from pdseg_quant.programs.cpu.lowering import lower
 from pdseg_quant.programs.cpu.memory import return_memory, reuse_memory
 from pdseg_quant.programs.cpu.subnormals import subnormals_as_zero
@@ -40,6 +41,7 @@ class Session:
         self._recent: dict[tuple[object, ...], running.Compiled] = {}  # the latest to run comes last
         self._lost: dict[tuple[Program, int], dict[str, Value]] = {}
         self._writes: Counter[str] = Counter()
+        weakref.finalize(self, _empty, self.scope, self._recent).atexit = False
 
     def write(self, weights: Mapping[str, np.ndarray]) -> None:
         for key, array in weights.items():
@@ -60,10 +62,8 @@ class Session:
             return_memory()
 
     def close(self) -> None:
-        """Free all that it holds. Paddle keeps a scope until the process ends."""
-        while self._recent:
-            self._recent.popitem()[1].close()
-        self.scope.erase(self.scope.local_var_names())
+        """Free all that it holds now, and give the memory back to the system."""
+        _empty(self.scope, self._recent)
         if self._lower:
             return_memory()
 
@@ -106,3 +106,10 @@ class Session:
         if len(self._recent) > _PROGRAMS_KEPT:
             self._recent.pop(next(iter(self._recent))).close()
         return self._recent[key]
+
+
+def _empty(scope: Scope, programs: dict[tuple[object, ...], running.Compiled]) -> None:
+    """Free a Session's variables. Paddle keeps a scope until the process ends."""
+    while programs:
+        programs.popitem()[1].close()
+    scope.erase(scope.local_var_names())

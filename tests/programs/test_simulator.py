@@ -68,3 +68,15 @@ def test_a_large_result_outlives_later_runs_and_the_simulator():
     del simulator
     for result, each in zip(results, images, strict=True):
         np.testing.assert_allclose(result[:, :, -2:], predict(net.graph(), each[:, :, -2:]), atol=1e-4)
+
+
+def test_a_session_that_nobody_uses_frees_its_weights():
+    graph, session = residual(Net("float")), Session()
+    session.write(graph.weights)
+    simulator, scope = Simulator(graph, sharing=session), session.scope
+    del session
+    np.testing.assert_allclose(simulator(image(20)), predict(graph, image(20)), atol=1e-4)
+    assert graph.weights.keys() <= set(scope.local_var_names())
+    del simulator
+    gc.collect()
+    assert not scope.local_var_names()
