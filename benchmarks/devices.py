@@ -64,7 +64,7 @@ def main():
     overrides, rows = {key: yaml.safe_load(value) for key, value in args.set}, []
     for model in args.models:
         for target in args.targets:
-            folder = args.out / "-".join([*model.resolve().parts[-3:], target])
+            folder = args.out / "-".join([*model.resolve().parts[1:][-3:], target])
             report = report_for(model, target, folder, overrides)
             rows.append({"Model": str(model), "Target": target, **row_for(report)})
     print(tabulate(rows, "keys", "github", floatfmt=".2f", missingval="-"))

@@ -354,7 +354,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("output/inference"))
     args = parser.parse_args()
     logging.getLogger().setLevel(logging.WARNING)
-    folders = [args.out / "-".join(Path(source).resolve().parts[-4:]) for source in args.networks]
+    folders = [args.out / "-".join(Path(source).resolve().parts[1:][-4:]) for source in args.networks]
     for source, folder in zip(args.networks, folders, strict=True):
         if not (folder / "scores.json").exists():
             prepare(source, folder, args)
