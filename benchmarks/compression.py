@@ -47,6 +47,7 @@ W4A4 = W4 | A4
 RECOVERING = {"SOLVER.LR": 3e-4}  # for networks that start far from the float one
 PRECISE = RECOVERING | {"TRAIN.PRECISE_BN_EPOCH": 100}
 LOW_BIT_TRAINING = PRECISE | {"QUANT.FREEZE_RANGES_AT": 0.8}
+GENTLE = {"SOLVER.LR": 3e-5, "QUANT.FREEZE_NORMS_AT": 0.0}
 AGAIN = {"SOLVER.NUM_EPOCHS": 12, "SOLVER.LR": 1e-3}  # the float recipe's own length and rate
 PACT, FPGM = {"QUANT.ACTIVATION_QUANTIZER": "pact"}, {"PRUNE.RATIO": 0.1, "PRUNE.CRITERION": "fpgm"}
 ROWS = [
@@ -63,6 +64,7 @@ ROWS = [
     Row("camvid_float_faster", "Float, with the extra steps at 3e-4", PRECISE, quantize=False),
     Row("camvid_w4a8_ptq", "W4A8, post-training", W4 | CALIBRATED),
     Row("camvid_w4a8", "W4A8", W4 | LOW_BIT_TRAINING, against="float_faster"),
+    Row("camvid_w4a8_gentle", "W4A8, at 3e-5 with fixed norms", W4 | GENTLE, against="float_faster"),
     Row("camvid_w8a8_faster", "W8A8 at 3e-4", LOW_BIT_TRAINING, against="float_faster"),
     Row(
         "camvid_w4a8_late",
