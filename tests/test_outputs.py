@@ -89,5 +89,6 @@ def test_a_log_gets_lines_even_during_one_long_step(monkeypatch):
         deadline = time.monotonic() + 30
         while item == "slow" and "1/2" not in lines[-1] and time.monotonic() < deadline:
             time.sleep(0.01)
+        during_step = lines[-1]  # the clock may add a line after the last step too
     assert lines[0] == "Verifying: 0/2 images"
-    assert lines[-1].startswith("Verifying: 1/2 images, ") and lines[-1].endswith(" left")
+    assert during_step.startswith("Verifying: 1/2 images, ") and during_step.endswith(" left")
