@@ -144,10 +144,15 @@ class Compiled:
         # A Python op can make tensors only in dynamic mode. Like other ops, it overflows in silence.
         with paddle.base.framework._dygraph_guard(_TRACER), np.errstate(all="ignore"), _interrupts_deferred():
             try:
-                fetched = self._executor.run(list(self._inputs))
+                fetched = self._executor.run(list(self._inputs), return_numpy=False)
             except Exception as error:
                 raise PythonOp.failures.pop(threading.get_ident(), error) from None
-        return [_handed_over.pop(threading.get_ident())] if self._hands_over else fetched
+        return [_handed_over.pop(threading.get_ident())] if self._hands_over else [*map(_copied, fetched)]
+
+
+def _copied(tensor: Any) -> np.ndarray:
+    """A fetched tensor's values. Paddle would copy its whole buffer, which never shrinks."""
+    return np.from_dlpack(SimpleNamespace(__dlpack__=lambda **_: tensor._to_dlpack())).copy()
 
 
 def _is_final_image(value: Value) -> bool:

@@ -7,8 +7,9 @@ import numpy as np
 from support.graphs import Builder, predict
 from support.op_graphs import Net, residual
 
+from pdseg_quant import paddle_api
 from pdseg_quant.graph.core import INPUT
-from pdseg_quant.paddle_api import running
+from pdseg_quant.paddle_api import paddle, running
 from pdseg_quant.programs.cpu.onednn import Primitive
 from pdseg_quant.programs.session import Session
 from pdseg_quant.programs.simulator import Simulator
@@ -80,3 +81,18 @@ def test_a_session_that_nobody_uses_frees_its_weights():
     del simulator
     gc.collect()
     assert not scope.local_var_names()
+
+
+def test_a_small_result_after_a_large_one_is_small():
+    program, session = paddle_api.new_program(), Session(plain=True)
+    with paddle_api.building(program):
+        doubled = paddle.static.data("x", [-1], "int64") * 2
+
+    def run(length):
+        return session.run(program, {"x": np.arange(length)}, [doubled])[0]
+
+    large, first = run(2**20), run(3)
+    before = paddle.base.core.host_memory_stat_current_value("Allocated", 0)
+    kept = [run(2) for _ in range(8)]
+    assert paddle.base.core.host_memory_stat_current_value("Allocated", 0) - before < large.nbytes
+    assert first.tolist() == [0, 2, 4] and kept[-1].tolist() == [0, 2]
