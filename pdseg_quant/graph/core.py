@@ -111,6 +111,12 @@ class Graph:
     def param(self, node: Node, role: str) -> np.ndarray:
         return self.weights[node.params[role]]
 
+    def taking(self, offered: Weights) -> Graph:
+        """With those of the offered weights that it has in the same shape, which pruning may have changed."""
+        own = self.weights
+        fitting = {key: new for key, new in offered.items() if key in own and own[key].shape == new.shape}
+        return replace(self, weights=own | fitting)
+
     def peak(self, node: Node) -> np.ndarray:
         """The range of a quantizer, or in training that of each output channel of a layer."""
         if "stretch" in node.params:

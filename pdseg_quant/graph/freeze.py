@@ -51,6 +51,20 @@ def with_rounded_biases(graph: Graph) -> Graph:
     return replace(graph, nodes=tuple(nodes), weights=weights)
 
 
+def rounded_weights(graph: Graph) -> Weights:
+    """The weights of a trained Graph's quantized layers, as its forward pass rounds them."""
+    weights = {}
+    for layer in (node for node in graph.nodes if "weight_bits" in node.attrs):
+        integers, scale = _integers(graph, layer)
+        weights[layer.params["weight"]] = (integers * _along(layer, scale)).astype(np.float32)
+    return weights
+
+
+def with_float_layers(graph: Graph) -> Graph:
+    """A trained Graph whose layers use their weights unrounded. Its quantizers stay."""
+    return replace(graph, nodes=tuple(_without_attrs(node, "weight_bits") for node in graph.nodes))
+
+
 def dequantized(graph: Graph) -> Graph:
     """The same network with no quantizers. A trained Graph keeps its unrounded weights."""
     graph = with_real_weights(graph).without(node.name for node in graph.nodes if node.op == "quantize")

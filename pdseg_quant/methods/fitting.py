@@ -11,6 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from pdseg_quant.graph.core import INPUT, Graph, Node, Weights, weight_limit
+from pdseg_quant.graph.freeze import with_float_layers
 from pdseg_quant.graph.fusion import folded_affine, fused_chains
 from pdseg_quant.graph.shapes import Shape, infer_shapes, part
 from pdseg_quant.methods.patches import Patches, as_matrices, from_matrices
@@ -25,11 +26,14 @@ _CAPS = {"relu": math.inf, "relu6": 6.0}
 _IF_FLAT = 0.05  # the importance of a result that its ReLU cuts off
 
 
-def fit_layers(graph: Graph, images: Spool, device: str = "cpu") -> Graph:
+def fit_layers(graph: Graph, images: Spool, device: str = "cpu", *, trained_rounding: bool = False) -> Graph:
     """A calibrated Graph with weights that round well, and biases that give each layer its float mean.
 
     Norms stay unfolded, so training can go on from the result. A layer that shares a param with another
     node, or does not depend on the image, is left to round to nearest.
+
+    With `trained_rounding`, the network to match rounds its activations too. One that has been trained with
+    few bits can score far lower without them.
     """
     uses = Counter(key for node in graph.nodes for key in node.params.values())
     varying = _depending_on_image(graph)
@@ -43,7 +47,7 @@ def fit_layers(graph: Graph, images: Spool, device: str = "cpu") -> Graph:
     graph, biases = _with_biases(graph, names, uses)
     shapes, rng = infer_shapes(graph, size_of_batch(images[0])), np.random.default_rng(0)
     weights, chains = dict(graph.weights), fused_chains(graph)
-    with closing(_Frontier(graph, varying, images, device)) as frontier:
+    with closing(_Frontier(graph, varying, images, device, trained_rounding)) as frontier:
         for layer in track([node for node in graph.nodes if node.name in names], "Fitting", unit="layers"):
             frontier.advance(layer, weights)
             weight, pairs = graph.param(layer, "weight"), frontier.pairs(layer.inputs[0])
@@ -61,10 +65,10 @@ class _Frontier:
     So the whole fit costs one pass of each network.
     """
 
-    def __init__(self, exact: Graph, varying: set[str], images: Spool, device: str) -> None:
+    def __init__(self, exact: Graph, varying: set[str], images: Spool, device: str, rounds: bool) -> None:
         """Only `varying` tensors are held. The others are constant, and each part computes those it needs."""
         self._exact, self._varying, self._images, self._device = exact, varying, images, device
-        self._size = size_of_batch(images[0])
+        self._size, self._exact_rounds = size_of_batch(images[0]), rounds
         self._held = {INPUT: (images, images)}
         # Cut once for all tensors: a cut works out every shape of the Graph.
         self._as_inputs = part(exact, varying, varying - {INPUT}).by_name()
@@ -79,7 +83,7 @@ class _Frontier:
             cut = tuple(self._as_inputs[node.name] if node.name in self._held else node for node in nodes)
             piece = replace(self._exact, nodes=cut).computing(new)
             self._held |= {name: (Spool(), Spool()) for name in new}
-            self._run(piece, 0)
+            self._run(with_float_layers(piece), 0)
             self._run(replace(piece, weights={key: fitted[key] for key in piece.weights}), 1)
         self._release(self._held.keys() - needed)
 
@@ -91,7 +95,7 @@ class _Frontier:
         self._release(set(self._held))
 
     def _run(self, piece: Graph, side: int) -> None:
-        probe = Probe(piece, self._size, self._device, quantized=bool(side))
+        probe = Probe(piece, self._size, self._device, quantized=bool(side) or self._exact_rounds)
         fed = {name for node in piece.nodes for name in node.inputs} & (
             self._held.keys() - set(piece.outputs)
         )

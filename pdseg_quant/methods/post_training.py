@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from pdseg_quant.graph.core import Graph, Weights
+from pdseg_quant.graph.freeze import rounded_weights
 from pdseg_quant.methods.calibration import calibrate
 from pdseg_quant.methods.equalization import equalize
 from pdseg_quant.methods.fitting import fit_layers
@@ -34,9 +35,11 @@ def post_training(
     `batches` are normalized NCHW images of one size, as they will be at inference, and are read once. Ranges
     are always calibrated, by `method`; `steps` names what is done before and after that. But if the
     weights were trained in an `earlier` Graph with the same activation quantizers, its ranges stay, and so
-    must the channels' scales.
+    must the channels' scales. The fit then matches that network, rounding and all.
     """
-    learned = _learned_ranges(earlier, graph) if earlier else {}
+    learned = _activation_ranges(earlier, graph) if earlier else {}
+    if earlier:
+        graph = graph.taking(rounded_weights(earlier))
     with closing(Spool(batches)) as images:
         if "equalize" in steps and not learned:
             graph = equalize(graph, track(images, "Equalizing", unit="batches"), device)
@@ -49,7 +52,7 @@ def post_training(
             plain=False,
         )
         graph = replace(graph, weights=graph.weights | learned)
-        return fit_layers(graph, images, device) if "fit" in steps else graph
+        return fit_layers(graph, images, device, trained_rounding=bool(learned)) if "fit" in steps else graph
 
 
 def narrows_weights(earlier: Graph, graph: Graph) -> bool:
@@ -58,7 +61,7 @@ def narrows_weights(earlier: Graph, graph: Graph) -> bool:
     return any(node.attrs.get("weight_bits", math.inf) < before.get(node.name, 0) for node in graph.nodes)
 
 
-def _learned_ranges(earlier: Graph, graph: Graph) -> Weights:
+def _activation_ranges(earlier: Graph, graph: Graph) -> Weights:
     """All that `earlier` knows of the activations' ranges, or nothing if `graph` rounds them otherwise."""
     quantizers, theirs = ([node for node in each.nodes if node.op == "quantize"] for each in (graph, earlier))
     if any(node not in theirs for node in quantizers):

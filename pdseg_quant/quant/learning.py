@@ -49,6 +49,14 @@ def learned_ranges(graph: Graph, cfg: Config) -> dict[str, tuple[float, float]]:
     }
 
 
+def with_ranges_learned_by(earlier: Graph, graph: Graph) -> Graph:
+    """`graph` with the learned ranges of those nodes that `earlier` has too. Its weights rely on them."""
+    theirs = earlier.by_name()
+    nodes = (node for node in graph.nodes if "stretch" in node.params and node.name in theirs)
+    keys = {key for node in nodes if node.attrs == theirs[node.name].attrs for key in node.params.values()}
+    return graph.taking({key: earlier.weights[key] for key in keys & earlier.range_keys})
+
+
 def with_fixed_ranges(graph: Graph) -> Graph:
     """The same network and weights, but training neither moves nor learns its ranges."""
     nodes = (

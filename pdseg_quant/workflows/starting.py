@@ -30,6 +30,7 @@ from pdseg_quant.models.timm_weights import backbone_weights
 from pdseg_quant.programs.optimizer import Policy
 from pdseg_quant.programs.session import Session
 from pdseg_quant.progress import Progress
+from pdseg_quant.quant.learning import with_ranges_learned_by
 from pdseg_quant.quant.placement import place_quantizers
 from pdseg_quant.quant.settings import QuantSettings
 from pdseg_quant.tasks.registry import task_for
@@ -174,6 +175,8 @@ def _quantized(graph: Graph, trained: Graph | None, cfg: Config, data: TrainingD
         data.calibration_images(quant.CALIBRATION_BATCHES, "Calibrating activation ranges")
     ) as batches:
         calibrated = calibrate(graph, batches, cfg.SOLVER.NUM_EPOCHS > 0, cfg.DEVICE, **ranges)
+    if trained and quant.CALIBRATION == "auto":
+        calibrated = with_ranges_learned_by(trained, calibrated)
     if not 0 < (cfg.SOLVER.NUM_STEPS or 0) < _SETTLING_STEPS:
         return calibrated
     # A first update can grow fresh weights fifty-fold. A moving average of their statistics would not catch

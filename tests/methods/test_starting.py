@@ -9,7 +9,7 @@ from pdseg_quant import evaluate, train
 from pdseg_quant.data.samples import train_samples
 from pdseg_quant.engine.checkpoint import load_checkpoint
 from pdseg_quant.engine.inference_images import inference_images
-from pdseg_quant.graph.freeze import freeze
+from pdseg_quant.graph.freeze import dequantized, freeze
 from pdseg_quant.programs.simulator import Simulator
 
 COARSE = {"QUANT.LAYER_BITS": "=W2", "QUANT.NUM_EPOCHS": 0}
@@ -51,6 +51,42 @@ def test_a_quantized_model_is_fitted_to_fewer_weight_bits_and_keeps_its_ranges(p
     assert max(fitted_error, other_error) < plain_error / 2
     assert ranges(fitted) == ranges(wide)
     assert not ranges(other).items() & {each for each in ranges(wide).items() if each[0] != "image.q"}
+
+
+def test_fewer_weight_bits_match_the_network_as_it_was_trained_with_its_rounding(
+    project, float_run, tmp_path
+):
+    def run(name, source, more):
+        settings = {"TRAIN.PRETRAINED_MODEL_DIR": source, "QUANT.LAYER_BITS": "=A2", **more}
+        return train(project.cfg(settings, tmp_path / name), quantize=True).final
+
+    wide = run("wide", float_run.final, {"QUANT.NUM_EPOCHS": 2})
+    fitted = run("fitted", wide, {"QUANT.NUM_EPOCHS": 0, "QUANT.WEIGHT_BITS": 6})
+
+    wide, fitted = (load_checkpoint(path).graph for path in (wide, fitted))
+    images = next(inference_images(project.cfg(), train_samples(project.cfg()).rows))
+    wanted, found, unrounded = (Simulator(graph)(images) for graph in (wide, fitted, dequantized(wide)))
+    # Rounding makes single pixels differ at random. What has to stay is each class's mean score.
+    errors = [np.abs((each - wanted).mean((0, 2, 3))).max() for each in (found, unrounded)]
+    assert errors[0] < errors[1] / 4
+
+
+def test_going_on_from_a_model_of_few_bits_keeps_what_its_ranges_have_learned(project, float_run, tmp_path):
+    def run(name, source, more):
+        settings = {"TRAIN.PRETRAINED_MODEL_DIR": source, **COARSE, "QUANT.ACTIVATION_BITS": 4, **more}
+        return train(project.cfg(settings, tmp_path / name), quantize=True).final
+
+    first = run("first", float_run.final, {"QUANT.NUM_EPOCHS": 1})
+    cases = {"again": {}, "minmax": {"QUANT.CALIBRATION": "minmax"}, "pruned": {"PRUNE.RATIO": 0.3}}
+    paths = [first, *(run(name, first, more) for name, more in cases.items())]
+    first, again, minmax, pruned = (load_checkpoint(path).graph for path in paths)
+
+    learned = [node for node in first.nodes if "stretch" in node.params]
+    assert {node.op for node in learned} == {"conv", "quantize"}
+    assert all(np.array_equal(first.peak(node), again.peak(node)) for node in learned)
+    assert not any(np.array_equal(first.peak(node), minmax.peak(node)) for node in learned)
+    layers = [node for node in pruned.nodes if node.op == "conv"]
+    assert all(len(pruned.peak(node)) == len(pruned.param(node, "weight")) for node in layers)
 
 
 @pytest.mark.parametrize("case", ["untrained", "new head", "quantized", "legacy"])
