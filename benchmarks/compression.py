@@ -33,7 +33,6 @@ class Row:
     quantize: bool = True
     against: str = "float"
     from_scratch: bool = False
-    start: str = "float"
 
     @property
     def group(self):
@@ -41,13 +40,14 @@ class Row:
 
 
 CALIBRATED = {"SOLVER.NUM_EPOCHS": 0}
+W2 = {"QUANT.WEIGHT_BITS": 2}
 W4 = {"QUANT.WEIGHT_BITS": 4}
 A4 = {"QUANT.ACTIVATION_BITS": 4}
 W4A4 = W4 | A4
 RECOVERING = {"SOLVER.LR": 3e-4}  # for networks that start far from the float one
 PRECISE = RECOVERING | {"TRAIN.PRECISE_BN_EPOCH": 100}
 LOW_BIT_TRAINING = PRECISE | {"QUANT.FREEZE_RANGES_AT": 0.8}
-GENTLE = {"SOLVER.LR": 3e-5, "QUANT.FREEZE_NORMS_AT": 0.0}
+FITTED_LAST = LOW_BIT_TRAINING | {"QUANT.FIT_AFTER_TRAINING": True}
 AGAIN = {"SOLVER.NUM_EPOCHS": 12, "SOLVER.LR": 1e-3}  # the float recipe's own length and rate
 PACT, FPGM = {"QUANT.ACTIVATION_QUANTIZER": "pact"}, {"PRUNE.RATIO": 0.1, "PRUNE.CRITERION": "fpgm"}
 ROWS = [
@@ -64,22 +64,16 @@ ROWS = [
     Row("camvid_float_faster", "Float, with the extra steps at 3e-4", PRECISE, quantize=False),
     Row("camvid_w4a8_ptq", "W4A8, post-training", W4 | CALIBRATED),
     Row("camvid_w4a8", "W4A8", W4 | LOW_BIT_TRAINING, against="float_faster"),
-    Row("camvid_w4a8_gentle", "W4A8, at 3e-5 with fixed norms", W4 | GENTLE, against="float_faster"),
-    Row("camvid_w8a8_faster", "W8A8 at 3e-4", LOW_BIT_TRAINING, against="float_faster"),
-    Row(
-        "camvid_w4a8_late",
-        "W4A8, fitted to that",
-        W4 | CALIBRATED,
-        against="float_faster",
-        start="w8a8_faster",
-    ),
+    Row("camvid_w4a8_fitted", "W4A8, fitted after training", W4 | FITTED_LAST, against="float_faster"),
     Row("camvid_w8a4", "W8A4", A4 | LOW_BIT_TRAINING, against="float_faster"),
     Row("camvid_w4a4_ptq", "W4A4, post-training", W4A4 | CALIBRATED),
     Row("camvid_w4a4", "W4A4", W4A4 | LOW_BIT_TRAINING, against="float_faster"),
-    Row("camvid_w2a8", "W2A8", {"QUANT.WEIGHT_BITS": 2} | LOW_BIT_TRAINING, against="float_faster"),
+    Row("camvid_w4a4_fitted", "W4A4, fitted after training", W4A4 | FITTED_LAST, against="float_faster"),
+    Row("camvid_w2a8_ptq", "W2A8, post-training", W2 | CALIBRATED),
+    Row("camvid_w2a8", "W2A8", W2 | LOW_BIT_TRAINING, against="float_faster"),
+    Row("camvid_w2a8_fitted", "W2A8, fitted after training", W2 | FITTED_LAST, against="float_faster"),
     Row("camvid_float_long", "Float, with the recipe again", PRECISE | AGAIN, quantize=False),
-    Row("camvid_w4a8_long", "W4A8, as long", W4 | LOW_BIT_TRAINING | AGAIN, against="float_long"),
-    Row("camvid_w4a4_long", "W4A4, as long", W4A4 | LOW_BIT_TRAINING | AGAIN, against="float_long"),
+    Row("camvid_w4a4_long", "W4A4, as long, then fitted", W4A4 | FITTED_LAST | AGAIN, against="float_long"),
     Row("camvid_pruned", "30% of FLOPs pruned, W8A8", RECOVERING | {"PRUNE.FLOPS_RATIO": 0.3}),
     Row("cifar_float", "Float", quantize=False, from_scratch=True),
     Row(
@@ -129,7 +123,7 @@ def config_for(row, args):
         }
         settings |= {} if row.quantize else {"TEST.TEST_MODEL": args.model_file, "FREEZE.FORMATS": "onnx"}
     elif not row.from_scratch:
-        settings["TRAIN.PRETRAINED_MODEL_DIR"] = args.out / f"{row.group}_{row.start}" / "run" / "final"
+        settings["TRAIN.PRETRAINED_MODEL_DIR"] = args.out / f"{row.group}_float" / "run" / "final"
     extra = {} if row.from_scratch else EXTRA_STEPS[row.group]
     return pdseg_quant.load_config(CONFIGS / f"{RECIPES[row.group]}.yaml", settings | extra | row.settings)
 

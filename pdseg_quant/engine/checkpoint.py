@@ -34,6 +34,7 @@ class Origin:
 
     path: str
     sha256: str
+    whole: str = ""  # its `model_digest`, if the run did not read it but started from one that did
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,8 @@ class Checkpoint:
         """The float checkpoint or model file that QAT began with, if it is still there and unchanged."""
         if not self.origin or not ((path := Path(self.origin.path)).is_file() or is_checkpoint(path)):
             return None
-        whole = self.inputs.models.get("TRAIN.PRETRAINED_MODEL_DIR")  # also of the weights beside a file
+        # This digest is also of the weights beside a file.
+        whole = self.origin.whole or self.inputs.models.get("TRAIN.PRETRAINED_MODEL_DIR")
         unchanged = model_digest(path) == whole if whole else origin_of(path) == self.origin
         return path if unchanged else None
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from pdseg_quant.deploy.summary import Report
-from pdseg_quant.engine.run_folder import METRICS
+from pdseg_quant.engine.run_folder import METRICS, WIDE
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +32,8 @@ def training_stages(report: Report) -> list[Stage]:
         runs.insert(0, (origin, False))
     stages, steps_before = [], 0.0
     for checkpoint, quantized in runs:
-        path = Path(checkpoint).parent / METRICS
+        run = Path(checkpoint).parent
+        path = (run / WIDE if (run / WIDE).is_dir() else run) / METRICS
         if not (Path(checkpoint).is_dir() and path.is_file()):
             continue
         try:

@@ -15,6 +15,7 @@ from pdseg_quant.engine.students import student_of
 from pdseg_quant.errors import UserError
 from pdseg_quant.graph.core import Graph
 from pdseg_quant.graph.members import PEER, members
+from pdseg_quant.graph.shapes import infer_shapes
 from pdseg_quant.importing.tracing import trace_model
 from pdseg_quant.tasks.registry import task_for
 from pdseg_quant.workflows.classes import LABEL_KEYS, with_classes_of
@@ -102,7 +103,16 @@ def float_origin(checkpoint: Checkpoint) -> Graph | None:
         except UserError as error:  # the weights are partial, or the package that builds the network is gone
             log.info(f"The report cannot compare with {path}. {error}")
             return None
-    return student_of(source, checkpoint.cfg.TEST.STUDENT if PEER in members(source.graph) else 1).graph
+    graph = student_of(source, checkpoint.cfg.TEST.STUDENT if PEER in members(source.graph) else 1).graph
+    if _interface(graph, cfg) != _interface(checkpoint.graph, cfg):
+        log.info(f"The report cannot compare with {path}, which has other input channels or outputs.")
+        return None
+    return graph
+
+
+def _interface(graph: Graph, cfg: Config) -> tuple[int, ...]:
+    shape = infer_shapes(graph, cfg.TRAIN_CROP_SIZE)[graph.outputs[0]]
+    return graph.channels, len(shape), shape[1]
 
 
 def _from_legacy_weights(cfg: Config) -> Checkpoint:

@@ -10,7 +10,7 @@ from dataclasses import replace
 from pdseg_quant.config import Config
 from pdseg_quant.config.loading import flatten, with_overrides
 from pdseg_quant.data.preprocessing import for_channels
-from pdseg_quant.engine.checkpoint import Checkpoint, origin_of
+from pdseg_quant.engine.checkpoint import Checkpoint, Origin, model_digest, origin_of
 from pdseg_quant.engine.inference_images import inference_images
 from pdseg_quant.engine.schedule import Schedule
 from pdseg_quant.engine.students import starting_student, student_of
@@ -86,10 +86,17 @@ def fresh_start(cfg: Config, source: Checkpoint | None, data: TrainingData, quan
         run_id=uuid.uuid4().hex,
         step=Schedule(cfg.SOLVER, samples, cfg.BATCH_SIZE).first_step,
         samples=samples,
-        origin=origin_of(cfg.TRAIN.PRETRAINED_MODEL_DIR)
-        if quantize and source and not source.graph.quantized
-        else None,
+        origin=_float_origin(source, cfg) if quantize and source else None,
     )
+
+
+def _float_origin(source: Checkpoint, cfg: Config) -> Origin | None:
+    if not source.graph.quantized:
+        return origin_of(cfg.TRAIN.PRETRAINED_MODEL_DIR)
+    # With no steps it is still that model, only rounded otherwise.
+    if cfg.SOLVER.NUM_EPOCHS or not (path := source.started_from):
+        return None
+    return replace(origin_of(path), whole=model_digest(path))
 
 
 def _opened(cfg: Config, key: str) -> Checkpoint | None:

@@ -38,6 +38,7 @@ from pdseg_quant.programs.session import Session
 from pdseg_quant.tasks.registry import task_for
 from pdseg_quant.workflows.data_check import check_data, help_check_data
 from pdseg_quant.workflows.epoch_exports import EpochExports
+from pdseg_quant.workflows.late_fit import fits_after_training, train_then_fit
 from pdseg_quant.workflows.resuming import (
     check_length,
     checkpoint_to_resume,
@@ -80,39 +81,43 @@ def train(
     deadline = time.monotonic() + time_limit
     cfg = _for_this_run(on_device(cfg, use_gpu), quantize, not_quant_pattern)
     ranks = Ranks(cfg.DEVICE)
-    task, folder = task_for(cfg), RunFolder(cfg.TRAIN.MODEL_SAVE_DIR)
-    records = Records(folder.path, vdl_log_dir)
-    best = BestModel(folder, records)
-    wanted: list[Hook | None] = [
-        records,
-        Progress(records, log_steps, debug or task.always_scores_training),
-        Profiling(profiler_path) if profiler_path else None,
-        PreciseNorm() if cfg.TRAIN.PRECISE_BN_EPOCH else None,
-        best if do_eval else None,
-        EpochExports(folder, records) if cfg.TRAIN.EXPORT_EPOCH else None,
-        Snapshots(folder),
-    ]
-    hooks = [hook for hook in wanted if hook]
-    with ExitStack() as cleanup:
-        start, samples = None, None
-        with Watchdog(cfg.TRAIN.RANK_TIMEOUT, ranks, by_heartbeat=True):
-            with ranks.failing_together():
-                if ranks.leads:
-                    _check_options(cfg, ranks, quantize, log_steps)
-                    cleanup.enter_context(folder.locked())
-                    folder.check_is_ours()
-                    for hook in hooks:
-                        hook.check(cfg)
-                    start, samples = _starting_point(cfg, folder, quantize, do_eval, ranks)
-                else:
-                    help_check_data(ranks)
-            start = on_all_ranks(start, ranks)
-            with ranks.failing_together():
-                data = TrainingData(start.cfg, samples or train_samples(start.cfg), use_mpio)
-                with progress.Progress("Building the training step", announce=False):
-                    trainer = Trainer(start, data, task, Session(cfg.DEVICE), ranks)
-        trainer.run(hooks, deadline)
-    return TrainResult(folder.path / FINAL, None if best.best is None else folder.path / BEST, best.best)
+
+    def run(cfg: Config) -> TrainResult:
+        task, folder = task_for(cfg), RunFolder(cfg.TRAIN.MODEL_SAVE_DIR)
+        records = Records(folder.path, vdl_log_dir)
+        best = BestModel(folder, records)
+        wanted: list[Hook | None] = [
+            records,
+            Progress(records, log_steps, debug or task.always_scores_training),
+            Profiling(profiler_path) if profiler_path else None,
+            PreciseNorm() if cfg.TRAIN.PRECISE_BN_EPOCH else None,
+            best if do_eval else None,
+            EpochExports(folder, records) if cfg.TRAIN.EXPORT_EPOCH else None,
+            Snapshots(folder),
+        ]
+        hooks = [hook for hook in wanted if hook]
+        with ExitStack() as cleanup:
+            start, samples = None, None
+            with Watchdog(cfg.TRAIN.RANK_TIMEOUT, ranks, by_heartbeat=True):
+                with ranks.failing_together():
+                    if ranks.leads:
+                        _check_options(cfg, ranks, quantize, log_steps)
+                        cleanup.enter_context(folder.locked())
+                        folder.check_is_ours()
+                        for hook in hooks:
+                            hook.check(cfg)
+                        start, samples = _starting_point(cfg, folder, quantize, do_eval, ranks)
+                    else:
+                        help_check_data(ranks)
+                start = on_all_ranks(start, ranks)
+                with ranks.failing_together():
+                    data = TrainingData(start.cfg, samples or train_samples(start.cfg), use_mpio)
+                    with progress.Progress("Building the training step", announce=False):
+                        trainer = Trainer(start, data, task, Session(cfg.DEVICE), ranks)
+            trainer.run(hooks, deadline)
+        return TrainResult(folder.path / FINAL, None if best.best is None else folder.path / BEST, best.best)
+
+    return train_then_fit(cfg, run, do_eval, ranks) if quantize and fits_after_training(cfg) else run(cfg)
 
 
 def _starting_point(

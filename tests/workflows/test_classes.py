@@ -113,3 +113,15 @@ def test_a_segmenter_keeps_its_names_and_says_what_is_read_otherwise(project, tm
     assert shipped_names(project.cfg(given)) == NAMES
     assert "was trained with DATASET.LABEL_MAP [[0, 0], [1, 2]" in caplog.text
     assert "was trained with EVAL_CROP_SIZE (32, 32), but this run has (40, 40)" in caplog.text
+
+
+def test_qat_with_a_new_head_exports_without_comparing_with_the_old_one(project, float_run, tmp_path):
+    settings = {
+        "DATASET.NUM_CLASSES": 5,
+        "QUANT.NUM_EPOCHS": 1,
+        "TRAIN.PRETRAINED_MODEL_DIR": float_run.final,
+    }
+    settings["TEST.TEST_MODEL"] = train(project.cfg(settings, tmp_path / "run"), quantize=True).final
+    report = export(project.cfg({**settings, "FREEZE.SAVE_DIR": tmp_path / "export"}))
+    assert report["float_model"]["checkpoint"] is None
+    assert Manifest.read(tmp_path / "export").num_classes == 5

@@ -37,6 +37,11 @@ KEYS: dict[str, Key] = {
         ),
         CALIBRATION_PERCENTILE=Key(99.99, number(50, 100), "percentile: how much of a tensor is in range."),
         CALIBRATION_BATCHES=Key(8, COUNT, "Megapixels to fit on; in plain calibration, batches."),
+        FIT_AFTER_TRAINING=Key(
+            False,
+            FLAG,
+            "Train with 8-bit weights, and [then fit them](quantization.md#training-at-few-bits).",
+        ),
         FREEZE_RANGES_AT=Key(None, optional(FRACTION), "The share of the run after which they are fixed."),
         FREEZE_NORMS_AT=Key(None, optional(FRACTION), "The share of the run after which they are fixed."),
         NOT_QUANT_PATTERN=Key([], list_of(TEXT), "Layers to leave in float; as --not_quant_pattern."),
@@ -76,6 +81,9 @@ def problems(values: Values) -> Iterator[str]:
             f"QUANT.TARGET {values['QUANT.TARGET']} places quantizers in its own way, and so do QUANT.SCHEME "
             "legacy and QUANT.ENGINE paddleslim. Keep one of them."
         )
+    can_fit = "fit" in values["QUANT.POST_TRAINING"] and values["QUANT.SCHEME"] != "legacy"
+    if values["QUANT.FIT_AFTER_TRAINING"] and not can_fit:
+        yield "QUANT.FIT_AFTER_TRAINING needs `fit` in QUANT.POST_TRAINING, and QUANT.SCHEME integer."
     if values["QUANT.ENGINE"] != "paddleslim":
         return
     refused = [name for name, accepted in _LEGACY_RECIPE.items() if values[name] not in accepted]
