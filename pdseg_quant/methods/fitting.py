@@ -23,6 +23,7 @@ from pdseg_quant.progress import track
 # The positions at which a layer is sampled: so many for each input, within these bounds and this memory.
 _SAMPLES_PER_INPUT, _FEWEST_SAMPLES, _MOST_SAMPLES, _MOST_VALUES = 64, 2**13, 2**15, 2**25
 _CAPS = {"relu": math.inf, "relu6": 6.0}
+_CORRECTION = ".bias_correction"  # after a layer's name, the key of a bias that it did not have
 _IF_FLAT = 0.05  # the importance of a result that its ReLU cuts off
 
 
@@ -57,6 +58,23 @@ def fit_layers(graph: Graph, images: Spool, device: str = "cpu", *, trained_roun
             key, sign = biases[layer.name]
             weights |= fitted | {key: (weights[key] + sign * shift).astype(np.float32)}
     return replace(graph, weights=weights)
+
+
+def with_biases_added_by(earlier: Graph, graph: Graph) -> Graph:
+    """`graph` with the biases that a fit gave to layers of `earlier`. A network built anew lacks them."""
+    added = {}
+    for node in graph.nodes:
+        key = node.name + _CORRECTION
+        if "weight_bits" in node.attrs and "bias" not in node.params and key in earlier.weights:
+            added[key] = np.zeros_like(graph.peak(node))
+    nodes = (
+        replace(node, params={**node.params, "bias": key})
+        if (key := node.name + _CORRECTION) in added
+        else node
+        for node in graph.nodes
+    )
+    graph = replace(graph, nodes=tuple(nodes), weights=graph.weights | added)
+    return graph.taking({key: earlier.weights[key] for key in added})
 
 
 class _Frontier:
@@ -203,7 +221,7 @@ def _with_biases(
             if "bias" not in node.params and after.op == "batch_norm" and uses[after.params["mean"]] == 1:
                 biases[node.name] = after.params["mean"], -1
             else:
-                node = replace(node, params={"bias": f"{node.name}.bias_correction", **node.params})
+                node = replace(node, params={"bias": node.name + _CORRECTION, **node.params})
                 weights.setdefault(node.params["bias"], np.zeros_like(graph.peak(node)))
                 biases[node.name] = node.params["bias"], 1
         nodes.append(node)

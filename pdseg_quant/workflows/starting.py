@@ -23,6 +23,7 @@ from pdseg_quant.graph.heads import without_final_softmax
 from pdseg_quant.graph.members import PEER, TEACHER, joined, members
 from pdseg_quant.importing.tracing import trace_model
 from pdseg_quant.methods.calibration import calibrate, is_unlearnt_norm
+from pdseg_quant.methods.fitting import with_biases_added_by
 from pdseg_quant.methods.norm_statistics import NormEstimator, follows_batches
 from pdseg_quant.methods.post_training import narrows_weights, post_training
 from pdseg_quant.methods.pruning import prune_on_images
@@ -173,6 +174,7 @@ def _prepared(student: Checkpoint, trained: Graph | None, data: TrainingData, qu
 def _quantized(graph: Graph, trained: Graph | None, cfg: Config, data: TrainingData) -> Graph:
     """Fitted if there are trained weights to round more coarsely than before, and else only calibrated."""
     graph, quant = place_quantizers(graph, QuantSettings.from_config(cfg.QUANT)), cfg.QUANT
+    graph = with_biases_added_by(trained, graph) if trained else graph
     ranges = {"method": quant.CALIBRATION, "percentile": quant.CALIBRATION_PERCENTILE}
     can_fit = quant.POST_TRAINING and quant.SCHEME != "legacy" and quant.ENGINE == "native"
     if can_fit and trained and (not trained.quantized or narrows_weights(trained, graph)):

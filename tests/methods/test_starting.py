@@ -89,6 +89,21 @@ def test_going_on_from_a_model_of_few_bits_keeps_what_its_ranges_have_learned(pr
     assert all(len(pruned.peak(node)) == len(pruned.param(node, "weight")) for node in layers)
 
 
+def test_going_on_from_a_fitted_model_keeps_the_biases_that_the_fit_added(project, tmp_path):
+    unet = {"MODEL.MODEL_NAME": "unet", "MODEL.UNET.BASE_CHANNELS": 2, "MODEL.UNET.UPSAMPLE_MODE": "deconv"}
+    unet |= {"TRAIN_CROP_SIZE": (32, 32), "SOLVER.NUM_EPOCHS": 1, **COARSE}
+    paths = [train(project.cfg(unet, tmp_path / "float")).final]
+    for name in ("fitted", "again"):
+        settings = {"TRAIN.PRETRAINED_MODEL_DIR": paths[-1], **unet}
+        paths.append(train(project.cfg(settings, tmp_path / name), quantize=True).final)
+
+    def biases(path):
+        graph = load_checkpoint(path).graph
+        return [graph.param(node, "bias").tolist() for node in graph.nodes if node.op == "conv_transpose"]
+
+    assert any(map(any, biases(paths[1]))) and biases(paths[2]) == biases(paths[1])
+
+
 @pytest.mark.parametrize("case", ["untrained", "new head", "quantized", "legacy"])
 def test_what_has_nothing_to_fit_is_only_calibrated(case, project, float_run, quant_run, tmp_path, caplog):
     source = {"untrained": "", "quantized": quant_run.final}.get(case, float_run.final)
