@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 BEST, FINAL, LATEST = "best_model", "final", "latest"
 METRICS = "metrics.jsonl"
-WIDE = "8_bit_weights"  # under QUANT.FIT_AFTER_TRAINING, the run that trains
+UNFITTED = "unfitted"  # under QUANT.FIT_AFTER_TRAINING, the run that trains
 ELSEWHERE = "choose another TRAIN.MODEL_SAVE_DIR"
 _SNAPSHOT = re.compile(r"(step_|iter_)?[0-9]+")
 _FIRST_RECORD = re.compile(rb'\{"phase": "\w+", "epoch": \d+, "step": \d+[,}]')

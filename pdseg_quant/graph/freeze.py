@@ -6,15 +6,23 @@ from dataclasses import replace
 
 import numpy as np
 
+from pdseg_quant.errors import UserError
 from pdseg_quant.graph.core import OUTPUT_CHANNEL_AXIS, WEIGHTED_OPS, Graph, Node, Weights, weight_limit
 from pdseg_quant.graph.fusion import AFFINE_OPS, folded_affine, fused_chains
 
+UNFITTED_BITS = 16  # of weights that are to be fitted after training: as good as unrounded
 _MAX_BIAS_STEPS = 2**28  # leaves the rest of an int32 accumulator to the products
 _MIN_WEIGHT_SCALE = 1e-15  # times any input scale, still a normal float32
 
 
 def freeze(graph: Graph, all_outputs: bool = False) -> Graph:
     """Keep the first head, drop dropout, fold norms, and turn quantized weights into integers."""
+    if any(node.attrs.get("weight_bits") == UNFITTED_BITS for node in graph.nodes):
+        raise UserError(
+            "This checkpoint's weights are not rounded yet: it is from the training of a run with "
+            "QUANT.FIT_AFTER_TRAINING. Use that run's own best_model or final, or fit this one with "
+            "train_quant, as TRAIN.PRETRAINED_MODEL_DIR with QUANT.NUM_EPOCHS 0."
+        )
     graph = graph.computing(graph.outputs if all_outputs else graph.outputs[:1])
     chains, weights, input_scales = fused_chains(graph), dict(graph.weights), _input_scales(graph)
     nodes, absorbed = [], [node.name for node in graph.nodes if not node.operator.at_inference]
@@ -58,6 +66,15 @@ def rounded_weights(graph: Graph) -> Weights:
         integers, scale = _integers(graph, layer)
         weights[layer.params["weight"]] = (integers * _along(layer, scale)).astype(np.float32)
     return weights
+
+
+def with_weight_bits(graph: Graph, bits: int) -> Graph:
+    """The same Graph, with these bits in each quantized layer."""
+    nodes = (
+        replace(node, attrs={**node.attrs, "weight_bits": bits}) if "weight_bits" in node.attrs else node
+        for node in graph.nodes
+    )
+    return replace(graph, nodes=tuple(nodes))
 
 
 def with_float_layers(graph: Graph) -> Graph:

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from pdseg_quant.deploy.summary import Report
-from pdseg_quant.engine.run_folder import METRICS, WIDE
+from pdseg_quant.engine.run_folder import METRICS, UNFITTED
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +33,7 @@ def training_stages(report: Report) -> list[Stage]:
     stages, steps_before = [], 0.0
     for checkpoint, quantized in runs:
         run = Path(checkpoint).parent
-        path = (run / WIDE if (run / WIDE).is_dir() else run) / METRICS
+        path = (run / UNFITTED if (run / UNFITTED).is_dir() else run) / METRICS
         if not (Path(checkpoint).is_dir() and path.is_file()):
             continue
         try:

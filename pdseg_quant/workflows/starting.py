@@ -18,7 +18,7 @@ from pdseg_quant.engine.training_data import TrainingData
 from pdseg_quant.errors import UserError
 from pdseg_quant.graph.core import Graph
 from pdseg_quant.graph.flops import flops
-from pdseg_quant.graph.freeze import dequantized, freeze
+from pdseg_quant.graph.freeze import UNFITTED_BITS, dequantized, freeze, with_weight_bits
 from pdseg_quant.graph.heads import without_final_softmax
 from pdseg_quant.graph.members import PEER, TEACHER, joined, members
 from pdseg_quant.importing.tracing import trace_model
@@ -36,6 +36,7 @@ from pdseg_quant.quant.placement import place_quantizers
 from pdseg_quant.quant.settings import QuantSettings
 from pdseg_quant.tasks.registry import task_for
 from pdseg_quant.workflows.classes import LABEL_KEYS, with_classes_of, with_classes_to_learn, with_own_classes
+from pdseg_quant.workflows.late_fit import fits_after_training
 from pdseg_quant.workflows.sources import (
     INPUT_KEYS,
     PRETRAINED,
@@ -173,7 +174,7 @@ def _prepared(student: Checkpoint, trained: Graph | None, data: TrainingData, qu
 
 def _quantized(graph: Graph, trained: Graph | None, cfg: Config, data: TrainingData) -> Graph:
     """Fitted if there are trained weights to round more coarsely than before, and else only calibrated."""
-    graph, quant = place_quantizers(graph, QuantSettings.from_config(cfg.QUANT)), cfg.QUANT
+    graph, quant = _placed(graph, cfg), cfg.QUANT
     graph = with_biases_added_by(trained, graph) if trained else graph
     ranges = {"method": quant.CALIBRATION, "percentile": quant.CALIBRATION_PERCENTILE}
     can_fit = quant.POST_TRAINING and quant.SCHEME != "legacy" and quant.ENGINE == "native"
@@ -195,6 +196,14 @@ def _quantized(graph: Graph, trained: Graph | None, cfg: Config, data: TrainingD
         replace(n, attrs={**n.attrs, "momentum": 0.0}) if n.name in fresh else n for n in calibrated.nodes
     )
     return replace(calibrated, nodes=(*nodes,))
+
+
+def _placed(graph: Graph, cfg: Config) -> Graph:
+    settings = QuantSettings.from_config(cfg.QUANT)
+    if not fits_after_training(cfg):
+        return place_quantizers(graph, settings)
+    placed = place_quantizers(graph, replace(settings, weight_quantizer="abs_max"))
+    return with_weight_bits(placed, UNFITTED_BITS)
 
 
 def _pruned(whole: Graph, cfg: Config, data: TrainingData) -> Graph:

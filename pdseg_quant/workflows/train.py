@@ -13,7 +13,7 @@ from pathlib import Path
 from pdseg_quant import progress
 from pdseg_quant.config import Config
 from pdseg_quant.config.loading import on_device, with_overrides
-from pdseg_quant.config.targets import check_served
+from pdseg_quant.config.targets import FULL_BITS, check_served
 from pdseg_quant.data.check import check_dataset
 from pdseg_quant.data.samples import Samples, eval_splits, train_samples
 from pdseg_quant.deploy.preflight import check_exportable
@@ -30,7 +30,7 @@ from pdseg_quant.engine.students import starting_student
 from pdseg_quant.engine.trainer import Hook, Trainer
 from pdseg_quant.engine.training_data import TrainingData
 from pdseg_quant.errors import UserError
-from pdseg_quant.graph.freeze import freeze
+from pdseg_quant.graph.freeze import freeze, with_weight_bits
 from pdseg_quant.programs.devices import check_half_precision
 from pdseg_quant.programs.kernels import on_chosen_kernels
 from pdseg_quant.programs.ranks import Ranks
@@ -146,7 +146,8 @@ def _starting_point(
         start = fresh_start(cfg, source, TrainingData(cfg, samples), quantize)
         start = replace(start, inputs=replace(inputs, models=model_digests(cfg)))
     with progress.Progress("Checking that the network can be exported", announce=False):
-        check_exportable(freeze(task_for(cfg).prediction_graph(start.graph)), cfg)
+        shipped = with_weight_bits(start.graph, FULL_BITS) if fits_after_training(cfg) else start.graph
+        check_exportable(freeze(task_for(cfg).prediction_graph(shipped)), cfg)
     return continue_in(folder, start, saved, path) if saved else start, samples
 
 

@@ -1,5 +1,9 @@
-"""QUANT.FIT_AFTER_TRAINING, against the two commands that it stands for."""
+"""QUANT.FIT_AFTER_TRAINING: training with unrounded weights, and then their fit."""
 
+from functools import reduce
+from operator import or_
+
+import numpy as np
 import pytest
 from support.projects import assert_identical, records, run, tensors
 
@@ -15,33 +19,42 @@ LATE = NARROW | {"QUANT.FIT_AFTER_TRAINING": True}
 @pytest.fixture
 def config(project, float_run):
     start = {"TRAIN.PRETRAINED_MODEL_DIR": float_run.final, "QUANT.NUM_EPOCHS": 2, "QUANT.LR": 1e-3}
-    return lambda folder, *settings: project.cfg(
-        start | {k: v for s in settings for k, v in s.items()}, folder
-    )
+    return lambda folder, *settings: project.cfg(reduce(or_, settings, start), folder)
 
 
 def weight_bits(checkpoint):
-    return {
-        node.attrs["weight_bits"] for node in load_checkpoint(checkpoint).graph.nodes if node.op == "conv"
-    }
+    nodes = load_checkpoint(checkpoint).graph.nodes
+    return {node.attrs["weight_bits"] for node in nodes if "weight_bits" in node.attrs}
 
 
-def test_it_trains_at_8_bits_and_ships_the_fit_of_the_best_model(config, float_run, tmp_path):
+def test_it_ships_the_fit_of_the_best_model(config, float_run, tmp_path):
     precise = {"TRAIN.PRECISE_BN_EPOCH": 1, "TRAIN.PRECISE_BN_BATCHES": 2, "TRAIN.SNAPSHOT_EPOCH": 1}
     result = train(config(tmp_path / "late", LATE, precise), quantize=True, do_eval=True)
 
-    wide = train(
-        config(tmp_path / "wide", {"QUANT.ACTIVATION_BITS": 6}, precise), quantize=True, do_eval=True
-    )
-    from_it = {"TRAIN.PRETRAINED_MODEL_DIR": wide.best_model, "QUANT.NUM_EPOCHS": 0}
+    unfitted = tmp_path / "late/unfitted/best_model"
+    from_it = {"TRAIN.PRETRAINED_MODEL_DIR": unfitted, "QUANT.NUM_EPOCHS": 0}
     assert_identical(result.best_model, train(config(tmp_path / "fit", NARROW, from_it), quantize=True).final)
     assert weight_bits(result.best_model) == weight_bits(result.final) == {4}
 
     shipped = {"TEST.TEST_MODEL": result.best_model, "FREEZE.SAVE_DIR": tmp_path / "export"}
     assert evaluate(config(tmp_path, shipped)).score == pytest.approx(result.best_score)
+    with pytest.raises(UserError, match="weights are not rounded yet"):
+        export(config(tmp_path, shipped, {"TEST.TEST_MODEL": unfitted}))
     report = export(config(tmp_path, shipped, {"FREEZE.REPORT_IMAGES": 0}))
     assert report["float_model"]["checkpoint"] == str(float_run.final)
     assert training_stages(report)[-1].score.shape == (2, 2)
+
+
+def test_its_losses_are_those_of_float_training(config, tmp_path):
+    def losses(name, settings, quantize):
+        same = {"SOLVER.LR": 1e-3, "SOLVER.NUM_EPOCHS": 2, "QUANT.LAYER_BITS": "=W2"}
+        train(config(tmp_path / name, same, settings), quantize=quantize, log_steps=1)
+        folder = tmp_path / name / ("unfitted" if settings else "")
+        return np.array([each["loss"] for each in records(folder, "train")])
+
+    in_float, rounded = losses("float", {}, False), losses("rounded", {}, True)
+    late = losses("late", {"QUANT.FIT_AFTER_TRAINING": True}, True)
+    assert np.abs(late - in_float).mean() < np.abs(rounded - in_float).mean() / 5
 
 
 def test_a_stopped_run_resumes_and_a_longer_one_is_fitted_again(config, tmp_path):
@@ -68,16 +81,18 @@ def test_another_runs_folder_is_refused_before_any_training(config, tmp_path, re
     assert sorted(tmp_path.rglob("*")) == before
 
 
-@pytest.mark.parametrize("settings", [{"QUANT.FIT_AFTER_TRAINING": True}, LATE | {"QUANT.NUM_EPOCHS": 0}])
-def test_at_8_bits_or_with_no_steps_there_is_one_run(config, tmp_path, settings):
-    assert train(config(tmp_path, settings), quantize=True).final.exists()
-    assert not (tmp_path / "8_bit_weights").exists()
+def test_with_no_steps_there_is_one_run(config, tmp_path):
+    assert weight_bits(train(config(tmp_path, LATE, {"QUANT.NUM_EPOCHS": 0}), quantize=True).final) == {4}
+    assert not (tmp_path / "unfitted").exists()
 
 
-@pytest.mark.parametrize("without", [{"QUANT.POST_TRAINING": ["equalize"]}, {"QUANT.SCHEME": "legacy"}])
-def test_it_needs_the_fit(config, tmp_path, without):
-    with pytest.raises(UserError, match="FIT_AFTER_TRAINING needs `fit`"):
-        config(tmp_path, LATE, without)
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [("QUANT.POST_TRAINING", ["equalize"]), ("QUANT.SCHEME", "legacy"), ("TRAIN.EXPORT_EPOCH", 1)],
+)
+def test_what_cannot_go_with_it_is_refused(config, tmp_path, key, value):
+    with pytest.raises(UserError, match=f"FIT_AFTER_TRAINING .*{key}"):
+        config(tmp_path, LATE, {key: value})
 
 
 def test_two_ranks_do_it_with_a_teacher_and_a_peer(project, float_run, tmp_path):
@@ -88,8 +103,7 @@ def test_two_ranks_do_it_with_a_teacher_and_a_peer(project, float_run, tmp_path)
     status, output = run(project.command("train_quant", "--ranks", 2, "--do_eval", *words), tmp_path)
 
     assert status == 0, output
-    (trained,), (fitted,) = (records(run, "eval") for run in (tmp_path / "8_bit_weights", tmp_path))
+    (trained,), (fitted,) = (records(run, "eval") for run in (tmp_path / "unfitted", tmp_path))
     assert (trained["step"], fitted["step"]) == (3, 0)
     assert fitted["mIoU"] == pytest.approx(trained["mIoU"], abs=0.05)
-    layers = load_checkpoint(tmp_path / "best_model").graph.nodes
-    assert {node.attrs["weight_bits"] for node in layers if "weight_bits" in node.attrs} == {4}
+    assert weight_bits(tmp_path / "best_model") == {4}

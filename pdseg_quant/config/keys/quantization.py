@@ -40,7 +40,7 @@ KEYS: dict[str, Key] = {
         FIT_AFTER_TRAINING=Key(
             False,
             FLAG,
-            "Train with 8-bit weights, and [then fit them](quantization.md#training-at-few-bits).",
+            "Train with unrounded weights, and [then fit them](quantization.md#training-at-few-bits).",
         ),
         FREEZE_RANGES_AT=Key(None, optional(FRACTION), "The share of the run after which they are fixed."),
         FREEZE_NORMS_AT=Key(None, optional(FRACTION), "The share of the run after which they are fixed."),
@@ -84,6 +84,8 @@ def problems(values: Values) -> Iterator[str]:
     can_fit = "fit" in values["QUANT.POST_TRAINING"] and values["QUANT.SCHEME"] != "legacy"
     if values["QUANT.FIT_AFTER_TRAINING"] and not can_fit:
         yield "QUANT.FIT_AFTER_TRAINING needs `fit` in QUANT.POST_TRAINING, and QUANT.SCHEME integer."
+    if values["QUANT.FIT_AFTER_TRAINING"] and values["TRAIN.EXPORT_EPOCH"]:
+        yield "QUANT.FIT_AFTER_TRAINING has nothing to export until the end. Remove TRAIN.EXPORT_EPOCH."
     if values["QUANT.ENGINE"] != "paddleslim":
         return
     refused = [name for name, accepted in _LEGACY_RECIPE.items() if values[name] not in accepted]
