@@ -124,7 +124,7 @@ def config_for(row, args):
         settings |= {} if row.quantize else {"TEST.TEST_MODEL": args.model_file, "FREEZE.FORMATS": "onnx"}
     elif not row.from_scratch:
         settings["TRAIN.PRETRAINED_MODEL_DIR"] = args.out / f"{row.group}_float" / "run" / "final"
-    extra = {} if row.from_scratch else EXTRA_STEPS[row.group]
+    extra = {} if row.from_scratch else EXTRA_STEPS[row.group] | {"SEED": args.seed}
     return pdseg_quant.load_config(CONFIGS / f"{RECIPES[row.group]}.yaml", settings | extra | row.settings)
 
 
@@ -211,6 +211,7 @@ def main():
             f"--{group}", type=Path, metavar="DIR", help="this data set; without it, its rows are left out"
         )
     parser.add_argument("--model_file", type=Path, help="for --imagenet: a float ResNet-18 in ONNX")
+    parser.add_argument("--seed", type=int, default=0, help="of all that follows the float model's training")
     parser.add_argument("--out", type=Path, default=Path("output/compression"))
     parser.add_argument(
         "--only",
