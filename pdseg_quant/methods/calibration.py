@@ -69,7 +69,7 @@ def calibrate(
         if zero_point is not None:
             weights[quantizers[key].params["zero_point"]] = np.array([zero_point], np.float32)
         weights[quantizers[key].params["seen"]] = _recency(quantizers[key], count).sum(None, np.float32)[None]
-    return replace(graph, weights=graph.weights | weights | _starts_of_learning(graph, method))
+    return replace(graph, weights=graph.weights | weights | starts_of_learning(graph, method))
 
 
 def choose_range(
@@ -142,7 +142,7 @@ def _recency(quantizer: Node, batches: int) -> np.ndarray:
     return np.power(quantizer.attrs["moving_rate"], np.arange(batches)[::-1])
 
 
-def _starts_of_learning(graph: Graph, method: str) -> Weights:
+def starts_of_learning(graph: Graph, method: str) -> Weights:
     """No range is stretched yet, and those of weights need no data."""
     peaks_of = _least_error_peaks if method in ("auto", "mse") else channel_peaks
     weights = {}

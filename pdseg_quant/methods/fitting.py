@@ -62,19 +62,9 @@ def fit_layers(graph: Graph, images: Spool, device: str = "cpu", *, trained_roun
 
 def with_biases_added_by(earlier: Graph, graph: Graph) -> Graph:
     """`graph` with the biases that a fit gave to layers of `earlier`. A network built anew lacks them."""
-    added = {}
-    for node in graph.nodes:
-        key = node.name + _CORRECTION
-        if "weight_bits" in node.attrs and "bias" not in node.params and key in earlier.weights:
-            added[key] = np.zeros_like(graph.peak(node))
-    nodes = (
-        replace(node, params={**node.params, "bias": key})
-        if (key := node.name + _CORRECTION) in added
-        else node
-        for node in graph.nodes
-    )
-    graph = replace(graph, nodes=tuple(nodes), weights=graph.weights | added)
-    return graph.taking({key: earlier.weights[key] for key in added})
+    layers = (node for node in graph.nodes if "weight_bits" in node.attrs and "bias" not in node.params)
+    keys = {node.name: key for node in layers if (key := node.name + _CORRECTION) in earlier.weights}
+    return _with_zero_biases(graph, keys).taking({key: earlier.weights[key] for key in keys.values()})
 
 
 class _Frontier:
@@ -214,15 +204,23 @@ def _with_biases(
 
     That is its bias, or the mean of the norm after it. A layer with neither gets a bias.
     """
-    chains, nodes, weights, biases = fused_chains(graph), [], dict(graph.weights), {}
-    for node in graph.nodes:
-        if node.name in layers:
-            after = chains[node.name][:2][-1]
-            if "bias" not in node.params and after.op == "batch_norm" and uses[after.params["mean"]] == 1:
-                biases[node.name] = after.params["mean"], -1
-            else:
-                node = replace(node, params={"bias": node.name + _CORRECTION, **node.params})
-                weights.setdefault(node.params["bias"], np.zeros_like(graph.peak(node)))
-                biases[node.name] = node.params["bias"], 1
-        nodes.append(node)
-    return replace(graph, nodes=tuple(nodes), weights=weights), biases
+    chains, biases, missing = fused_chains(graph), {}, {}
+    for node in (node for node in graph.nodes if node.name in layers):
+        after = chains[node.name][:2][-1]
+        if "bias" in node.params:
+            biases[node.name] = node.params["bias"], 1
+        elif after.op == "batch_norm" and uses[after.params["mean"]] == 1:
+            biases[node.name] = after.params["mean"], -1
+        else:
+            missing[node.name] = node.name + _CORRECTION
+            biases[node.name] = missing[node.name], 1
+    return _with_zero_biases(graph, missing), biases
+
+
+def _with_zero_biases(graph: Graph, keys: dict[str, str]) -> Graph:
+    """`keys` has, by the name of each layer that is to get a bias, that bias's key."""
+    nodes, weights = graph.by_name(), dict(graph.weights)
+    for name, key in keys.items():
+        weights[key] = np.zeros_like(graph.peak(nodes[name]))
+        nodes[name] = replace(nodes[name], params={"bias": key, **nodes[name].params})
+    return replace(graph, nodes=tuple(nodes.values()), weights=weights)

@@ -11,7 +11,7 @@ import numpy as np
 
 from pdseg_quant.graph.core import Graph, Weights
 from pdseg_quant.graph.freeze import rounded_weights
-from pdseg_quant.methods.calibration import calibrate
+from pdseg_quant.methods.calibration import calibrate, starts_of_learning
 from pdseg_quant.methods.equalization import equalize
 from pdseg_quant.methods.fitting import fit_layers
 from pdseg_quant.methods.spool import Spool
@@ -33,7 +33,7 @@ def post_training(
     """`graph`, as `place_quantizers` left it, ready to freeze or to go on training.
 
     `batches` are normalized NCHW images of one size, as they will be at inference, and are read once. Ranges
-    are always calibrated, by `method`; `steps` names what is done before and after that. But if the
+    are calibrated by `method`; `steps` names what is done before and after that. But if the
     weights were trained in an `earlier` Graph with the same activation quantizers, its ranges stay, and so
     must the channels' scales. The fit then matches that network, rounding and all.
     """
@@ -41,17 +41,15 @@ def post_training(
     if earlier:
         graph = graph.taking(rounded_weights(earlier))
     with closing(Spool(batches)) as images:
-        if "equalize" in steps and not learned:
-            graph = equalize(graph, track(images, "Equalizing", unit="batches"), device)
-        graph = calibrate(
-            graph,
-            track(images, "Calibrating", unit="batches"),
-            device=device,
-            method=method,
-            percentile=percentile,
-            plain=False,
-        )
-        graph = replace(graph, weights=graph.weights | learned)
+        if learned:
+            graph = replace(graph, weights=graph.weights | starts_of_learning(graph, method) | learned)
+        else:
+            if "equalize" in steps:
+                graph = equalize(graph, track(images, "Equalizing", unit="batches"), device)
+            tracked = track(images, "Calibrating", unit="batches")
+            graph = calibrate(
+                graph, tracked, device=device, method=method, percentile=percentile, plain=False
+            )
         return fit_layers(graph, images, device, trained_rounding=bool(learned)) if "fit" in steps else graph
 
 

@@ -1,5 +1,7 @@
 """When `train_quant` fits, and on which images."""
 
+from functools import partial
+
 import cv2
 import numpy as np
 import pytest
@@ -13,6 +15,15 @@ from pdseg_quant.graph.freeze import dequantized, freeze
 from pdseg_quant.programs.simulator import Simulator
 
 COARSE = {"QUANT.LAYER_BITS": "=W2", "QUANT.NUM_EPOCHS": 0}
+
+
+@pytest.fixture
+def quantized(project, tmp_path):
+    def run(shared, name, source, more):
+        settings = {"TRAIN.PRETRAINED_MODEL_DIR": source, **shared, **more}
+        return train(project.cfg(settings, tmp_path / name), quantize=True).final
+
+    return run
 
 
 def test_no_epochs_is_the_fit_and_training_starts_from_it(project, float_run, tmp_path):
@@ -32,10 +43,8 @@ def test_no_epochs_is_the_fit_and_training_starts_from_it(project, float_run, tm
     assert all(np.array_equal(exact[key], calibrated[key]) for key in exact)
 
 
-def test_a_quantized_model_is_fitted_to_fewer_weight_bits_and_keeps_its_ranges(project, float_run, tmp_path):
-    def run(name, source, more):
-        settings = {"TRAIN.PRETRAINED_MODEL_DIR": source, "QUANT.ACTIVATION_BITS": 5, **more}
-        return train(project.cfg(settings, tmp_path / name), quantize=True).final
+def test_a_quantized_model_is_fitted_to_fewer_weight_bits_and_keeps_its_ranges(project, float_run, quantized):
+    run = partial(quantized, {"QUANT.ACTIVATION_BITS": 5})
 
     def ranges(graph):
         return {node.name: graph.grid(node) for node in graph.nodes if node.op == "quantize"}
@@ -54,12 +63,9 @@ def test_a_quantized_model_is_fitted_to_fewer_weight_bits_and_keeps_its_ranges(p
 
 
 def test_fewer_weight_bits_match_the_network_as_it_was_trained_with_its_rounding(
-    project, float_run, tmp_path
+    project, float_run, quantized
 ):
-    def run(name, source, more):
-        settings = {"TRAIN.PRETRAINED_MODEL_DIR": source, "QUANT.LAYER_BITS": "=A2", **more}
-        return train(project.cfg(settings, tmp_path / name), quantize=True).final
-
+    run = partial(quantized, {"QUANT.LAYER_BITS": "=A2"})
     wide = run("wide", float_run.final, {"QUANT.NUM_EPOCHS": 2})
     fitted = run("fitted", wide, {"QUANT.NUM_EPOCHS": 0, "QUANT.WEIGHT_BITS": 6})
 
@@ -71,11 +77,8 @@ def test_fewer_weight_bits_match_the_network_as_it_was_trained_with_its_rounding
     assert errors[0] < errors[1] / 4
 
 
-def test_going_on_from_a_model_of_few_bits_keeps_what_its_ranges_have_learned(project, float_run, tmp_path):
-    def run(name, source, more):
-        settings = {"TRAIN.PRETRAINED_MODEL_DIR": source, **COARSE, "QUANT.ACTIVATION_BITS": 4, **more}
-        return train(project.cfg(settings, tmp_path / name), quantize=True).final
-
+def test_going_on_from_a_model_of_few_bits_keeps_what_its_ranges_have_learned(float_run, quantized):
+    run = partial(quantized, COARSE | {"QUANT.ACTIVATION_BITS": 4})
     first = run("first", float_run.final, {"QUANT.NUM_EPOCHS": 1})
     cases = {"again": {}, "minmax": {"QUANT.CALIBRATION": "minmax"}, "pruned": {"PRUNE.RATIO": 0.3}}
     paths = [first, *(run(name, first, more) for name, more in cases.items())]
@@ -89,13 +92,12 @@ def test_going_on_from_a_model_of_few_bits_keeps_what_its_ranges_have_learned(pr
     assert all(len(pruned.peak(node)) == len(pruned.param(node, "weight")) for node in layers)
 
 
-def test_going_on_from_a_fitted_model_keeps_the_biases_that_the_fit_added(project, tmp_path):
+def test_going_on_from_a_fitted_model_keeps_the_biases_that_the_fit_added(project, quantized, tmp_path):
     unet = {"MODEL.MODEL_NAME": "unet", "MODEL.UNET.BASE_CHANNELS": 2, "MODEL.UNET.UPSAMPLE_MODE": "deconv"}
     unet |= {"TRAIN_CROP_SIZE": (32, 32), "SOLVER.NUM_EPOCHS": 1, **COARSE}
     paths = [train(project.cfg(unet, tmp_path / "float")).final]
     for name in ("fitted", "again"):
-        settings = {"TRAIN.PRETRAINED_MODEL_DIR": paths[-1], **unet}
-        paths.append(train(project.cfg(settings, tmp_path / name), quantize=True).final)
+        paths.append(quantized(unet, name, paths[-1], {}))
 
     def biases(path):
         graph = load_checkpoint(path).graph
