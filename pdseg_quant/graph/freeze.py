@@ -17,7 +17,7 @@ _MIN_WEIGHT_SCALE = 1e-15  # times any input scale, still a normal float32
 
 def freeze(graph: Graph, all_outputs: bool = False) -> Graph:
     """Keep the first head, drop dropout, fold norms, and turn quantized weights into integers."""
-    if any(node.attrs.get("weight_bits") == UNFITTED_BITS for node in graph.nodes):
+    if is_unfitted(graph):
         raise UserError(
             "This checkpoint's weights are not rounded yet: it is from the training of a run with "
             "QUANT.FIT_AFTER_TRAINING. Use that run's own best_model or final, or fit this one with "
@@ -66,6 +66,10 @@ def rounded_weights(graph: Graph) -> Weights:
         integers, scale = _integers(graph, layer)
         weights[layer.params["weight"]] = (integers * _along(layer, scale)).astype(np.float32)
     return weights
+
+
+def is_unfitted(graph: Graph) -> bool:
+    return any(node.attrs.get("weight_bits") == UNFITTED_BITS for node in graph.nodes)
 
 
 def with_weight_bits(graph: Graph, bits: int) -> Graph:

@@ -114,6 +114,10 @@ def _is_asymmetric(quantizer: Node) -> bool:
     return "zero_point" in quantizer.params
 
 
+def is_narrow_or_learned(quantizer: Node) -> bool:
+    return "stretch" in quantizer.params or quantizer.attrs["bits"] < FULL_BITS
+
+
 def is_unlearnt_norm(graph: Graph, node: Node) -> bool:
     if node.op != "batch_norm" or node.attrs["momentum"] in (None, 1):
         return False
@@ -132,7 +136,7 @@ def _automatic_methods(graph: Graph, plain: bool) -> dict[str, str]:
     features = {nodes[layer.inputs[0]].params["range"] for layer in layers}
     methods = {}
     for node in (node for node in graph.nodes if node.op == "quantize"):
-        key, narrow = node.params["range"], "stretch" in node.params or node.attrs["bits"] < FULL_BITS
+        key, narrow = node.params["range"], is_narrow_or_learned(node)
         methods[key] = "mse" if narrow else "average" if plain else "headroom" if key in features else "mse"
     return methods
 

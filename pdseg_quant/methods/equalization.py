@@ -27,8 +27,8 @@ _WORTH_A_PRODUCT = 2  # a node is added only to narrow a range so many times
 _RELU6_CAP = 6
 
 
-def equalize(graph: Graph, batches: Iterable[np.ndarray], device: str = "cpu") -> Graph:
-    """A Graph with quantizers, rescaled. In float it computes the same.
+def equalize(graph: Graph, batches: Iterable[np.ndarray], device: str = "cpu", tolerance: float = 1) -> Graph:
+    """A Graph with quantizers, rescaled where a factor is beyond `tolerance`. In float it computes the same.
 
     The one exception is a ReLU6, whose channels are only enlarged, and only as far as these images leave
     room below 6. Beyond that the quantizer after it would clip too.
@@ -56,7 +56,7 @@ def equalize(graph: Graph, batches: Iterable[np.ndarray], device: str = "cpu") -
     factors = sizes / np.maximum(shares, 1 / _LARGEST_FACTOR) ** (1 - _STRENGTH)
     factors = np.where(factors > 1, factors, np.minimum(np.maximum(factors, sizes / _FILL), 1))
     factors = np.where(sizes > 0, factors.clip(1 / _LARGEST_FACTOR, _LARGEST_FACTOR), 1)
-    factors[FIXED] = 1
+    factors[np.maximum(factors, 1 / factors) < tolerance] = factors[FIXED] = 1
     for name in capped:
         np.maximum.at(factors, channels[name].numbers, peaks[name] / _RELU6_CAP)
     for name in capped:

@@ -10,14 +10,15 @@ from dataclasses import replace
 import numpy as np
 
 from pdseg_quant.graph.core import Graph, Weights
-from pdseg_quant.graph.freeze import rounded_weights
-from pdseg_quant.methods.calibration import calibrate, starts_of_learning
+from pdseg_quant.graph.freeze import is_unfitted, rounded_weights
+from pdseg_quant.methods.calibration import calibrate, is_narrow_or_learned, starts_of_learning
 from pdseg_quant.methods.equalization import equalize
 from pdseg_quant.methods.fitting import fit_layers
 from pdseg_quant.methods.spool import Spool
 from pdseg_quant.progress import track
 
 STEPS = ("equalize", "fit")
+_TRAINABLE_IMBALANCE = 8  # between channels of one range: it costs them three of their eight bits
 
 
 def post_training(
@@ -36,8 +37,12 @@ def post_training(
     are calibrated by `method`; `steps` names what is done before and after that. But if the
     weights were trained in an `earlier` Graph with the same activation quantizers, its ranges stay, and so
     must the channels' scales. The fit then matches that network, rounding and all.
+
+    Rescaling a channel changes the optimizer's steps for it, which costs accuracy. So a Graph that gets all
+    this again after its training is only calibrated, and rid of gross imbalances.
     """
-    learned = _activation_ranges(earlier, graph) if earlier else {}
+    learned = _activation_ranges(earlier, graph) if earlier and not _is_provisional(earlier) else {}
+    provisional = _is_provisional(graph)
     if earlier:
         graph = graph.taking(rounded_weights(earlier))
     with closing(Spool(batches)) as images:
@@ -45,18 +50,27 @@ def post_training(
             graph = replace(graph, weights=graph.weights | starts_of_learning(graph, method) | learned)
         else:
             if "equalize" in steps:
-                graph = equalize(graph, track(images, "Equalizing", unit="batches"), device)
+                tolerance = _TRAINABLE_IMBALANCE if provisional else 1
+                graph = equalize(graph, track(images, "Equalizing", unit="batches"), device, tolerance)
             tracked = track(images, "Calibrating", unit="batches")
             graph = calibrate(
                 graph, tracked, device=device, method=method, percentile=percentile, plain=False
             )
-        return fit_layers(graph, images, device, trained_rounding=bool(learned)) if "fit" in steps else graph
+        if "fit" not in steps or provisional:
+            return graph
+        return fit_layers(graph, images, device, trained_rounding=bool(learned))
 
 
 def narrows_weights(earlier: Graph, graph: Graph) -> bool:
     """Whether `graph` gives a layer's weights fewer bits than `earlier` did."""
     before = {node.name: node.attrs["weight_bits"] for node in earlier.nodes if "weight_bits" in node.attrs}
     return any(node.attrs.get("weight_bits", math.inf) < before.get(node.name, 0) for node in graph.nodes)
+
+
+def _is_provisional(graph: Graph) -> bool:
+    """Whether its weights are fitted after training, and have no ranges to adapt to until then."""
+    quantizers = (node for node in graph.nodes if node.op == "quantize")
+    return is_unfitted(graph) and not any(map(is_narrow_or_learned, quantizers))
 
 
 def _activation_ranges(earlier: Graph, graph: Graph) -> Weights:

@@ -9,7 +9,7 @@ from support.graphs import Builder, interpret, predict
 
 from pdseg_quant.errors import UserError
 from pdseg_quant.graph.core import INPUT, WEIGHTED_OPS, weight_limit
-from pdseg_quant.graph.freeze import dequantized, freeze
+from pdseg_quant.graph.freeze import UNFITTED_BITS, dequantized, freeze, with_weight_bits
 from pdseg_quant.methods import fitting, rounding
 from pdseg_quant.methods.calibration import calibrate
 from pdseg_quant.methods.equalization import equalize
@@ -104,6 +104,27 @@ def test_a_scaled_channel_costs_next_to_nothing(case, factor):
     np.testing.assert_allclose(predict(dequantized(equalized), OTHERS), predict(graph, OTHERS), atol=1e-4)
     assert error(equalized, graph) < 1.6 * usual
     assert factor < 1 or error(calibrate(scaled, IMAGES), graph) > 3 * usual
+
+
+@pytest.mark.parametrize(
+    ("factor", "activation_bits", "changes"),
+    [(6, 8, False), (1000, 8, True), (1 / 1000, 8, True), (6, 4, True)],
+)
+def test_what_is_fitted_after_training_is_rescaled_before_only_if_it_must_be(
+    factor, activation_bits, changes
+):
+    graph = with_scaled_channel(transformer(), factor, *SCALED["layer norm"][1:])
+    placed = place_quantizers(graph, QuantSettings(activation_bits=activation_bits))
+
+    start = post_training(with_weight_bits(placed, UNFITTED_BITS), IMAGES)
+    fitted = post_training(placed.taking(start.weights), IMAGES, earlier=start)
+
+    def gain(each):
+        return each.weights["norm.scale"][1] / factor
+
+    assert (gain(start) != 1) == changes
+    assert gain(fitted) != 1
+    assert changes or all((start.weights[key] == array).all() for key, array in graph.weights.items())
 
 
 @pytest.mark.parametrize("outlier", [1, 300])
