@@ -52,7 +52,7 @@ class Subject:
 
     def __init__(self, name, path, args):
         self.name, self.path, self.folder, self._batches = name, Path(path), args.out / name, args.batches
-        self.pytorch = args.pytorch
+        self.pytorch, self._seed = args.pytorch, args.seed
         if self.path.is_dir():
             from pdseg_quant.engine.checkpoint import load_checkpoint
 
@@ -79,7 +79,7 @@ class Subject:
         return self.folder / "float" / "model.onnx" if self.path.is_dir() else self.path
 
     def calibration_images(self):
-        picked = np.random.default_rng(0).permutation(len(self._known))
+        picked = np.random.default_rng(self._seed).permutation(len(self._known))
         return (
             self._image(self._known[index][0]) for index in picked[: image_count(self.size, self._batches)]
         )
@@ -327,6 +327,9 @@ def main():
     parser.add_argument("--methods", nargs="*", choices=METHODS, default=METHODS[:7])
     parser.add_argument("--pytorch", metavar="PYTHON")
     parser.add_argument("--batches", type=int, default=8, help="as QUANT.CALIBRATION_BATCHES")
+    parser.add_argument(
+        "--seed", type=int, default=0, help="picks the calibration images; give each an --out"
+    )
     parser.add_argument("--out", type=Path, default=Path("output/post_training"))
     args = parser.parse_args()
     if "brevitas" in args.methods and not args.pytorch:
