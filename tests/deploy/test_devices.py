@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 import pytest
 from support.devices import ALL_NETWORKS, frozen_for, mobile
-from support.graphs import predict
+from support.graphs import Builder, predict
 from support.op_graphs import SIZE, Net, classifier, manifest_of, pyramid, residual, written
 
 from pdseg_quant.deploy.divergence import divergences
@@ -128,9 +128,36 @@ def test_an_operator_that_xnnpack_lacks_is_named(tmp_path):
     assert shipped(net.graph(), "litert", tmp_path).outside_xnnpack() == ["GATHER"]
 
 
-def test_hard_swish_is_exact_in_litert(tmp_path):
-    graph, images = frozen_for(mobile, "litert")
+@pytest.mark.parametrize("normed", [True, False])
+def test_attention_runs_on_xnnpack_unless_the_file_can_be_all_integers(tmp_path, normed):
+    def attention(net):
+        x = net.conv(INPUT, 8, stride=4)
+        columns = net.op("reshape", x, shape=(0, 8, -1))
+        rows = net.op("transpose", columns, perm=(0, 2, 1))
+        params = {role: np.ones(8, "f") for role in ("scale", "offset")}
+        rows = net.op("layer_norm", rows, params=params, epsilon=1e-5, axis=2) if normed else rows
+        scores = net.op("matmul", net.layer(rows, 8, None, Builder.linear), columns)
+        mixed = net.op("matmul", columns, net.op("softmax", scores, axis=2))
+        return net.head(net.op("reshape", mixed, shape=(0, 8), like=x))
+
+    graph, images = frozen_for(attention, "litert")
+    runtime = shipped(graph, "litert", tmp_path)
+
+    assert error_of(runtime.load(1)(images), predict(graph, images)) < 0.03
+    types = {tensor["dtype"] for tensor in litert_interpreter(runtime.files[0]).get_tensor_details()}
+    assert runtime.outside_xnnpack() == [] if normed else np.float32 not in types
+
+
+def loud(net):
+    """A hard-swish whose input's steps are wider than its curve."""
+    return net.head(net.op("hard_swish", net.op("scale", net.conv(INPUT, 8), scale=1000.0, bias=0.0)))
+
+
+@pytest.mark.parametrize("network", [mobile, loud])
+def test_hard_swish_is_exact_in_litert(tmp_path, network):
+    graph, images = frozen_for(network, "litert")
     runtime, nodes = shipped(graph, "litert", tmp_path), graph.by_name()
+    assert runtime.outside_xnnpack() == []
     for swish in (node for node in graph.nodes if node.op == "hard_swish"):
         before, (after,) = nodes[swish.inputs[0]], graph.readers()[swish.name]
         x, found = runtime.tensors(1.5 * images, [before.name, after.name])

@@ -26,6 +26,8 @@ from pdseg_quant.graph.grids import MAX_KNEE_STEPS
 # These kernels write integers on one grid only.
 _FIXED = {"LOGISTIC": (1 / 256, -128), "SOFTMAX": (1 / 256, -128), "TANH": (1 / 128, 0)}
 _ONLY_FLOAT = {"ABS", "DIV", "EXP", "LOG", "LOG_SOFTMAX", "MAXIMUM", "MINIMUM", "REDUCE_MAX", "SQRT"}
+# XNNPACK takes these only in float. LiteRT's own int8 kernels for them take most of a transformer's time.
+_FASTER_IN_FLOAT = {"BATCH_MATMUL", "SOFTMAX"}
 _LARGEST_RESCALE = 255  # XNNPACK refuses a layer whose sums are multiplied by 256 or more
 _ROOT_OF_6 = math.sqrt(6)
 
@@ -48,6 +50,9 @@ class LiteRtWriter(Writer):
         self.builder = LiteRtBuilder()
         self.op, self.real = self.builder.op, self.builder.real
         self.values: dict[str, Any]  # Tensors
+        # An NPU needs a file of integers alone. One with these norms cannot be that, so speed decides.
+        is_mixed = any(node.op in ("layer_norm", "group_norm") for node in graph.nodes)
+        self._in_float = _ONLY_FLOAT | _FASTER_IN_FLOAT if is_mixed else _ONLY_FLOAT
 
     def model(self, output_names: Sequence[str] = ()) -> bytes:
         """With names, the file has all of the Graph's outputs as they are. Without, it has NHWC scores."""
@@ -83,7 +88,7 @@ class LiteRtWriter(Writer):
     def _result(self, node: Node, *inputs: Tensor, kind: str = "") -> Quantization | None:
         """That of the node's result, if it is an integer kernel."""
         quantizer = self.quantizer_after(node.name)
-        if not quantizer or kind in _ONLY_FLOAT or not all(x.quantization for x in inputs):
+        if not quantizer or kind in self._in_float or not all(x.quantization for x in inputs):
             return None
         result = Quantization.of(self.graph.grid(quantizer))
         return result if _FIXED.get(kind, result) == result else None
@@ -180,7 +185,7 @@ class LiteRtWriter(Writer):
         return layers.fully_connected(self.builder, x, filters, like.quantization)
 
     def write_matmul(self, node: Node, *inputs: Tensor) -> Tensor:
-        result, shape = self._result(node, *inputs), self.shapes[node.name]
+        result, shape = self._result(node, *inputs, kind="BATCH_MATMUL"), self.shapes[node.name]
         laid = (self.builder.laid(x if result else self.real(x), range(len(x.shape))) for x in inputs)
         return self.op("BATCH_MATMUL", Tensor(-1, shape, tuple(range(len(shape))), result), *laid)
 
@@ -258,6 +263,8 @@ class LiteRtWriter(Writer):
     def write_hard_swish(self, node: Node, x: Tensor) -> Tensor:
         """As a gate and a product, which are exact. LiteRT 2.4's int8 HARD_SWISH is not XNNPACK's."""
         source, result = self.nodes.get(node.inputs[0]), self._result(node, x)
+        if result and x.quantization and x.quantization.scale >= 3:  # only 0 lies between the knees: a ReLU
+            return self._clipped(self._requantized(x, result), result.zero_point, 127)
         if not (result and x.quantization and (knee := self._knee(source))):
             return self._elementwise("HARD_SWISH", x, result=result)
         scale = x.quantization.scale
