@@ -99,6 +99,25 @@ def test_where_integers_do_not_pay_the_int8_weights_run_in_float(tmp_path, name)
     assert small.kernels(images).integer_layers == 3
 
 
+def test_openvino_computes_a_gate_in_its_layer_and_not_for_each_pixel(tmp_path):
+    net = Builder()
+    x = net.op("relu", net.conv(INPUT, 16))
+    squeezed = net.conv(net.op("adaptive_avg_pool", x, bins=(1, 1)), 16, 1)
+    net.conv(net.op("mul", x, net.op("sigmoid", squeezed, name="gate")), CLASSES, 1)
+    frozen = quantized(net)
+    (runtime,) = written(frozen, "openvino", tmp_path)
+    assert np.isclose(runtime.load(1)(net.sample), predict(frozen, net.sample), atol=1e-4).mean() > 0.97
+    import openvino
+
+    compiled = openvino.Core().compile_model(runtime.files[0], "CPU", {"INFERENCE_NUM_THREADS": 1})
+    (step,) = (
+        each
+        for each in compiled.get_runtime_model().get_ops()
+        if "gate" in each.get_rt_info()["originalLayersNames"].astype(str).split(",")
+    )
+    assert list(step.get_output_shape(0))[2:] == [1, 1]
+
+
 def test_openvino_computes_the_same_where_it_would_use_bfloat16(tmp_path):
     net = Net("integer")
     (runtime,) = written(pyramid(net), "openvino", tmp_path)

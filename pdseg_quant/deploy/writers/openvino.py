@@ -17,7 +17,7 @@ from pdseg_quant.graph.fusion import AFFINE_OPS
 from pdseg_quant.graph.grids import FLOAT_MAX
 
 _MOVING = ("reshape", "transpose", "slice", "concat")
-_ON_FLOATS = AFFINE_OPS | {"hard_swish", "hard_sigmoid", "clip", "relu6"}
+_ON_FLOATS = AFFINE_OPS | {"hard_swish", "hard_sigmoid", "sigmoid", "clip", "relu6"}
 _VECTOR = 16  # floats
 
 
@@ -56,7 +56,8 @@ class OpenVinoWriter(OnnxWriter):
         if source and source.op in ("relu", "relu6", "hard_swish"):
             source = self.nodes.get(source.inputs[0])
         # It would end a layer's kernel, which can go on through these, or be skipped before an add.
-        fused = readers in ({"hard_swish"}, {"hard_sigmoid"}, {"add"})
+        # A gate's sigmoid would then join the product, and be computed again for each pixel.
+        fused = readers in ({"hard_swish"}, {"hard_sigmoid"}, {"sigmoid"}, {"add"})
         return fused and source is not None and source.op in WEIGHTED_OPS
 
     def parameters(self, node: Node, arrays: Weights) -> list[str]:
