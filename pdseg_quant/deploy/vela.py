@@ -33,7 +33,9 @@ def ethos_u_estimate(model: Path) -> dict[str, Any] | None:
         tables = [path.read_text() for path in Path(scratch).glob("*summary*.csv")]
     counts = dict(re.findall(r"(CPU|NPU) operators = (\d+)", done.stdout))
     if done.returncode or not tables or len(counts) < 2:
-        return {"accelerator": _ACCELERATOR, "error": (done.stdout + done.stderr).strip()[-300:]}
+        # It prints its own errors, and a crash ends in a traceback. Either way, the last line has the cause.
+        cause = (done.stderr.strip() or done.stdout.strip()).rpartition("\n")[2]
+        return {"accelerator": _ACCELERATOR, "error": cause}
     (row,) = csv.DictReader(tables[0].splitlines())
     return {
         "accelerator": _ACCELERATOR,

@@ -11,6 +11,7 @@ from support.graphs import Builder, predict
 from support.op_graphs import SIZE, Net, classifier, manifest_of, pyramid, residual, written
 
 from pdseg_quant.deploy.divergence import divergences
+from pdseg_quant.deploy.vela import ethos_u_estimate
 from pdseg_quant.deploy.writers.onnx import OnnxWriter
 from pdseg_quant.errors import RunError, UserError
 from pdseg_quant.graph.core import INPUT, Graph, Node
@@ -126,6 +127,13 @@ def test_an_operator_that_xnnpack_lacks_is_named(tmp_path):
     net = Net("float")
     net.resize(net.conv(INPUT, 5), "nearest", False, size=(35, 32))
     assert shipped(net.graph(), "litert", tmp_path).outside_xnnpack() == ["GATHER"]
+
+
+def test_a_file_that_vela_cannot_compile_gets_the_cause_in_one_line(tmp_path):
+    pytest.importorskip("ethosu", reason="needs ethos-u-vela")
+    (tmp_path / "model.tflite").write_text("not a network")
+    (cause,) = ethos_u_estimate(tmp_path / "model.tflite")["error"].splitlines()
+    assert "Compilation failed" in cause
 
 
 @pytest.mark.parametrize("normed", [True, False])
