@@ -3,9 +3,9 @@
     python benchmarks/post_training.py deeplab=output/camvid_deeplabv3p_resnet18/float/best_model \
         efficientnet=efficientnet_lite0.onnx --camvid dataset/camvid --imagenet dataset/imagenet
 
-A checkpoint is scored on CamVid. The files named efficientnet, resnet18, resnet50 and vit are scored on every
-other ImageNet image, and ppocr on those with text drawn on them. All methods calibrate on the same images,
-which are not among those. Finished rows are kept in --out. Needs the dependency group `benchmarks`.
+A checkpoint is scored on CamVid. A file has a name in FILES, and is scored on every other ImageNet image: for
+ppocr, with text drawn on it. All methods calibrate on the same images, which are not among those. Finished
+rows are kept in --out. Needs the dependency group `benchmarks`.
 For `--methods brevitas`, --pytorch names a Python that has PyTorch and Brevitas.
 """
 
@@ -37,8 +37,9 @@ IMAGENET = {"MEAN": [0.485, 0.456, 0.406], "STD": [0.229, 0.224, 0.225], "AUG.TO
 HALVES = {"MEAN": [0.5] * 3, "STD": [0.5] * 3, "AUG.TO_RGB": True}
 FILES = {
     "efficientnet": {"MEAN": [127 / 255] * 3, "STD": [128 / 255] * 3, "AUG.TO_RGB": True},
-    "resnet18": IMAGENET,
-    "resnet50": IMAGENET,
+    **dict.fromkeys(
+        ["resnet18", "resnet50", "efficientnet_b0", "mobilenetv3_large", "mobilenetv3_small"], IMAGENET
+    ),
     "vit": HALVES,
     "ppocr": HALVES | {"AUG.TO_RGB": False},
 }

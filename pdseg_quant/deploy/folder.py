@@ -50,6 +50,7 @@ def write_files(
 def graph_for(runtime: Runtime, frozen: Graph) -> Graph:
     """What the runtime's file computes. One that cannot keep a source's outputs gets the class scores."""
     manifest = runtime.manifest
+    frozen = frozen.without(node.name for node in frozen.nodes if node.is_wide_quantizer)
     if runtime.interface or not manifest.interface:
         return frozen
     if manifest.interface.meaning == "values":

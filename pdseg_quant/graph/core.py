@@ -28,6 +28,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from pdseg_quant.graph import sizes
+from pdseg_quant.graph.grids import WIDE_BITS
 from pdseg_quant.graph.grids import Grid as Grid
 from pdseg_quant.graph.operators import OPERATORS, Operator
 from pdseg_quant.graph.sizes import Shape
@@ -56,9 +57,16 @@ class Node:
     def operator(self) -> Operator:
         return OPERATORS[self.op]
 
+    @property
+    def is_wide_quantizer(self) -> bool:
+        return self.op == "quantize" and self.attrs["bits"] == WIDE_BITS
+
     def reading(self, renamed: Mapping[str, str]) -> Node:
         """This node, reading `renamed[x]` wherever it read `x`."""
         return replace(self, inputs=tuple(renamed.get(name, name) for name in self.inputs))
+
+    def without_attrs(self, *names: str) -> Node:
+        return replace(self, attrs={name: value for name, value in self.attrs.items() if name not in names})
 
     def attrs_at(self, image: Shape) -> Mapping[str, Any]:
         """Its attrs, with their sizes worked out for images of this NCHW shape."""

@@ -35,7 +35,7 @@ def freeze(graph: Graph, all_outputs: bool = False) -> Graph:
             weights |= {node.params[role]: array for role, array in arrays.items()}
         elif node.op == "quantize":
             weights[node.params["range"]] = graph.peak(node)
-            node = _without_params(_without_attrs(node, "learned_by"), "seen", "stretch")
+            node = _without_params(node.without_attrs("learned_by"), "seen", "stretch")
         nodes.append(node)
     frozen = replace(graph, nodes=tuple(nodes), weights=weights).without(absorbed)
     return frozen.computing(frozen.outputs)
@@ -83,14 +83,14 @@ def with_weight_bits(graph: Graph, bits: int) -> Graph:
 
 def with_float_layers(graph: Graph) -> Graph:
     """A trained Graph whose layers use their weights unrounded. Its quantizers stay."""
-    return replace(graph, nodes=tuple(_without_attrs(node, "weight_bits") for node in graph.nodes))
+    return replace(graph, nodes=tuple(node.without_attrs("weight_bits") for node in graph.nodes))
 
 
 def dequantized(graph: Graph) -> Graph:
     """The same network with no quantizers. A trained Graph keeps its unrounded weights."""
     graph = with_real_weights(graph).without(node.name for node in graph.nodes if node.op == "quantize")
     nodes = tuple(
-        _without_params(_without_attrs(node, "weight_bits", "float_reason", "fixed"), "range", "stretch")
+        _without_params(node.without_attrs("weight_bits", "float_reason", "fixed"), "range", "stretch")
         for node in graph.nodes
     )
     return replace(graph, nodes=nodes).computing(graph.outputs)
@@ -103,7 +103,7 @@ def with_real_weights(graph: Graph) -> Graph:
         if "weight_scale" in node.params:
             integers = graph.param(node, "weight")
             weights[node.params["weight"]] = integers * _along(node, graph.param(node, "weight_scale"))
-            node = _without_params(_without_attrs(node, "weight_bits"), "weight_scale")
+            node = _without_params(node.without_attrs("weight_bits"), "weight_scale")
         nodes.append(node)
     return replace(graph, nodes=tuple(nodes), weights=weights)
 
@@ -150,10 +150,6 @@ def _along(layer: Node, per_channel: np.ndarray) -> np.ndarray:
     """Shape one value for each output channel so that it broadcasts over the layer's weight."""
     rank = 2 if layer.op == "linear" else 4
     return per_channel.reshape([-1 if axis == OUTPUT_CHANNEL_AXIS[layer.op] else 1 for axis in range(rank)])
-
-
-def _without_attrs(node: Node, *names: str) -> Node:
-    return replace(node, attrs={name: value for name, value in node.attrs.items() if name not in names})
 
 
 def _without_params(node: Node, *roles: str) -> Node:

@@ -6,6 +6,8 @@ A quantizer's `range` is the largest value of an unsigned or a symmetric grid. O
 A quantizer with the attr `knee` is read by hard-swish alone, which is 0 up to -knee and the identity from
 +knee. Its grid spends no range below the first, and has both among its values. Hard-swish is then exactly
 an integer clip and an integer product.
+
+A quantizer of `WIDE_BITS` is not applied, in the simulation or in a file. It only gives biases their step.
 """
 
 from __future__ import annotations
@@ -18,6 +20,7 @@ import numpy as np
 
 FLOAT_MAX = float(np.finfo(np.float32).max)
 MIN_RANGE = 1e-6  # a tensor that is always zero still needs a usable scale
+WIDE_BITS = 16
 MAX_KNEE_STEPS = 127  # so that a byte holds both knees
 KNEE_SLACK = 1e-3  # of a step: a range that is already aligned stays as it is, whatever its last bit
 

@@ -6,40 +6,62 @@ channels it is SmoothQuant (Xiao et al., 2023). Channels that fill their range w
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
-from dataclasses import replace
 
 import numpy as np
 
+from pdseg_quant.graph.activations import activations
 from pdseg_quant.graph.core import WEIGHTED_OPS, Graph, Node
-from pdseg_quant.graph.shapes import symbolic_shapes
+from pdseg_quant.methods.gains import Gain, possible_gains, with_gains
 from pdseg_quant.methods.patches import as_matrices
 from pdseg_quant.methods.rescaling import FIXED, Rescaling
+from pdseg_quant.methods.saturation import floors_before_gains
 from pdseg_quant.methods.statistics import Extremes, collect, range_sources
 
 # At 1 every channel would fill the range, and the weights would bear all the difference between channels.
 _STRENGTH = 0.5
 # A small channel may be much larger on other images, so it is enlarged only to this share of the range.
 _FILL = 0.5
-_SPREAD = 0.25  # a channel that a ReLU seldom lets through counts as this share of its spread before the ReLU
+_SPREAD = 0.25  # a channel that its activation seldom lets through counts as this share of its spread before
 _LARGEST_FACTOR = 1e6
-_WORTH_A_PRODUCT = 2  # a node is added only to narrow a range so many times
 _RELU6_CAP = 6
 
 
-def equalize(graph: Graph, batches: Iterable[np.ndarray], device: str = "cpu", tolerance: float = 1) -> Graph:
+def equalize(
+    graph: Graph,
+    batches: Iterable[np.ndarray],
+    device: str = "cpu",
+    tolerance: float = 1,
+    worth_a_gain: float = math.inf,
+) -> Graph:
     """A Graph with quantizers, rescaled where a factor is beyond `tolerance`. In float it computes the same.
 
     The one exception is a ReLU6, whose channels are only enlarged, and only as far as these images leave
     room below 6. Beyond that the quantizer after it would clip too.
-    """
-    graph, gains = _with_gains(graph)
-    rescaling, nodes = Rescaling(graph), graph.by_name()
-    channels = rescaling.channels
-    groups = [[name for name in names if name in channels] for names in range_sources(graph).values()]
-    capped = {name for name in channels if nodes[name].op == "relu6"}
-    peaks = _peaks(graph, rescaling, capped.union(*groups), batches, device)
 
+    An activation that no factor passes gets a float gain wherever that narrows a range `worth_a_gain` times.
+    """
+    possible = list(possible_gains(graph))
+    trial = Rescaling(with_gains(graph, possible))
+    peaks = _peaks(trial, batches, device)
+    sizes, factors = _factors(trial, peaks, possible, tolerance)
+
+    def pays(gain: Gain) -> bool:
+        own = trial.channels.get(gain.tensor)
+        return own is not None and sizes[own.numbers].max() >= worth_a_gain * factors[own.numbers].mean()
+
+    paying = list(filter(pays, possible))
+    rescaling = Rescaling(with_gains(graph, paying))
+    return rescaling.dividing(_factors(rescaling, peaks, paying, tolerance)[1])
+
+
+def _factors(
+    rescaling: Rescaling, peaks: dict[str, np.ndarray], gains: Iterable[Gain], tolerance: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """By the number of each channel: its size, and what to divide it by."""
+    graph, channels = rescaling.graph, rescaling.channels
+    groups, capped = _watched(rescaling)
     sizes = np.zeros(rescaling.count)  # of each channel, as a share of the range that it should have to fit
     for names in filter(None, groups):
         own = np.concatenate([peaks[name] for name in names])
@@ -61,65 +83,40 @@ def equalize(graph: Graph, batches: Iterable[np.ndarray], device: str = "cpu", t
         np.maximum.at(factors, channels[name].numbers, peaks[name] / _RELU6_CAP)
     for name in capped:
         np.minimum.at(factors, channels[name].numbers, 1)
-    idle = [name for name in gains if sizes[channels[name].numbers].max() < _WORTH_A_PRODUCT]
-    for name in gains:  # a GELU's small channels are only those that these images leave off, so none grows
-        numbers = channels[name].numbers
-        factors[numbers] = 1 if name in idle else np.maximum(sizes[numbers], 1)
-    graph = rescaling.dividing(factors).without(idle)
-    unused = {nodes[name].inputs[1] for name in idle}
-    weights = {key: array for key, array in graph.weights.items() if key not in unused}
-    return replace(
-        graph, nodes=tuple(node for node in graph.nodes if node.name not in unused), weights=weights
-    )
+    for gain in gains:  # a GELU's small channels are only those that these images leave off, so none grows
+        if gain.of_tokens and gain.tensor in channels:
+            factors[channels[gain.tensor].numbers] = np.maximum(sizes[channels[gain.tensor].numbers], 1)
+    return sizes, factors
 
 
-def _with_gains(graph: Graph) -> tuple[Graph, list[str]]:
-    """Put a product with ones behind each GELU that runs in float and feeds only linear layers.
-
-    No factor passes back through a GELU, and a transformer's largest outliers are in a few of its channels.
-    """
-    plain, shapes = graph.at_inference(), symbolic_shapes(graph)
-    sources, readers = plain.by_name(), plain.readers()
-    nodes, weights, gains = [], dict(graph.weights), []
-    for node in graph.nodes:
-        source = sources.get(sources[node.name].inputs[0]) if node.op == "quantize" else None
-        if (
-            source
-            and source.op == "gelu"
-            and source.inputs[0] in sources
-            and sources[source.inputs[0]].op != "quantize"
-            and {reader.op for reader in readers[node.name]} == {"linear"}
-            and node.name not in plain.outputs
-        ):
-            *others, width = shapes[node.name]
-            key, name = f"{source.name}.gain", f"{source.name}.equalized"
-            weights[key] = np.ones([1] * len(others) + [width], np.float32)
-            nodes += [
-                Node(key, "constant", (), params={"value": key}),
-                Node(name, "mul", (*node.inputs, key)),
-            ]
-            node = replace(node, inputs=(name,))
-            gains.append(name)
-        nodes.append(node)
-    return replace(graph, nodes=tuple(nodes), weights=weights), gains
+def _watched(rescaling: Rescaling) -> tuple[list[list[str]], set[str]]:
+    """Of the tensors that can be rescaled: those that share each range, and the ReLU6s."""
+    graph, channels = rescaling.graph, rescaling.channels
+    groups = [[name for name in names if name in channels] for names in range_sources(graph).values()]
+    return groups, {node.name for node in graph.nodes if node.op == "relu6" and node.name in channels}
 
 
-def _peaks(
-    graph: Graph, rescaling: Rescaling, names: set[str], batches: Iterable[np.ndarray], device: str
-) -> dict[str, np.ndarray]:
-    """For each channel of these tensors, the largest magnitude to expect."""
-    nodes = graph.by_name()
+def _peaks(rescaling: Rescaling, batches: Iterable[np.ndarray], device: str) -> dict[str, np.ndarray]:
+    """For each channel of the watched tensors, the largest magnitude to expect."""
+    graph, (groups, capped) = rescaling.graph, _watched(rescaling)
+    nodes, names, floors = graph.by_name(), capped.union(*groups), floors_before_gains(graph)
     rectified = {name for name in names if nodes[name].op in ("relu", "relu6")}
     extremes = {
         name: Extremes(nodes[name].inputs[0] if name in rectified else name, rescaling.channels[name].axis)
         for name in names
     }
+    behind = (each for each in activations(graph) if each.behind and each.result in names)
+    inputs = {each.result: Extremes(each.own[0].inputs[0], -3) for each in behind}
     if extremes:
-        collect(graph, batches, extremes.values(), device)
+        collect(graph, batches, [*extremes.values(), *inputs.values()], device)
     peaks = {}
     for name, seen in extremes.items():
-        peak = np.maximum(seen.high, _SPREAD * (seen.high - seen.low) if name in rectified else -seen.low)
+        low = np.maximum(seen.low, floors[name].ravel()) if name in floors else seen.low
+        peak = np.maximum(seen.high, _SPREAD * (seen.high - low) if name in rectified else -low)
         peaks[name] = peak.clip(max=_RELU6_CAP if nodes[name].op == "relu6" else None)
+    for name, seen in inputs.items():
+        gain = graph.param(nodes[nodes[name].inputs[1]], "value").ravel()
+        peaks[name] = np.maximum(peaks[name], _SPREAD * (seen.high - seen.low) * gain)
     return peaks
 
 

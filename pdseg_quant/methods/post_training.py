@@ -15,10 +15,15 @@ from pdseg_quant.methods.calibration import calibrate, is_narrow_or_learned, sta
 from pdseg_quant.methods.equalization import equalize
 from pdseg_quant.methods.fitting import fit_layers
 from pdseg_quant.methods.spool import Spool
+from pdseg_quant.methods.statistics import size_of_batch
 from pdseg_quant.progress import track
+from pdseg_quant.quant.weights_only import has_wide_activations, integers_pay, with_wide_activations
 
 STEPS = ("equalize", "fit")
 _TRAINABLE_IMBALANCE = 8  # between channels of one range: it costs them three of their eight bits
+# A gain takes time, so it has to narrow a range so many times. If only weights are rounded, it serves just to
+# keep those of a huge channel from becoming 0.
+_WORTH_A_GAIN, _WORTH_A_GAIN_UNROUNDED = 2, 16
 
 
 def post_training(
@@ -30,6 +35,7 @@ def post_training(
     method: str = "auto",
     percentile: float = 99.99,
     earlier: Graph | None = None,
+    full_integer: bool = False,
 ) -> Graph:
     """`graph`, as `place_quantizers` left it, ready to freeze or to go on training.
 
@@ -40,6 +46,9 @@ def post_training(
 
     Rescaling a channel changes the optimizer's steps for it, which costs accuracy. So a Graph that gets all
     this again after its training is only calibrated, and rid of gross imbalances.
+
+    For a `full_integer` Target, equalization adds no float nodes. Where integers do not pay, the files will
+    not round the activations, so the result does not either.
     """
     learned = _activation_ranges(earlier, graph) if earlier and not _is_provisional(earlier) else {}
     provisional = _is_provisional(graph)
@@ -49,22 +58,39 @@ def post_training(
         if learned:
             graph = replace(graph, weights=graph.weights | starts_of_learning(graph, method) | learned)
         else:
-            if "equalize" in steps:
-                tolerance = _TRAINABLE_IMBALANCE if provisional else 1
-                graph = equalize(graph, track(images, "Equalizing", unit="batches"), device, tolerance)
+            graph, unrounded = _balanced(graph, images, device, "equalize" in steps, full_integer)
             tracked = track(images, "Calibrating", unit="batches")
             graph = calibrate(
                 graph, tracked, device=device, method=method, percentile=percentile, plain=False
             )
+            graph = with_wide_activations(graph) if unrounded else graph
         if "fit" not in steps or provisional:
             return graph
         return fit_layers(graph, images, device, trained_rounding=bool(learned))
 
 
-def narrows_weights(earlier: Graph, graph: Graph) -> bool:
-    """Whether `graph` gives a layer's weights fewer bits than `earlier` did."""
+def needs_fit(earlier: Graph, graph: Graph) -> bool:
+    """Whether `graph` rounds what `earlier` did not, or gives a layer's weights fewer bits."""
+    if not earlier.quantized or has_wide_activations(earlier):
+        return True
     before = {node.name: node.attrs["weight_bits"] for node in earlier.nodes if "weight_bits" in node.attrs}
     return any(node.attrs.get("weight_bits", math.inf) < before.get(node.name, 0) for node in graph.nodes)
+
+
+def _balanced(
+    graph: Graph, images: Spool, device: str, equalizes: bool, full_integer: bool
+) -> tuple[Graph, bool]:
+    """The Graph to calibrate, and whether its activations are better unrounded."""
+    tolerance = _TRAINABLE_IMBALANCE if _is_provisional(graph) else 1
+
+    def equalized(worth_a_gain: float) -> Graph:
+        return equalize(graph, track(images, "Equalizing", unit="batches"), device, tolerance, worth_a_gain)
+
+    balanced = equalized(math.inf if full_integer else _WORTH_A_GAIN) if equalizes else graph
+    unrounded = not integers_pay(balanced, size_of_batch(images[0]))
+    if unrounded and len(balanced.nodes) > len(graph.nodes):
+        balanced = equalized(_WORTH_A_GAIN_UNROUNDED)
+    return balanced, unrounded
 
 
 def _is_provisional(graph: Graph) -> bool:

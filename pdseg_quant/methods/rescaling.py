@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pdseg_quant.graph.activations import gains
 from pdseg_quant.graph.core import WEIGHTED_OPS, Graph, Node
 from pdseg_quant.graph.shapes import symbolic_shapes
 from pdseg_quant.methods.patches import as_matrices, from_matrices
@@ -32,9 +33,9 @@ class Channels(NamedTuple):
 
 class Rescaling:
     def __init__(self, graph: Graph) -> None:
-        self._graph, self._shapes = graph, symbolic_shapes(graph)
+        self.graph, self._shapes = graph, symbolic_shapes(graph)
         self._uses = Counter(key for node in graph.nodes for key in node.params.values())
-        self._gains = _gains(graph)
+        self._gains = gains(graph)
         self._parents = [FIXED]  # a union-find
         self._makers: list[Node] = []
         self.readers: list[Node] = []  # the nodes that can multiply their input's channels back
@@ -56,10 +57,10 @@ class Rescaling:
 
     def dividing(self, factors: np.ndarray) -> Graph:
         """The Graph with the channels of each number divided by its factor."""
-        graph = replace(self._graph, weights=dict(self._graph.weights))
+        graph = replace(self.graph, weights=dict(self.graph.weights))
         for node in self.readers:
             if ((own := factors[self.channels[node.inputs[0]].numbers]) != 1).any():
-                _multiply_input(graph, node, own)
+                _multiply_input(graph, self._gains.get(node.name, node), own)
         for node in self._makers:
             if node.name in self.channels:
                 _divide_result(
@@ -71,9 +72,9 @@ class Rescaling:
         """The channels of the node's result, or None if neither they nor its inputs' may be rescaled."""
         if node.op in WEIGHTED_OPS or node.op in ("batch_norm", "group_norm", "layer_norm"):
             return self._start(node)
-        if node.name in self._gains:
-            self._fix(*node.inputs)
-            return self._made(node, -1)
+        if gain := self._gains.get(node.name):
+            shape = self.graph.param(gain, "value").shape
+            return self._through(node, shape.index(max(shape)) - len(shape))
         traced = [self.channels[name] for name in node.inputs if name in self.channels]
         if not traced:
             return None
@@ -115,14 +116,16 @@ class Rescaling:
         shared = any(self._uses[key] > 1 for key in node.params.values())
         if shared or (node.op == "layer_norm" and node.attrs["axis"] != len(shape) - 1):
             return None
+        return self._through(node, axis)
+
+    def _through(self, node: Node, axis: int) -> Channels:
+        """New channels for its result. If it can, it also multiplies those of its input back."""
         source = self.channels.get(node.inputs[0])
-        if source and source.axis == axis and node.op not in ("group_norm", "layer_norm"):
+        fits = source and source.axis == axis and node.op not in ("group_norm", "layer_norm")
+        if fits and (node.op != "mul" or self._shapes[node.inputs[0]] == self._shapes[node.name]):
             self.readers.append(node)
         else:
-            self._fix(node.inputs[0])
-        return self._made(node, axis)
-
-    def _made(self, node: Node, axis: int) -> Channels:
+            self._fix(*node.inputs)
         self._makers.append(node)
         fresh = range(len(self._parents), len(self._parents) + self._shapes[node.name][axis])
         self._parents += fresh
@@ -164,18 +167,6 @@ class Rescaling:
         return number
 
 
-def _gains(graph: Graph) -> dict[str, Node]:
-    """For each product with a constant of its own that has one value for each of a token's channels: that."""
-    readers, uses = graph.readers(), Counter(key for node in graph.nodes for key in node.params.values())
-    return {
-        readers[node.name][0].name: node
-        for node in graph.nodes
-        if node.op == "constant" and [each.op for each in readers[node.name]] == ["mul"]
-        if uses[node.params["value"]] == 1 and len(set(readers[node.name][0].inputs)) == 2
-        if (value := graph.param(node, "value")).size > 1 and value.size == value.shape[-1]
-    }
-
-
 def _multiply_input(graph: Graph, node: Node, factors: np.ndarray) -> None:
     if node.op == "batch_norm":
         # The statistics follow the input, as training will move them. The scale makes up for epsilon.
@@ -183,6 +174,8 @@ def _multiply_input(graph: Graph, node: Node, factors: np.ndarray) -> None:
         _multiply(graph, node, "scale", np.sqrt((variance + epsilon * factors**2) / (variance + epsilon)))
         _multiply(graph, node, "mean", 1 / factors)
         _multiply(graph, node, "variance", 1 / factors**2)
+    elif node.op == "constant":
+        _multiply(graph, node, "value", factors)
     else:
         groups, _, width = as_matrices(node, graph.param(node, "weight")).shape
         _multiply(
@@ -202,4 +195,4 @@ def _multiply(graph: Graph, node: Node, role: str, factors: np.ndarray) -> None:
     if role == "weight":
         graph.weights[node.params[role]] = from_matrices(node, as_matrices(node, array) * factors, array)
     else:
-        graph.weights[node.params[role]] = (array * factors).astype(array.dtype)
+        graph.weights[node.params[role]] = (array * factors.reshape(array.shape)).astype(array.dtype)

@@ -8,6 +8,9 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import replace
 
+import numpy as np
+
+from pdseg_quant.graph.activations import activations
 from pdseg_quant.graph.core import WEIGHTED_OPS, Graph, Node
 from pdseg_quant.graph.grids import FLOAT_MAX
 from pdseg_quant.graph.shapes import symbolic_shapes
@@ -26,12 +29,17 @@ _SILU_ENDS = (-8.0, FLOAT_MAX)
 
 def with_saturated(graph: Graph, names: Iterable[str]) -> tuple[Graph, dict[str, str]]:
     """`graph` with a saturated twin of each of these tensors that can have one, and the twins' names."""
-    plain = graph.without(node.name for node in graph.nodes if node.op in ("quantize", "dropout"))
-    readers, nodes, twins = plain.readers(), list(graph.nodes), {}
+    plain = _plain(graph)
+    readers, floors = plain.readers(), floors_before_gains(graph)
+    nodes, weights, twins = list(graph.nodes), dict(graph.weights), {}
     for name in sorted(set(names) - set(plain.outputs) - _ranked_scores(plain)):
         twin = f"{name}/saturated"
         if ends := _ends(name, readers):
             nodes.append(Node(twin, "clip", (name,), {"low": ends[0], "high": ends[1]}))
+        elif name in floors:
+            weights[f"{twin}/floor"] = floors[name]
+            nodes.append(Node(f"{twin}/floor", "constant", (), params={"value": f"{twin}/floor"}))
+            nodes.append(Node(twin, "maximum", (name, f"{twin}/floor")))
         elif other := _added_before_relu(name, readers, plain.outputs):
             nodes.append(Node(f"{twin}/lift", "relu", (other,)))
             nodes.append(Node(f"{twin}/floor", "scale", (f"{twin}/lift",), {"scale": -1.0, "bias": 0.0}))
@@ -39,7 +47,22 @@ def with_saturated(graph: Graph, names: Iterable[str]) -> tuple[Graph, dict[str,
         else:
             continue
         twins[name] = twin
-    return replace(graph, nodes=tuple(nodes)), twins
+    return replace(graph, nodes=tuple(nodes), weights=weights), twins
+
+
+def floors_before_gains(graph: Graph) -> dict[str, np.ndarray]:
+    """For each tensor that only an activation's gain reads: by channel, where that activation turns flat."""
+    plain = _plain(graph)
+    readers, nodes = plain.readers(), plain.by_name()
+    return {
+        each.source: ends[0] / plain.param(nodes[each.front.inputs[1]], "value")
+        for each in activations(plain)
+        if each.front and readers[each.source] == [each.front] and (ends := _ends(each.front.name, readers))
+    }
+
+
+def _plain(graph: Graph) -> Graph:
+    return graph.without(node.name for node in graph.nodes if node.op in ("quantize", "dropout"))
 
 
 def _ranked_scores(graph: Graph) -> set[str]:

@@ -91,7 +91,7 @@ def _effects(network: Network, roundings: dict[str, _Rounding]) -> list[Value]:
     nodes = graph.by_name()
 
     def rounded(x: Value, quantizer: Node) -> Value:
-        return round_onto(x, graph.grid(quantizer))
+        return x if quantizer.is_wide_quantizer else round_onto(x, graph.grid(quantizer))
 
     with paddle_api.building(network.program):
         probe = paddle.static.data(_PROBE, output.shape)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from pdseg_quant.graph.activations import activations
 from pdseg_quant.graph.core import INPUT, Graph, Node
 from pdseg_quant.graph.fusion import fused_chains
 from pdseg_quant.graph.shapes import symbolic_shapes
@@ -21,6 +22,8 @@ def integer_tensors(graph: Graph, settings: QuantSettings) -> set[str]:
     layers = {node.name for node in graph.nodes if "weight_bits" in node.attrs}
     absorbed = {link.name for chain in chains.values() for link in chain[1:]}
     inner, in_float = between(graph, layers), _kept_in_float(graph)
+    if not target.full_integer:  # a SiLU is then one kernel, and can have gains around it
+        in_float.update(each.own[-1].name for each in activations(graph) if each.kind == "silu")
     # On a CPU, rounding an add or a pool outside the quantized layers costs accuracy and saves nothing.
     eligible = {
         node.name

@@ -9,6 +9,7 @@ from pdseg_quant.config.model_files import is_model_file
 from pdseg_quant.deploy.endings import RAW
 from pdseg_quant.deploy.summary import Report
 from pdseg_quant.deploy.writers.base import PACKED_BITS
+from pdseg_quant.graph.grids import WIDE_BITS
 from pdseg_quant.quant.layers import SATURATION_SAFE_BITS
 from pdseg_quant.report.devices import device_notes
 from pdseg_quant.tasks.predictions import MIN_COSINE
@@ -29,10 +30,12 @@ def findings(report: Report) -> Iterator[str]:
 
 def _speed_notes(report: Report) -> Iterator[str]:
     """Where quantization has not paid off on a runtime, and what is known of the reason."""
+    weights_only = any(layer["input"]["bits"] == WIDE_BITS for layer in report["layers"])
     for entry in report["files"]:
         file, floating = f"{entry['files'][0]} on {entry['runtime']}", entry["float_kernels"]
         ratio = entry["latency_ms"] / entry["float_latency_ms"] if entry["latency_ms"] else 1
-        if not (entry["integer_kernels"] or entry["casts"]) and entry["format"] in ("onnx", "openvino"):
+        no_integers = not (entry["integer_kernels"] or entry["casts"])
+        if no_integers and (weights_only or entry["format"] in ("onnx", "openvino")):
             yield (
                 f"{file} runs in float from its int8 weights. The network is mostly hard-swishes and gates, "
                 "on which integers are slower there."

@@ -91,6 +91,7 @@ def _quantize(
             steps=quant.POST_TRAINING,
             method=quant.CALIBRATION,
             percentile=quant.CALIBRATION_PERCENTILE,
+            full_integer=QuantSettings.from_config(quant).target.full_integer,
         )
         given = SourceFile(path, interface, held_out or fitting)
         manifest, measured, examples = write_model(fitted, source.graph, cfg, draft, given)

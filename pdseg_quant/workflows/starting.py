@@ -25,7 +25,7 @@ from pdseg_quant.importing.tracing import trace_model
 from pdseg_quant.methods.calibration import calibrate, is_unlearnt_norm
 from pdseg_quant.methods.fitting import with_biases_added_by
 from pdseg_quant.methods.norm_statistics import NormEstimator, follows_batches
-from pdseg_quant.methods.post_training import narrows_weights, post_training
+from pdseg_quant.methods.post_training import needs_fit, post_training
 from pdseg_quant.methods.pruning import prune_on_images
 from pdseg_quant.models.timm_weights import backbone_weights
 from pdseg_quant.programs.optimizer import Policy
@@ -34,6 +34,7 @@ from pdseg_quant.progress import Progress
 from pdseg_quant.quant.learning import with_ranges_learned_by
 from pdseg_quant.quant.placement import place_quantizers
 from pdseg_quant.quant.settings import QuantSettings
+from pdseg_quant.quant.weights_only import integers_pay, with_wide_activations
 from pdseg_quant.tasks.registry import task_for
 from pdseg_quant.workflows.classes import LABEL_KEYS, with_classes_of, with_classes_to_learn, with_own_classes
 from pdseg_quant.workflows.late_fit import fits_after_training
@@ -178,15 +179,20 @@ def _quantized(graph: Graph, trained: Graph | None, cfg: Config, data: TrainingD
     graph = with_biases_added_by(trained, graph) if trained else graph
     ranges = {"method": quant.CALIBRATION, "percentile": quant.CALIBRATION_PERCENTILE}
     can_fit = quant.POST_TRAINING and quant.SCHEME != "legacy" and quant.ENGINE == "native"
-    if can_fit and trained and (not trained.quantized or narrows_weights(trained, graph)):
+    if can_fit and trained and needs_fit(trained, graph):
         images, steps = inference_images(cfg, data.samples.rows), quant.POST_TRAINING
-        return post_training(graph, images, cfg.DEVICE, steps=steps, earlier=trained, **ranges)
+        full_integer = QuantSettings.from_config(quant).target.full_integer
+        return post_training(
+            graph, images, cfg.DEVICE, steps=steps, earlier=trained, full_integer=full_integer, **ranges
+        )
     with closing(
         data.calibration_images(quant.CALIBRATION_BATCHES, "Calibrating activation ranges")
     ) as batches:
         calibrated = calibrate(graph, batches, cfg.SOLVER.NUM_EPOCHS > 0, cfg.DEVICE, **ranges)
     if trained and quant.CALIBRATION == "auto":
         calibrated = with_ranges_learned_by(trained, calibrated)
+    if not integers_pay(calibrated, cfg.EVAL_CROP_SIZE):
+        calibrated = with_wide_activations(calibrated)
     if not 0 < (cfg.SOLVER.NUM_STEPS or 0) < _SETTLING_STEPS:
         return calibrated
     # A first update can grow fresh weights fifty-fold. A moving average of their statistics would not catch

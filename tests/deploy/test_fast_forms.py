@@ -16,6 +16,7 @@ from pdseg_quant.importing.files import read_model_file
 from pdseg_quant.methods.calibration import calibrate
 from pdseg_quant.quant.placement import place_quantizers
 from pdseg_quant.quant.settings import QuantSettings
+from pdseg_quant.quant.weights_only import with_wide_activations
 
 
 def quantized(net, **settings):
@@ -97,6 +98,18 @@ def test_where_integers_do_not_pay_the_int8_weights_run_in_float(tmp_path, name)
         assert [each.data_type for each in weights] == [onnx.TensorProto.INT8] * 3
     (small,) = written(frozen, name, tmp_path)
     assert small.kernels(images).integer_layers == 3
+
+
+@pytest.mark.parametrize(("bits", "reach", "smaller"), [(8, 1, 3), (4, 1, 4), (8, 0.5, 0.9)])
+def test_mnn_stores_a_float_layer_as_integers_only_if_that_is_exact(tmp_path, bits, reach, smaller):
+    net = Builder()
+    net.conv(net.op("relu", net.conv(net.conv(INPUT, 256, 1), 256, 1, name="large")), CLASSES, 1)
+    frozen = with_wide_activations(quantized(net, weight_bits=bits))
+    frozen.weights["large.weight"] = np.rint(frozen.weights["large.weight"] * reach).astype(np.int8)
+    (runtime,) = written(frozen, "mnn", tmp_path)
+    wanted = predict(dequantized(frozen), net.sample)
+    np.testing.assert_allclose(runtime.load(1)(net.sample), wanted, atol=1e-4)
+    assert smaller < 4 * frozen.weights["large.weight"].size / runtime.files[0].stat().st_size
 
 
 def test_openvino_computes_a_gate_in_its_layer_and_not_for_each_pixel(tmp_path):

@@ -35,6 +35,11 @@ def squeeze_excite(net):
     net.conv(net.op("relu", normed, name="group_relu"), 4, 1, name="last_conv")
 
 
+def silu(net):
+    x = unit(net, INPUT, "expand", None)
+    net.conv(net.op("mul", x, net.op("sigmoid", x, name="gate"), name="silu"), 4, 1, name="last_conv")
+
+
 def decoder(net):
     skip = unit(net, INPUT, "skip")
     scaled = net.op("scale", unit(net, skip, "deep", stride=2), scale=0.1, bias=0.0, name="downscale")
@@ -80,6 +85,7 @@ CASES = {
         ),
     ),
     "squeeze_excite": (squeeze_excite, QuantSettings()),
+    **{f"silu_{target}": (silu, QuantSettings(target_name=target)) for target in ("x86", "litert")},
     "decoder": (decoder, QuantSettings()),
     **{
         f"{network.__name__}_{target}": (network, QuantSettings(target_name=target))

@@ -129,6 +129,8 @@ def _compute(graph, node, tensors):
             groups = x.reshape(len(x), attrs["groups"], -1)
             deviation = np.sqrt(groups.var(-1, keepdims=True) + attrs["epsilon"])
             return _affine(((groups - groups.mean(-1, keepdims=True)) / deviation).reshape(x.shape), params)
+        case "constant":
+            return params["value"]
         case "relu":
             return np.maximum(x, 0)
         case "relu6":

@@ -11,7 +11,7 @@ from pdseg_quant.deploy.manifest import Manifest
 from pdseg_quant.deploy.writers.base import PACKED_BITS
 from pdseg_quant.deploy.writers.onnx import OnnxWriter
 from pdseg_quant.deploy.writers.pointwise import without_linear_layers
-from pdseg_quant.graph.core import INPUT, Graph, Grid, Node, Weights
+from pdseg_quant.graph.core import INPUT, Graph, Grid, Node, Weights, channel_peaks, weight_limit
 from pdseg_quant.graph.freeze import with_real_weights
 from pdseg_quant.graph.grids import FLOAT_MAX
 from pdseg_quant.graph.resampling import is_plain, sampling
@@ -34,11 +34,20 @@ class MnnWriter(OnnxWriter):
 
     def _has_int8_weights(self, node: Node) -> bool:
         """With no quantizer after it, such a layer runs in float."""
+        return self._keeps_scales(node) and bool(self.grid_of(node.inputs[0]))
+
+    def _has_only_int8_weights(self, node: Node) -> bool:
+        """The converter rounds such weights anew, which changes none if each channel reaches its limit."""
+        if not self._keeps_scales(node) or self.grid_of(node.inputs[0]):
+            return False
+        peaks = channel_peaks(node, self.graph.param(node, "weight"))
+        return bool(np.isin(peaks, (0, int(weight_limit(node)))).all())
+
+    def _keeps_scales(self, node: Node) -> bool:
         if node.op != "conv" or "weight_scale" not in node.params:
             return False
         groups, shape = node.attrs["groups"], self.graph.param(node, "weight").shape
-        whole = groups == 1 or shape[:2] == (groups, 1)  # the converter splits other groups, losing scales
-        return whole and bool(self.grid_of(node.inputs[0]))
+        return groups == 1 or shape[:2] == (groups, 1)  # the converter splits other groups
 
     @cached_property
     def _tabled(self) -> set[str]:
@@ -116,6 +125,9 @@ class MnnWriter(OnnxWriter):
         convs = [node for node in self.graph.nodes if self._has_int8_weights(node)]
         last = [node for node in convs[-1:] if self.shapes[node.name][2:] == (1, 1)]
         layers = [self._layer_entry(node) for node in convs if self.is_integer(node) or node in last]
+        for node in filter(self._has_only_int8_weights, self.graph.nodes):
+            weight = {"name": node.name, "bits": node.attrs["weight_bits"], "asymmetric": False}
+            layers.append({"opName": node.name, "input": [], "output": [], "weight": [weight]})
         return {"version": "0.0.0", "algo": [{"type": "QUANTIZE", "quantParams": {"layer": layers}}]}
 
     def _layer_entry(self, node: Node) -> dict[str, Any]:

@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from onnx import TensorProto
 
 from pdseg_quant.deploy.manifest import Manifest
 from pdseg_quant.deploy.writers import layouts, onnx_resampling
-from pdseg_quant.deploy.writers.float_regions import integers_pay, without_quantizers
 from pdseg_quant.deploy.writers.onnx import OnnxWriter
 from pdseg_quant.deploy.writers.onnx_builder import ints
 from pdseg_quant.deploy.writers.spare_channels import with_spare_channels
+from pdseg_quant.graph.activations import Activation, float_activations
 from pdseg_quant.graph.core import Graph, Grid, Node
 from pdseg_quant.graph.layout import CHANNELS_FIRST, CHANNELS_LAST
+from pdseg_quant.quant.weights_only import integers_pay, without_quantizers
 
 f32 = np.float32
 INTEGERS = ":integers"  # after a quantizer's name; a file may have these and not their real values
@@ -31,6 +34,7 @@ class OrtWriter(OnnxWriter):
         graph = with_spare_channels(layouts.with_tokens_as_pixels(graph), _OUTPUT_CHANNELS)
         graph = layouts.with_folded_rows(layouts.with_upsampling_as_convs(graph), _folds)
         super().__init__(graph, manifest)
+        self._activations = {each.result: each for each in float_activations(graph)}
 
     # Integers
 
@@ -61,6 +65,9 @@ class OrtWriter(OnnxWriter):
         return x
 
     def write_quantize(self, node: Node, x: str) -> str:
+        activation = self._activations.get(node.inputs[0])
+        if activation and len(self.shapes[node.name]) == 4 and not self.needs_clip(node):
+            self._map_integers(activation.source, node, partial(self._activated, activation, node))
         if node.name not in self.integers:
             grid, out = self.used_grid(node), node.name + INTEGERS
             if self.needs_clip(node):  # a Clip before QuantizeLinear would leave the layer before it in float
@@ -109,15 +116,35 @@ class OrtWriter(OnnxWriter):
                 assert each.operator.formula
                 values = each.operator.formula(values, **each.attrs)
             table = np.rint(grid.rounded(values) / grid.scale) + grid.zero_point
-            self.integers[result.name] = self._looked_up(table.astype(np.uint8), swish.inputs[0], result)
+
+            def look_up(pixels: str) -> str:
+                indices = self.op("Cast", self.op("Reshape", pixels, ints(-1)), to=TensorProto.INT32)
+                return self.op("GatherElements", table.astype(np.uint8), indices)
+
+            self._map_integers(swish.inputs[0], result, look_up)
         return super().write_scale(node, x)
 
-    def _looked_up(self, table: np.ndarray, quantizer: str, result: Node) -> str:
-        shape = self.sizes.vector(*(self.symbolic[quantizer][axis] for axis in CHANNELS_LAST))
-        pixels = self.op("Transpose", self.integers[quantizer], perm=CHANNELS_LAST)
-        indices = self.op("Cast", self.op("Reshape", pixels, ints(-1)), to=TensorProto.INT32)
-        found = self.op("Reshape", self.op("GatherElements", table, indices), shape)
-        return self.op("Transpose", found, perm=CHANNELS_FIRST, out=result.name + INTEGERS)
+    def _activated(self, activation: Activation, result: Node, pixels: str) -> str:
+        # Without Flatten, each of a SiLU's nodes would get a cast of its own, and they would not be fused.
+        source = self.graph.grid(self.nodes[activation.source])
+        x = self.op("Flatten", self.op("DequantizeLinear", pixels, *self.coding(source)), axis=3)
+        values = {activation.source: x}
+        for node in activation.nodes:
+            for gain in (self.nodes[name] for name in node.inputs if name not in values):
+                values[gain.name] = self.builder.constant("gain", self.graph.param(gain, "value").ravel())
+            x = self.write_plain(replace(node, name=""), *map(values.__getitem__, node.inputs))
+            values[node.name] = x
+        return self.op("QuantizeLinear", x, *self.coding(self.graph.grid(result)))
+
+    def _map_integers(self, source: str, result: Node, function: Callable[[str], str]) -> None:
+        """`function` makes the integers of `result`, in any shape, from those of `source` as NHWC.
+
+        Left to itself, the runtime would transpose in front of such nodes and behind them.
+        """
+        shape = self.sizes.vector(*(self.symbolic[source][axis] for axis in CHANNELS_LAST))
+        pixels = self.op("Transpose", self.integers[source], perm=CHANNELS_LAST)
+        found, out = self.op("Reshape", function(pixels), shape), result.name + INTEGERS
+        self.integers[result.name] = self.op("Transpose", found, perm=CHANNELS_FIRST, out=out)
 
     def write_gelu(self, node: Node, x: str) -> str:
         """Among quantizers, the runtime does not find GELU in its parts."""

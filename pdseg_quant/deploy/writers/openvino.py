@@ -8,13 +8,14 @@ import numpy as np
 
 from pdseg_quant.deploy.manifest import Manifest
 from pdseg_quant.deploy.writers import layouts
-from pdseg_quant.deploy.writers.float_regions import integers_pay, without_quantizers
 from pdseg_quant.deploy.writers.onnx import OnnxWriter
 from pdseg_quant.deploy.writers.onnx_builder import ints
 from pdseg_quant.deploy.writers.spare_channels import with_spare_channels
+from pdseg_quant.graph.activations import float_activations
 from pdseg_quant.graph.core import WEIGHTED_OPS, Graph, Node, Weights
 from pdseg_quant.graph.fusion import AFFINE_OPS
 from pdseg_quant.graph.grids import FLOAT_MAX
+from pdseg_quant.quant.weights_only import integers_pay, without_quantizers
 
 _MOVING = ("reshape", "transpose", "slice", "concat")
 _ON_FLOATS = AFFINE_OPS | {"hard_swish", "hard_sigmoid", "sigmoid", "clip", "relu6"}
@@ -27,9 +28,10 @@ class OpenVinoWriter(OnnxWriter):
         if not integers_pay(graph, manifest.size):
             graph = with_spare_channels(without_quantizers(graph), _VECTOR)
         super().__init__(graph, manifest)
+        self._in_activations = {node.name for each in float_activations(graph) for node in each.nodes}
 
     def write(self, node: Node, *inputs: str) -> str:
-        if node.op not in _ON_FLOATS:
+        if node.op not in _ON_FLOATS and node.name not in self._in_activations:
             inputs = tuple(map(self.integers.get, node.inputs, inputs))
         return super().write(node, *inputs)
 
@@ -58,6 +60,7 @@ class OpenVinoWriter(OnnxWriter):
         # It would end a layer's kernel, which can go on through these, or be skipped before an add.
         # A gate's sigmoid would then join the product, and be computed again for each pixel.
         fused = readers in ({"hard_swish"}, {"hard_sigmoid"}, {"sigmoid"}, {"add"})
+        fused |= self._in_activations.issuperset(each.name for each in self.readers[quantizer.name])
         return fused and source is not None and source.op in WEIGHTED_OPS
 
     def parameters(self, node: Node, arrays: Weights) -> list[str]:

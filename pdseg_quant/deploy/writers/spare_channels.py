@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from pdseg_quant.graph.activations import gains
 from pdseg_quant.graph.core import INPUT, Graph, Node
 from pdseg_quant.graph.shapes import symbolic_shapes
 from pdseg_quant.graph.sizes import Shape
@@ -23,8 +24,9 @@ def with_spare_channels(graph: Graph, multiple: int) -> Graph:
     last = next((node.name for node in graph.nodes[::-1] if "weight_scale" in node.params), None)
     nodes, wide = graph.by_name(), set()
     passing = {node.name for node in graph.nodes if _passes(graph, node, shapes, readers)}
+    constants = {node.name for node in gains(graph).values()}
     for group in _groups(graph, passing):
-        if INPUT in group or not all(_is_dense(nodes[name]) for name in group - passing):
+        if INPUT in group or not all(_is_dense(nodes[name]) for name in group - passing - constants):
             continue
         if not shapes[min(group)][1] % multiple:
             continue
@@ -45,6 +47,9 @@ def _widened(graph: Graph, wide: set[str], shapes: dict[str, Shape], multiple: i
                 weights[key] = np.concatenate([weights[key], *[weights[key][-1:]] * spare])
             if _is_depthwise(graph, node):
                 node = replace(node, attrs={**node.attrs, "groups": node.attrs["groups"] + spare})
+        if node.op == "constant" and node.name in wide:
+            spare, key = -shapes[node.name][1] % multiple, node.params["value"]
+            weights[key] = np.pad(weights[key], [(0, 0), (0, spare), (0, 0), (0, 0)], "edge")
         if _is_dense(node) and node.inputs[0] in wide:
             spare, key = -shapes[node.inputs[0]][1] % multiple, node.params["weight"]
             weights[key] = np.pad(weights[key], [(0, 0), (0, spare), (0, 0), (0, 0)])

@@ -27,7 +27,7 @@ def insert_quantizers(network: Network, observe: bool) -> None:
         for node in graph.nodes:
             if node.name in passing:
                 network.values[node.name] = network.values[node.inputs[0]]
-            if node.op == "quantize":
+            if node.op == "quantize" and not node.is_wide_quantizer:
                 _insert_activation(network, node, only_for.get(node.name), observe)
             elif "weight_bits" in node.attrs:
                 _insert_weight(network, node)

@@ -1,0 +1,76 @@
+"""The activations that no factor passes, and the gains around them.
+
+A gain is a product with a constant of its own that has one value for each channel. With one on each side, an
+activation sees its own values while the tensors in front of it and behind it are rescaled.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import NamedTuple
+
+from pdseg_quant.graph.core import Graph, Node
+
+
+class Activation(NamedTuple):
+    kind: str  # silu, hard_swish or gelu
+    own: tuple[Node, ...]  # no other node reads any but the last
+    front: Node | None = None  # the gains of an image's channels that it has
+    behind: Node | None = None
+
+    @property
+    def nodes(self) -> list[Node]:
+        return [node for node in (self.front, *self.own, self.behind) if node]
+
+    @property
+    def source(self) -> str:
+        return self.nodes[0].inputs[0]
+
+    @property
+    def result(self) -> str:
+        return self.nodes[-1].name
+
+
+def activations(graph: Graph) -> list[Activation]:
+    """A SiLU is the product of a tensor with its own sigmoid. One whose sigmoid is rounded does not count."""
+    readers, constants, found = graph.readers(), gains(graph), []
+    of_images = {
+        node.name: node
+        for node in graph.nodes
+        if node.name in constants and node.inputs[1] == constants[node.name].name
+        if (value := graph.param(constants[node.name], "value")).shape == (1, value.size, 1, 1)
+        if (value > 0).all()
+    }
+    for node in graph.nodes:
+        source, following = node.inputs[:1], readers[node.name]
+        if node.op in ("hard_swish", "gelu"):
+            kind, own = node.op, [node]
+        elif node.op == "sigmoid" and [(each.op, {*each.inputs}) for each in following] == [
+            ("mul", {node.name, *source})
+        ]:
+            kind, own = "silu", [node, *following]
+        else:
+            continue
+        following = readers[own[-1].name]
+        front = of_images.get(source[0]) if readers[source[0]] == own else None
+        behind = of_images.get(following[0].name) if len(following) == 1 else None
+        found.append(Activation(kind, tuple(own), front, behind))
+    return found
+
+
+def float_activations(graph: Graph) -> list[Activation]:
+    """Those that read a quantizer, and are several nodes that run in float."""
+    rounded = {node.name for node in graph.nodes if node.op == "quantize"}
+    return [each for each in activations(graph) if each.source in rounded and len(each.nodes) > 1]
+
+
+def gains(graph: Graph) -> dict[str, Node]:
+    """By the name of each gain, its constant."""
+    readers, uses = graph.readers(), Counter(key for node in graph.nodes for key in node.params.values())
+    return {
+        readers[node.name][0].name: node
+        for node in graph.nodes
+        if node.op == "constant" and [each.op for each in readers[node.name]] == ["mul"]
+        if uses[node.params["value"]] == 1 and len(set(readers[node.name][0].inputs)) == 2
+        if (value := graph.param(node, "value")).size > 1 and value.size == max(value.shape)
+    }

@@ -1,0 +1,160 @@
+"""Gains around SiLU and hard-swish, judged by the NumPy interpreter."""
+
+from collections import Counter
+from functools import cache
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from support.graphs import Builder, interpret, predict
+from support.op_graphs import CLASSES, written
+
+from pdseg_quant.graph.activations import gains
+from pdseg_quant.graph.core import INPUT
+from pdseg_quant.graph.freeze import dequantized, freeze
+from pdseg_quant.methods.post_training import post_training
+from pdseg_quant.methods.rescaling import Rescaling
+from pdseg_quant.programs.simulator import Simulator
+from pdseg_quant.quant.placement import place_quantizers
+from pdseg_quant.quant.settings import QuantSettings
+
+KINDS = ["silu", "hard_swish"]
+*IMAGES, OTHERS = np.random.default_rng(0).normal(size=(5, 8, 3, 12, 16)).astype("f")
+
+
+def activated(net, kind, x):
+    return net.op("mul", x, net.op("sigmoid", x)) if kind == "silu" else net.op(kind, x)
+
+
+def mobile_block(kind, imbalance):
+    """Expand, depthwise, squeeze-excite, project. Two channels are large, and have small weights behind."""
+    net = Builder()
+    x = activated(net, kind, net.conv(INPUT, 24, 1, name="expand"))
+    x = activated(net, kind, net.conv(x, 24, groups=24, name="depthwise"))
+    gate = net.op("sigmoid", net.conv(net.op("adaptive_avg_pool", x, bins=(1, 1)), 24, 1, name="excite"))
+    net.conv(net.op("mul", x, gate), CLASSES, 1, name="project")
+    net.weights["expand.weight"][1] *= imbalance
+    net.weights["depthwise.weight"][1] /= imbalance
+    net.weights["depthwise.weight"][2] *= imbalance
+    for reader in ("excite", "project"):
+        net.weights[f"{reader}.weight"][:, 2] /= imbalance
+    return net.graph()
+
+
+def equalized(graph, full_integer=False, **settings):
+    placed = place_quantizers(graph, QuantSettings(**settings))
+    return post_training(placed, IMAGES, steps=["equalize"], full_integer=full_integer)
+
+
+@cache
+def with_gains(kind, target="x86", bits=8):
+    """Its depthwise weights have 7 bits: without VNNI, Paddle's oneDNN would drop their eighth."""
+    settings = {"target_name": target, "activation_bits": bits, "layer_bits": ("depthwise=W7",)}
+    return equalized(mobile_block(kind, 100), **settings)
+
+
+def error(quantized, exact):
+    wanted = predict(exact, OTHERS)
+    return (Simulator(quantized)(OTHERS) - wanted).std() / wanted.std()
+
+
+@pytest.mark.parametrize("target", ["x86", "arm", "tensorrt"])
+@pytest.mark.parametrize("kind", KINDS)
+def test_large_channels_around_an_activation_cost_little(kind, target):
+    graph, quantized = mobile_block(kind, 100), with_gains(kind, target)
+
+    assert len(gains(quantized)) == (2 if target == "tensorrt" else 4)  # it rounds only what layers read
+    np.testing.assert_allclose(predict(dequantized(quantized), OTHERS), predict(graph, OTHERS), atol=1e-4)
+    without = equalized(graph, full_integer=True, target_name=target)
+    assert not gains(without) and error(quantized, graph) < 0.1 < 0.3 < error(without, graph)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_an_activation_gets_no_gains_that_it_can_do_without(kind):
+    net = Builder()
+    net.conv(activated(net, kind, net.conv(INPUT, 16)), CLASSES)
+    assert not gains(equalized(net.graph()))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_quantizing_again_places_the_same_nodes_and_adds_none(kind):
+    first = with_gains(kind)
+    again = equalized(dequantized(first), layer_bits=("depthwise=W7",))
+    assert again.nodes == first.nodes
+    assert error(again, mobile_block(kind, 100)) < 0.1
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_range_spends_nothing_where_the_activation_is_flat(kind):
+    graph = mobile_block(kind, 100)
+    graph.weights["expand.bias"][3:6] = -1000
+    quantized = equalized(graph)
+    assert error(quantized, graph) < 0.1
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_channel_that_the_images_leave_off_is_not_blown_up(kind):
+    graph = mobile_block(kind, 100)
+    graph.weights["expand.bias"][3] -= interpret(graph, np.concatenate(IMAGES))["expand"][:, 3].max()
+    graph.weights["expand.bias"][3] -= 12 if kind == "silu" else 2.999
+    quantized = equalized(graph)
+    assert max(quantized.param(node, "value").max() for node in gains(quantized).values()) < 100
+
+
+def test_any_rescaling_through_a_gain_keeps_the_function():
+    net = Builder()
+
+    def times(x, *shape):
+        value = net.rng.normal(size=shape).astype("f")
+        return net.op("mul", x, net.op("constant", params={"value": value}))
+
+    x = times(net.conv(INPUT, 8, name="through"), 8, 1, 1)
+    x = times(net.conv(x, 1, name="broadcast"), 1, 8, 1, 1)
+    net.conv(times(net.conv(x, 8, name="along_rows"), 16), CLASSES)
+    rescaling = Rescaling(graph := net.graph())
+
+    rescaled = rescaling.dividing(np.r_[1, np.exp(net.rng.normal(0, 2, rescaling.count - 1))])
+
+    np.testing.assert_allclose(predict(rescaled, OTHERS), predict(graph, OTHERS), rtol=1e-3, atol=1e-3)
+    assert {"through", "broadcast", "along_rows"} & rescaling.channels.keys() == {"through"}
+
+
+@pytest.mark.parametrize(
+    ("name", "target", "bits"),
+    [
+        *((name, "x86", 8) for name in ("onnx", "openvino", "paddle", "mnn")),
+        *((name, "x86", 4) for name in ("onnx", "openvino")),
+        *((name, "arm", 8) for name in ("onnx", "mnn")),
+        ("tensorrt", "tensorrt", 8),
+    ],
+)
+@pytest.mark.parametrize("kind", KINDS)
+def test_each_runtime_computes_the_gains_at_any_size(tmp_path, kind, name, target, bits):
+    if name == "tensorrt":
+        pytest.importorskip("tensorrt_rtx")
+    frozen = freeze(with_gains(kind, target, bits))
+    for runtime in written(frozen, name, tmp_path, QUANT__TARGET=target):
+        run = runtime.load(1)
+        for images in (OTHERS, OTHERS[:1, :, :7, :9].copy()):
+            wanted = predict(frozen, images)
+            if runtime.gives_probabilities:
+                wanted = np.exp(wanted) / np.exp(wanted).sum(axis=1, keepdims=True)
+            assert (run(images) - wanted).std() < 0.02 * wanted.std()
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_onnx_runtime_keeps_the_channels_last_around_gains(tmp_path, kind):
+    (runtime,) = written(freeze(with_gains(kind)), "onnx", tmp_path)
+    options = onnxruntime.SessionOptions()
+    options.optimized_model_filepath, options.log_severity_level = str(tmp_path / "optimized.onnx"), 3
+    onnxruntime.InferenceSession(runtime.files[0], options)
+    steps = Counter(node.op_type for node in onnx.load(options.optimized_model_filepath).graph.node)
+    assert (steps["QLinearConv"], steps["Transpose"], steps["QuickGelu"]) == (4, 2, 2 * (kind == "silu"))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_openvino_computes_an_activation_and_its_gains_in_the_layer(tmp_path, kind):
+    (runtime,) = written(freeze(with_gains(kind)), "openvino", tmp_path)
+    kernels = runtime.kernels(OTHERS)
+    assert (kernels.integer_layers, kernels.casts) == (4, 1)
