@@ -40,7 +40,7 @@ def join_ranks(backend: str) -> None:
                 _serve_store_on_loopback()
             paddle.distributed.init_parallel_env()
         if backend == "gloo":
-            for ring in (_RING, _second_group().id):
+            for ring in (_RING, _second_ring()):
                 _lift_gloo_timeout(ring)
         elif backend == "xccl":
             _connect_plug_in()
@@ -67,7 +67,8 @@ def _sum_in_place(value: Value) -> Value:
     if "xccl" in _joined:
         # For the usual op, 3.3 overlooks its kernel for plug-ins and calls Gloo's. This one has no other.
         return _C_ops.c_allreduce_sum_(value, _RING, True, False)
-    return _C_ops.all_reduce_(value, _RING, paddle.distributed.ReduceOp.SUM)  # as Paddle's own function emits
+    ring = _second_ring() if "gloo" in _joined else _RING  # on a CPU, the first is for `ThreadSums`
+    return _C_ops.all_reduce_(value, ring, paddle.distributed.ReduceOp.SUM)  # as Paddle's own function emits
 
 
 def store(value: Value, variable: Value) -> Value:
@@ -91,7 +92,7 @@ class StreamSums:
 
 
 class ThreadSums:
-    """The same on a CPU, whose ops have no streams: a thread sums through a second group of the ranks."""
+    """The same on a CPU, whose ops have no streams: a thread sums on a ring that no op uses."""
 
     def __init__(self) -> None:
         self._latest: threading.Thread | None = None
@@ -120,7 +121,7 @@ class ThreadSums:
             earlier.join()
         try:
             if not self._failures:
-                _second_group().process_group.all_reduce(tensor, core.ReduceOp.SUM, True)
+                paddle.distributed.get_group(_RING).process_group.all_reduce(tensor, core.ReduceOp.SUM, True)
         except Exception as error:
             self._failures.append(error)
 
@@ -159,8 +160,15 @@ def _phi() -> ctypes.CDLL:
 
 
 @cache
-def _second_group() -> Any:
-    return paddle.distributed.new_group(list(range(paddle.distributed.get_world_size())), "gloo")
+def _second_ring() -> int:
+    """Not `new_group`: all of Gloo's groups meet under the same keys of the store, in Paddle 3.3.
+
+    If a rank is late, the others then take its address from the first group, and are refused.
+    """
+    ring: int = paddle.distributed.collective._new_ring_id()
+    store = core.create_or_get_global_tcp_store()
+    core.CommContextManager.create_gloo_comm_context(store, str(ring), own_rank(), rank_count())
+    return ring
 
 
 class _ShortString(ctypes.Structure):

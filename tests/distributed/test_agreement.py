@@ -36,6 +36,12 @@ def runs(project, float_run, tmp_path_factory):
     return folder
 
 
+def test_a_late_rank_cannot_be_called_at_an_old_address(tmp_path):
+    script = ROOT / "tests/distributed/joining.py"
+    status, output = run([sys.executable, *LAUNCH, "--nproc_per_node", "2", script], tmp_path)
+    assert status == 0, output
+
+
 @pytest.mark.parametrize("kind", ["float", "quant"])
 def test_all_ranks_hold_the_same_bits(runs, kind):
     first, second = (np.load(runs / "two" / f"{kind}{rank}.npz") for rank in (0, 1))
