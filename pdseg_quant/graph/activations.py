@@ -59,9 +59,10 @@ def activations(graph: Graph) -> list[Activation]:
 
 
 def float_activations(graph: Graph) -> list[Activation]:
-    """Those that read a quantizer, and are several nodes that run in float."""
+    """The SiLUs, and the hard-swishes with gains, that read a quantizer."""
     rounded = {node.name for node in graph.nodes if node.op == "quantize"}
-    return [each for each in activations(graph) if each.source in rounded and len(each.nodes) > 1]
+    several = (each for each in activations(graph) if each.kind != "gelu" and len(each.nodes) > 1)
+    return [each for each in several if each.source in rounded]
 
 
 def gains(graph: Graph) -> dict[str, Node]:

@@ -11,9 +11,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from pdseg_quant.graph.activations import activations
 from pdseg_quant.graph.core import WEIGHTED_OPS, Graph, Node
-from pdseg_quant.methods.gains import Gain, possible_gains, with_gains
+from pdseg_quant.methods.gains import Gain, possible_gains, units_beside_gains, with_gains
 from pdseg_quant.methods.patches import as_matrices
 from pdseg_quant.methods.rescaling import FIXED, Rescaling
 from pdseg_quant.methods.saturation import floors_before_gains
@@ -23,7 +22,9 @@ from pdseg_quant.methods.statistics import Extremes, collect, range_sources
 _STRENGTH = 0.5
 # A small channel may be much larger on other images, so it is enlarged only to this share of the range.
 _FILL = 0.5
-_SPREAD = 0.25  # a channel that its activation seldom lets through counts as this share of its spread before
+_SPREAD = 0.25  # a channel that a ReLU seldom lets through counts as this share of its spread before the ReLU
+# Beside a gain, a smaller channel is off on these images, or its norm has yet to learn. Training wakes both.
+_LEAST_PEAK = 0.25
 _LARGEST_FACTOR = 1e6
 _RELU6_CAP = 6
 
@@ -105,18 +106,16 @@ def _peaks(rescaling: Rescaling, batches: Iterable[np.ndarray], device: str) -> 
         name: Extremes(nodes[name].inputs[0] if name in rectified else name, rescaling.channels[name].axis)
         for name in names
     }
-    behind = (each for each in activations(graph) if each.behind and each.result in names)
-    inputs = {each.result: Extremes(each.own[0].inputs[0], -3) for each in behind}
     if extremes:
-        collect(graph, batches, [*extremes.values(), *inputs.values()], device)
+        collect(graph, batches, extremes.values(), device)
     peaks = {}
     for name, seen in extremes.items():
         low = np.maximum(seen.low, floors[name].ravel()) if name in floors else seen.low
         peak = np.maximum(seen.high, _SPREAD * (seen.high - low) if name in rectified else -low)
         peaks[name] = peak.clip(max=_RELU6_CAP if nodes[name].op == "relu6" else None)
-    for name, seen in inputs.items():
-        gain = graph.param(nodes[nodes[name].inputs[1]], "value").ravel()
-        peaks[name] = np.maximum(peaks[name], _SPREAD * (seen.high - seen.low) * gain)
+    for name, unit in units_beside_gains(graph).items():
+        if name in peaks:
+            peaks[name] = np.maximum(peaks[name], _LEAST_PEAK * unit)
     return peaks
 
 

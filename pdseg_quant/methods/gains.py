@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pdseg_quant.graph.activations import activations
+from pdseg_quant.graph.activations import activations, gains
 from pdseg_quant.graph.core import Graph, Node
 from pdseg_quant.graph.shapes import symbolic_shapes
 
@@ -41,12 +41,12 @@ def possible_gains(graph: Graph) -> Iterator[Gain]:
             yield Gain(each.result, of_tokens)
 
 
-def with_gains(graph: Graph, gains: Iterable[Gain]) -> Graph:
+def with_gains(graph: Graph, wanted: Iterable[Gain]) -> Graph:
     """It computes the same, since their constants are ones.
 
     What a quantizer reads keeps its name, so that placing quantizers anew gives the same ones.
     """
-    shapes, by_tensor = symbolic_shapes(graph), {gain.tensor: gain for gain in gains}
+    shapes, by_tensor = symbolic_shapes(graph), {gain.tensor: gain for gain in wanted}
     nodes, weights, renamed = [], dict(graph.weights), dict[str, str]()
     for node in graph.nodes:
         node = node.reading(renamed)
@@ -61,3 +61,15 @@ def with_gains(graph: Graph, gains: Iterable[Gain]) -> Graph:
             node = Node(renamed.get(name, name), "mul", (node.name, key), scope=node.scope)
         nodes.append(node)
     return replace(graph, nodes=tuple(nodes), weights=weights)
+
+
+def units_beside_gains(graph: Graph) -> dict[str, np.ndarray]:
+    """For each tensor on the far side of a gain: by channel, what a 1 at the activation is there."""
+    plain = graph.without(node.name for node in graph.nodes if node.op in ("quantize", "dropout"))
+    constants, units = gains(plain), {}
+    for each in activations(plain):
+        if each.front:
+            units[each.source] = 1 / plain.param(constants[each.front.name], "value").ravel()
+        if each.behind:
+            units[each.result] = plain.param(constants[each.behind.name], "value").ravel()
+    return units

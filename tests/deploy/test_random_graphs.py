@@ -10,8 +10,9 @@ from support.graphs import Builder
 from support.op_graphs import SIZE, written
 
 from pdseg_quant.graph.core import INPUT
-from pdseg_quant.graph.freeze import freeze
+from pdseg_quant.graph.freeze import dequantized, freeze
 from pdseg_quant.methods.calibration import calibrate
+from pdseg_quant.methods.equalization import equalize
 from pdseg_quant.programs.simulator import Simulator
 from pdseg_quant.quant.placement import place_quantizers
 from pdseg_quant.quant.settings import QuantSettings
@@ -25,7 +26,9 @@ def conv(net, x, draw, filters=None, **fixed):
     free = {"kernel": draw(st.sampled_from([1, 3, 5])), "dilation": draw(st.integers(1, 2))}
     x = net.conv(x, filters or draw(st.integers(3, 9)), bias=draw(st.booleans()), **free | fixed)
     x = net.batch_norm(x) if draw(st.booleans()) else x
-    activation = draw(st.sampled_from([None, "relu", "relu6", "hard_swish"]))
+    activation = draw(st.sampled_from([None, "relu", "relu6", "hard_swish", "silu"]))
+    if activation == "silu":
+        return net.op("mul", x, net.op("sigmoid", x))
     return net.op(activation, x) if activation else x
 
 
@@ -101,3 +104,18 @@ def test_onnx_runtime_matches_the_simulation_at_any_bits(data):
     weights, activations = (data.draw(st.integers(2, 7)) for _ in range(2))
     errors, step = errors_of(net, QuantSettings(layer_bits=(f"=W{weights}A{activations}",)))
     assert np.mean(errors < step / 10) > 0.9  # on a coarse grid, one tie moves many values far
+
+
+@settings(max_examples=15, derandomize=True, deadline=None, database=None)
+@given(st.data())
+def test_gains_keep_the_function_and_both_runtimes_compute_them(data):
+    net = random_network(data.draw)
+    placed = place_quantizers(net.graph(), QuantSettings(layer_bits=("=W7",)))
+    trained = calibrate(equalize(placed, [net.sample], worth_a_gain=0), [net.sample])
+    exact, expected = net.tensors[placed.outputs[0]], Simulator(trained)(net.sample)
+    np.testing.assert_allclose(Simulator(dequantized(trained))(net.sample), exact, atol=1e-3 * exact.std())
+    for name in ("onnx", "openvino"):
+        with TemporaryDirectory() as folder:
+            (runtime,) = written(freeze(trained), name, Path(folder))
+            errors = np.abs(runtime.load(1)(net.sample) - expected)
+        assert errors.mean() < np.abs(expected).max() / 127 / 2  # half a step: OpenVINO breaks ties otherwise

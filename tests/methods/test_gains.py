@@ -24,7 +24,12 @@ KINDS = ["silu", "hard_swish"]
 
 
 def activated(net, kind, x):
-    return net.op("mul", x, net.op("sigmoid", x)) if kind == "silu" else net.op(kind, x)
+    attrs = {"approximate": False} if kind == "gelu" else {}
+    return net.op("mul", x, net.op("sigmoid", x)) if kind == "silu" else net.op(kind, x, **attrs)
+
+
+def constant(net, *shape):
+    return net.op("constant", params={"value": net.rng.uniform(0.5, 2, shape).astype("f")})
 
 
 def mobile_block(kind, imbalance):
@@ -102,12 +107,19 @@ def test_a_channel_that_the_images_leave_off_is_not_blown_up(kind):
     assert max(quantized.param(node, "value").max() for node in gains(quantized).values()) < 100
 
 
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_faint_values_of_a_barely_trained_network_get_no_gains(kind):
+    net = Builder()
+    net.conv(activated(net, kind, net.conv(INPUT, 16, bias=False, name="faint")), CLASSES)
+    net.weights["faint.weight"] *= np.geomspace(1e-6, 1e-2, 16, dtype="f").reshape(-1, 1, 1, 1)
+    assert not gains(equalized(net.graph()))
+
+
 def test_any_rescaling_through_a_gain_keeps_the_function():
     net = Builder()
 
     def times(x, *shape):
-        value = net.rng.normal(size=shape).astype("f")
-        return net.op("mul", x, net.op("constant", params={"value": value}))
+        return net.op("mul", x, constant(net, *shape))
 
     x = times(net.conv(INPUT, 8, name="through"), 8, 1, 1)
     x = times(net.conv(x, 1, name="broadcast"), 1, 8, 1, 1)
@@ -141,6 +153,27 @@ def test_each_runtime_computes_the_gains_at_any_size(tmp_path, kind, name, targe
             if runtime.gives_probabilities:
                 wanted = np.exp(wanted) / np.exp(wanted).sum(axis=1, keepdims=True)
             assert (run(images) - wanted).std() < 0.02 * wanted.std()
+
+
+@pytest.mark.parametrize("name", ["onnx", "openvino"])
+@pytest.mark.parametrize("channels", [1, 24])
+@pytest.mark.parametrize("kind", [*KINDS, "gelu"])
+def test_a_networks_own_gains_are_written_as_they_are(tmp_path, kind, channels, name):
+    net = Builder()
+    x = net.op("mul", net.conv(INPUT, channels), constant(net, 1, 24, 1, 1))
+    x = net.op("mul", activated(net, kind, x), constant(net, 1, 24, 1, 1))
+    net.conv(x, CLASSES)
+    (runtime,) = written(freeze(equalized(net.graph())), name, tmp_path)
+    wanted = predict(net.graph(), OTHERS)
+    assert (runtime.load(1)(OTHERS) - wanted).std() < 0.1 * wanted.std()
+
+
+def test_litert_takes_a_network_that_has_gains_from_another_target(tmp_path):
+    pytest.importorskip("ai_edge_litert")
+    again = equalized(dequantized(with_gains("hard_swish")), full_integer=True, target_name="litert")
+    (runtime,) = written(freeze(again), "litert", tmp_path, QUANT__TARGET="litert", EVAL_CROP_SIZE=(16, 12))
+    wanted = Simulator(again)(OTHERS)
+    assert (runtime.load(1)(OTHERS) - wanted).std() < 0.03 * wanted.std()
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -135,6 +135,8 @@ def _compute(graph, node, tensors):
             return np.maximum(x, 0)
         case "relu6":
             return np.clip(x, 0, 6)
+        case "gelu" if not attrs["approximate"]:
+            return x * (1 + np.vectorize(math.erf)(x / math.sqrt(2))) / 2
         case "hard_swish":
             return x * np.clip(x + 3, 0, 6) / 6
         case "sigmoid":

@@ -141,7 +141,7 @@ class OrtWriter(OnnxWriter):
 
         Left to itself, the runtime would transpose in front of such nodes and behind them.
         """
-        shape = self.sizes.vector(*(self.symbolic[source][axis] for axis in CHANNELS_LAST))
+        shape = self.sizes.vector(*(self.symbolic[result.name][axis] for axis in CHANNELS_LAST))
         pixels = self.op("Transpose", self.integers[source], perm=CHANNELS_LAST)
         found, out = self.op("Reshape", function(pixels), shape), result.name + INTEGERS
         self.integers[result.name] = self.op("Transpose", found, perm=CHANNELS_FIRST, out=out)
