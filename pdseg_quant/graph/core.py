@@ -168,6 +168,10 @@ class Graph:
         """Without the nodes that act only in training."""
         return self.without(node.name for node in self.nodes if not node.operator.at_inference)
 
+    def without_rounding(self) -> Graph:
+        """As at inference, and with no quantizers, so that each node reads what computes its input."""
+        return self.without(node.name for node in self.nodes if node.op in ("quantize", "dropout"))
+
     def to_json(self) -> dict[str, Any]:
         """The structure; weights are stored apart."""
         nodes = [

@@ -44,17 +44,19 @@ def equalize(
     An activation that no factor passes gets a float gain wherever that narrows a range `worth_a_gain` times.
     """
     possible = list(possible_gains(graph))
-    trial = Rescaling(with_gains(graph, possible))
-    peaks = _peaks(trial, batches, device)
-    sizes, factors = _factors(trial, peaks, possible, tolerance)
-
-    def pays(gain: Gain) -> bool:
-        own = trial.channels.get(gain.tensor)
-        return own is not None and sizes[own.numbers].max() >= worth_a_gain * factors[own.numbers].mean()
-
-    paying = list(filter(pays, possible))
-    rescaling = Rescaling(with_gains(graph, paying))
-    return rescaling.dividing(_factors(rescaling, peaks, paying, tolerance)[1])
+    rescaling = Rescaling(with_gains(graph, possible))
+    peaks = _peaks(rescaling, batches, device)
+    sizes, factors = _factors(rescaling, peaks, possible, tolerance)
+    paying = [
+        gain
+        for gain in possible
+        if (own := rescaling.channels.get(gain.tensor))
+        if sizes[own.numbers].max() >= worth_a_gain * factors[own.numbers].mean()
+    ]
+    if paying != possible:  # the channels' numbers change without the others
+        rescaling = Rescaling(with_gains(graph, paying))
+        _, factors = _factors(rescaling, peaks, paying, tolerance)
+    return rescaling.dividing(factors)
 
 
 def _factors(

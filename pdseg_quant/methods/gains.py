@@ -65,7 +65,7 @@ def with_gains(graph: Graph, wanted: Iterable[Gain]) -> Graph:
 
 def units_beside_gains(graph: Graph) -> dict[str, np.ndarray]:
     """For each tensor on the far side of a gain: by channel, what a 1 at the activation is there."""
-    plain = graph.without(node.name for node in graph.nodes if node.op in ("quantize", "dropout"))
+    plain = graph.without_rounding()
     constants, units = gains(plain), {}
     for each in activations(plain):
         if each.front:

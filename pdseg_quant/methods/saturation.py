@@ -29,7 +29,7 @@ _SILU_ENDS = (-8.0, FLOAT_MAX)
 
 def with_saturated(graph: Graph, names: Iterable[str]) -> tuple[Graph, dict[str, str]]:
     """`graph` with a saturated twin of each of these tensors that can have one, and the twins' names."""
-    plain = _plain(graph)
+    plain = graph.without_rounding()
     readers, floors = plain.readers(), floors_before_gains(graph)
     nodes, weights, twins = list(graph.nodes), dict(graph.weights), {}
     for name in sorted(set(names) - set(plain.outputs) - _ranked_scores(plain)):
@@ -52,17 +52,13 @@ def with_saturated(graph: Graph, names: Iterable[str]) -> tuple[Graph, dict[str,
 
 def floors_before_gains(graph: Graph) -> dict[str, np.ndarray]:
     """For each tensor that only an activation's gain reads: by channel, where that activation turns flat."""
-    plain = _plain(graph)
+    plain = graph.without_rounding()
     readers, nodes = plain.readers(), plain.by_name()
     return {
         each.source: ends[0] / plain.param(nodes[each.front.inputs[1]], "value")
         for each in activations(plain)
         if each.front and readers[each.source] == [each.front] and (ends := _ends(each.front.name, readers))
     }
-
-
-def _plain(graph: Graph) -> Graph:
-    return graph.without(node.name for node in graph.nodes if node.op in ("quantize", "dropout"))
 
 
 def _ranked_scores(graph: Graph) -> set[str]:
