@@ -14,6 +14,7 @@ from pdseg_quant.graph.freeze import is_unfitted, rounded_weights
 from pdseg_quant.methods.calibration import calibrate, is_narrow_or_learned, starts_of_learning
 from pdseg_quant.methods.equalization import equalize
 from pdseg_quant.methods.fitting import fit_layers
+from pdseg_quant.methods.rotation import rotate
 from pdseg_quant.methods.spool import Spool
 from pdseg_quant.methods.statistics import size_of_batch
 from pdseg_quant.progress import track
@@ -90,7 +91,7 @@ def _balanced(
     unrounded = not integers_pay(balanced, size_of_batch(images[0]))
     if unrounded and len(balanced.nodes) > len(graph.nodes):
         balanced = equalized(_WORTH_A_GAIN_UNROUNDED)
-    return balanced, unrounded
+    return rotate(balanced, images, device) if equalizes else balanced, unrounded
 
 
 def _is_provisional(graph: Graph) -> bool:

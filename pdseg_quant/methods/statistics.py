@@ -121,6 +121,25 @@ class Extremes:
         require_finite(self.names[0], self.high - self.low)
 
 
+class Covariance:
+    """That of the channels of an NCHW tensor."""
+
+    def __init__(self, name: str) -> None:
+        self.names: Sequence[str] = (name,)
+        self._count, self._sums, self._products = 0, np.zeros(1), np.zeros((1, 1))
+
+    def add(self, *tensors: np.ndarray) -> None:
+        (tensor,) = tensors
+        require_finite(self.names[0], tensor)
+        values = tensor.swapaxes(0, 1).reshape(tensor.shape[1], -1).astype(float)
+        self._count += values.shape[1]
+        self._sums, self._products = self._sums + values.sum(axis=1), self._products + values @ values.T
+
+    @property
+    def matrix(self) -> np.ndarray:
+        return self._products / self._count - np.outer(self._sums, self._sums) / self._count**2
+
+
 class Distribution:
     """The values of the tensors that share one range: both ends in each batch, and optionally a histogram."""
 
