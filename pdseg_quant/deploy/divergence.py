@@ -9,6 +9,7 @@ import numpy as np
 
 from pdseg_quant.data.preprocessing import size_of
 from pdseg_quant.deploy.runtimes.base import Runtime
+from pdseg_quant.graph.activations import gained_gates
 from pdseg_quant.graph.core import INPUT, Graph, Node
 from pdseg_quant.graph.shapes import infer_shapes
 from pdseg_quant.graph.sizes import Shape
@@ -90,6 +91,7 @@ def _probes(graph: Graph) -> list[Node]:
     """The tensors that a runtime holds anyway, so that reading them leaves its kernels as they are."""
     readers = graph.readers()
     inside = {name for name in list(readers) if _is_fused(name, readers)}
+    inside |= {each.gain.name for each in gained_gates(graph)}  # a gate's kernel takes its gain in
     computed = set(graph.outputs)  # a tensor that only lends its size is in no file
     for node in reversed(graph.nodes):
         if node.name in computed:

@@ -2,6 +2,9 @@
 
 A gain is a product with a constant of its own that has one value for each channel. With one on each side, an
 activation sees its own values while the tensors in front of it and behind it are rescaled.
+
+A SiLU or a hard-swish is also x * gate(x). With a gain in front of the gate alone, a factor passes from x to
+the product, and no tensor has to hold the large values. So that form can stay in integers.
 """
 
 from __future__ import annotations
@@ -31,16 +34,15 @@ class Activation(NamedTuple):
         return self.nodes[-1].name
 
 
+class GainedGate(NamedTuple):
+    gain: Node
+    gate: Node  # a sigmoid or a hard sigmoid
+    product: Node
+
+
 def activations(graph: Graph) -> list[Activation]:
     """A SiLU is the product of a tensor with its own sigmoid. One whose sigmoid is rounded does not count."""
-    readers, constants, found = graph.readers(), gains(graph), []
-    of_images = {
-        node.name: node
-        for node in graph.nodes
-        if node.name in constants and node.inputs[1] == constants[node.name].name
-        if (value := graph.param(constants[node.name], "value")).shape == (1, value.size, 1, 1)
-        if (value > 0).all()
-    }
+    readers, of_images, found = graph.readers(), _gains_of_images(graph), []
     for node in graph.nodes:
         source, following = node.inputs[:1], readers[node.name]
         if node.op in ("hard_swish", "gelu"):
@@ -65,6 +67,20 @@ def float_activations(graph: Graph) -> list[Activation]:
     return [each for each in several if each.source in rounded]
 
 
+def gained_gates(graph: Graph) -> list[GainedGate]:
+    """Each x * gate(gain(x)). Its nodes read one another as if the Graph had no quantizers."""
+    plain = graph.without_rounding()
+    readers, found = plain.readers(), []
+    for gain in _gains_of_images(plain).values():
+        match readers[gain.name]:
+            case [Node(op="sigmoid" | "hard_sigmoid") as gate] if gain.name not in plain.outputs:
+                if [(each.op, {*each.inputs}) for each in readers[gate.name]] == [
+                    ("mul", {gain.inputs[0], gate.name})
+                ]:
+                    found.append(GainedGate(gain, gate, *readers[gate.name]))
+    return found
+
+
 def gains(graph: Graph) -> dict[str, Node]:
     """By the name of each gain, its constant."""
     readers, uses = graph.readers(), Counter(key for node in graph.nodes for key in node.params.values())
@@ -74,4 +90,15 @@ def gains(graph: Graph) -> dict[str, Node]:
         if node.op == "constant" and [each.op for each in readers[node.name]] == ["mul"]
         if uses[node.params["value"]] == 1 and len(set(readers[node.name][0].inputs)) == 2
         if (value := graph.param(node, "value")).size > 1 and value.size == max(value.shape)
+    }
+
+
+def _gains_of_images(graph: Graph) -> dict[str, Node]:
+    constants = gains(graph)
+    return {
+        node.name: node
+        for node in graph.nodes
+        if node.name in constants and node.inputs[1] == constants[node.name].name
+        if (value := graph.param(constants[node.name], "value")).shape == (1, value.size, 1, 1)
+        if (value > 0).all()
     }

@@ -12,7 +12,14 @@ from collections.abc import Iterable
 import numpy as np
 
 from pdseg_quant.graph.core import WEIGHTED_OPS, Graph, Node
-from pdseg_quant.methods.gains import Gain, possible_gains, units_beside_gains, with_gains
+from pdseg_quant.methods.gains import (
+    Gain,
+    possible_gains,
+    possible_gate_gains,
+    units_beside_gains,
+    with_gains,
+    with_gate_gains,
+)
 from pdseg_quant.methods.patches import as_matrices
 from pdseg_quant.methods.rescaling import FIXED, Rescaling
 from pdseg_quant.methods.saturation import floors_before_gains
@@ -35,16 +42,19 @@ def equalize(
     device: str = "cpu",
     tolerance: float = 1,
     worth_a_gain: float = math.inf,
+    full_integer: bool = False,
 ) -> Graph:
     """A Graph with quantizers, rescaled where a factor is beyond `tolerance`. In float it computes the same.
 
     The one exception is a ReLU6, whose channels are only enlarged, and only as far as these images leave
     room below 6. Beyond that the quantizer after it would clip too.
 
-    An activation that no factor passes gets a float gain wherever that narrows a range `worth_a_gain` times.
+    An activation that no factor passes gets a gain wherever that narrows a range `worth_a_gain` times. For a
+    `full_integer` Target it is in front of the activation's gate, and otherwise around it, in float.
     """
-    possible = list(possible_gains(graph))
-    rescaling = Rescaling(with_gains(graph, possible))
+    find, insert = (possible_gate_gains, with_gate_gains) if full_integer else (possible_gains, with_gains)
+    possible = list(find(graph))
+    rescaling = Rescaling(insert(graph, possible))
     peaks = _peaks(rescaling, batches, device)
     sizes, factors = _factors(rescaling, peaks, possible, tolerance)
     paying = [
@@ -54,7 +64,7 @@ def equalize(
         if sizes[own.numbers].max() >= worth_a_gain * factors[own.numbers].mean()
     ]
     if paying != possible:  # the channels' numbers change without the others
-        rescaling = Rescaling(with_gains(graph, paying))
+        rescaling = Rescaling(insert(graph, paying))
         _, factors = _factors(rescaling, peaks, paying, tolerance)
     return rescaling.dividing(factors)
 

@@ -1,4 +1,4 @@
-"""Putting gains around activations, so that equalization reaches the tensors on both sides of them."""
+"""Giving gains to activations, so that equalization reaches the tensors on both sides of them."""
 
 from __future__ import annotations
 
@@ -8,9 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pdseg_quant.graph.activations import activations, gains
+from pdseg_quant.config.targets import FULL_BITS
+from pdseg_quant.graph.activations import activations, gained_gates, gains
 from pdseg_quant.graph.core import Graph, Node
 from pdseg_quant.graph.shapes import symbolic_shapes
+from pdseg_quant.quant.ranges import GATE_RANGE, SIGMOID_RANGE, Range
+
+_HARD_GATE = {"slope": 1 / 6, "offset": 0.5}
 
 
 class Gain(NamedTuple):
@@ -63,6 +67,49 @@ def with_gains(graph: Graph, wanted: Iterable[Gain]) -> Graph:
     return replace(graph, nodes=tuple(nodes), weights=weights)
 
 
+def possible_gate_gains(graph: Graph) -> Iterator[Gain]:
+    """Those of the SiLUs and hard-swishes that run as integers."""
+    shapes, rounded = symbolic_shapes(graph), {n.inputs[0] for n in graph.nodes if n.op == "quantize"}
+    for each in activations(graph.without_rounding()):
+        whole = rounded >= {each.source, *(node.name for node in each.nodes)}
+        if each.kind != "gelu" and whole and len(shapes[each.result]) == 4:
+            yield Gain(each.result)
+
+
+def with_gate_gains(graph: Graph, wanted: Iterable[Gain]) -> Graph:
+    """It computes the same. The new quantizers are those that placing them anew would give."""
+    results, shapes = {gain.tensor for gain in wanted}, symbolic_shapes(graph)
+    firsts = {each.own[0].name for each in activations(graph.without_rounding()) if each.result in results}
+    sources = {node.inputs[0] for node in graph.nodes if node.name in firsts}
+    common = next(node.attrs for node in graph.nodes if node.op == "quantize")
+    common = {"bits": FULL_BITS} | {name: common[name] for name in ("moving_rate", "adapts_first")}
+    nodes, weights = [], dict(graph.weights)
+
+    def put(node: Node, rounded: Range | None = None) -> str:
+        nodes.append(node)
+        if rounded:
+            nodes.append(rounded.quantizer(node.name, common))
+            weights.update(rounded.weights())
+        return nodes[-1].name
+
+    for node in graph.nodes:
+        if (name := node.name) in sources:  # each channel has a knee of its own now
+            node = node.without_attrs("knee")
+        elif name in firsts:
+            key, scope = f"{name}.gain", node.scope
+            weights[key] = np.ones((1, shapes[name][1], 1, 1), np.float32)
+            constant = put(Node(key, "constant", (), params={"value": key}))
+            gain = Node(f"{name}.restored", "mul", (*node.inputs, constant), scope=scope)
+            if node.op == "sigmoid":
+                node = replace(node, inputs=(put(gain, Range(gain.name, fixed=SIGMOID_RANGE)),))
+            else:
+                gate = Node(f"{name}.gate", "hard_sigmoid", (put(gain),), _HARD_GATE, scope=scope)
+                rounded = put(gate, Range(gate.name, signed=False, fixed=GATE_RANGE))
+                node = replace(node, op="mul", inputs=(*node.inputs, rounded))
+        put(node)
+    return replace(graph, nodes=tuple(nodes), weights=weights)
+
+
 def units_beside_gains(graph: Graph) -> dict[str, np.ndarray]:
     """For each tensor on the far side of a gain: by channel, what a 1 at the activation is there."""
     plain = graph.without_rounding()
@@ -72,4 +119,6 @@ def units_beside_gains(graph: Graph) -> dict[str, np.ndarray]:
             units[each.source] = 1 / plain.param(constants[each.front.name], "value").ravel()
         if each.behind:
             units[each.result] = plain.param(constants[each.behind.name], "value").ravel()
+    for gain, _, product in gained_gates(plain):
+        units[gain.inputs[0]] = units[product.name] = 1 / plain.param(constants[gain.name], "value").ravel()
     return units

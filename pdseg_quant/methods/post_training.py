@@ -85,9 +85,10 @@ def _balanced(
     tolerance = _TRAINABLE_IMBALANCE if _is_provisional(graph) else 1
 
     def equalized(worth_a_gain: float) -> Graph:
-        return equalize(graph, track(images, "Equalizing", unit="batches"), device, tolerance, worth_a_gain)
+        tracked = track(images, "Equalizing", unit="batches")
+        return equalize(graph, tracked, device, tolerance, worth_a_gain, full_integer)
 
-    balanced = equalized(math.inf if full_integer else _WORTH_A_GAIN) if equalizes else graph
+    balanced = equalized(_WORTH_A_GAIN) if equalizes else graph
     unrounded = not integers_pay(balanced, size_of_batch(images[0]))
     if unrounded and len(balanced.nodes) > len(graph.nodes):
         balanced = equalized(_WORTH_A_GAIN_UNROUNDED)

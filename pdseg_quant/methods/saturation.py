@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pdseg_quant.graph.activations import activations
+from pdseg_quant.graph.activations import activations, gained_gates
 from pdseg_quant.graph.core import WEIGHTED_OPS, Graph, Node
 from pdseg_quant.graph.grids import FLOAT_MAX
 from pdseg_quant.graph.shapes import symbolic_shapes
@@ -51,14 +51,20 @@ def with_saturated(graph: Graph, names: Iterable[str]) -> tuple[Graph, dict[str,
 
 
 def floors_before_gains(graph: Graph) -> dict[str, np.ndarray]:
-    """For each tensor that only an activation's gain reads: by channel, where that activation turns flat."""
+    """For each tensor that only an activation with a gain reads: by channel, where that turns flat."""
     plain = graph.without_rounding()
     readers, nodes = plain.readers(), plain.by_name()
-    return {
-        each.source: ends[0] / plain.param(nodes[each.front.inputs[1]], "value")
+    flat = [
+        (each.front, ends[0])
         for each in activations(plain)
         if each.front and readers[each.source] == [each.front] and (ends := _ends(each.front.name, readers))
-    }
+    ]
+    flat += [
+        (gain, ends[0])
+        for gain, _, product in gained_gates(plain)
+        if readers[gain.inputs[0]] == [gain, product] and (ends := _ends(gain.name, readers))
+    ]
+    return {gain.inputs[0]: low / plain.param(nodes[gain.inputs[1]], "value") for gain, low in flat}
 
 
 def _ranked_scores(graph: Graph) -> set[str]:

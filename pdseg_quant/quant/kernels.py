@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from pdseg_quant.graph.activations import activations
+from pdseg_quant.graph.activations import activations, gained_gates
 from pdseg_quant.graph.core import INPUT, Graph, Node
 from pdseg_quant.graph.fusion import fused_chains
 from pdseg_quant.graph.shapes import symbolic_shapes
@@ -22,8 +22,12 @@ def integer_tensors(graph: Graph, settings: QuantSettings) -> set[str]:
     layers = {node.name for node in graph.nodes if "weight_bits" in node.attrs}
     absorbed = {link.name for chain in chains.values() for link in chain[1:]}
     inner, in_float = between(graph, layers), _kept_in_float(graph)
-    if not target.full_integer:  # a SiLU is then one kernel, and can have gains around it
-        in_float.update(each.own[-1].name for each in activations(graph) if each.kind == "silu")
+    gated = gained_gates(graph) if target.full_integer else []
+    gains = {each.gain.name for each in gated}
+    for each in activations(graph):
+        # Between gains, the values are too uneven to round. On a CPU, a float SiLU is one kernel.
+        if each.front or each.behind or (each.kind == "silu" and not target.full_integer):
+            in_float.update(node.name for node in each.own)
     # On a CPU, rounding an add or a pool outside the quantized layers costs accuracy and saves nothing.
     eligible = {
         node.name
@@ -43,6 +47,10 @@ def integer_tensors(graph: Graph, settings: QuantSettings) -> set[str]:
             tensors.update(node.inputs)
             if target.rounds_results and not in_floats:
                 tensors.add(result)
+        elif node.name in gains:
+            continue  # the gate's product rounds what it reads, and the gate what it writes
+        elif node.op == "hard_sigmoid" and node.inputs[0] in gains and node.name in eligible:
+            tensors.add(result)  # its kernel takes the gain in
         elif node.op in target.integer_ops and node.name in eligible:
             if target.rounds_results or result in tensors:
                 tensors.update(node.inputs, [result])

@@ -42,10 +42,9 @@ def _with_quantizers(graph: Graph, settings: QuantSettings, ranges: dict[str, Ra
     weights = dict(graph.weights)
 
     def quantize(tensor: str) -> None:
-        own = ranges[tensor]
-        weights.update(own.weights())
-        renamed[tensor] = f"{tensor}.q"
-        nodes.append(Node(renamed[tensor], "quantize", (tensor,), common | own.attrs(), own.keys()))
+        weights.update(ranges[tensor].weights())
+        nodes.append(ranges[tensor].quantizer(tensor, common))
+        renamed[tensor] = nodes[-1].name
 
     if INPUT in ranges:
         quantize(INPUT)

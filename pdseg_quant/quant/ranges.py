@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from pdseg_quant.config.targets import Target
-from pdseg_quant.graph.core import INPUT, Graph, Weights
+from pdseg_quant.graph.activations import gained_gates
+from pdseg_quant.graph.core import INPUT, Graph, Node, Weights
 from pdseg_quant.graph.operators import sign_of
 
 _HARD_SWISH_KNEE = 3.0
 # A gate's peak is often exactly 1, and in 255ths its commonest value, a half, is a tie. Runtimes break that
 # tie in different ways, and a whole channel then differs from training. 254ths hold both a half and one.
-_GATE_RANGE = 255 / 254
+GATE_RANGE = 255 / 254
+SIGMOID_RANGE = 8.0  # beyond that it is flat
 
 
 @dataclass(frozen=True)
@@ -27,10 +30,12 @@ class Range:
     fixed: float | None = None
     knee: float | None = None
 
-    def attrs(self) -> dict[str, Any]:
+    def quantizer(self, tensor: str, common: Mapping[str, Any]) -> Node:
+        """`common` are the attrs that all of a Graph's quantizers have alike."""
         optional = {"fixed": self.fixed is not None, "knee": self.knee}
         stated = {name: value for name, value in optional.items() if value}
-        return {"signed": self.signed, "inherited": self.inherited, **stated}
+        attrs = {**common, "signed": self.signed, "inherited": self.inherited, **stated}
+        return Node(f"{tensor}.q", "quantize", (tensor,), attrs, self.keys())
 
     def keys(self) -> dict[str, str]:
         return range_keys(self.owner, self.asymmetric)
@@ -70,7 +75,8 @@ def choose_ranges(graph: Graph, tensors: set[str], target: Target) -> dict[str, 
 
 
 def _fixed_ranges(graph: Graph, tensors: set[str], target: Target) -> dict[str, float]:
-    readers, fixed = graph.readers(), {}
+    readers = graph.readers()
+    fixed = {each.gain.name: SIGMOID_RANGE for each in gained_gates(graph) if each.gain.name in tensors}
     for node in graph.nodes:
         is_gate = node.op in ("sigmoid", "hard_sigmoid") and {each.op for each in readers[node.name]} == {
             "mul"
@@ -78,7 +84,7 @@ def _fixed_ranges(graph: Graph, tensors: set[str], target: Target) -> dict[str, 
         if node.name in tensors and node.op in target.fixed_ranges:
             fixed[node.name] = target.fixed_ranges[node.op]
         elif node.name in tensors and is_gate and target.unsigned:
-            fixed[node.name] = _GATE_RANGE
+            fixed[node.name] = GATE_RANGE
     return fixed
 
 

@@ -4,6 +4,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.graphs import Builder
@@ -112,10 +113,26 @@ def test_gains_keep_the_function_and_both_runtimes_compute_them(data):
     net = random_network(data.draw)
     placed = place_quantizers(net.graph(), QuantSettings(layer_bits=("=W7",)))
     trained = calibrate(equalize(placed, [net.sample], worth_a_gain=0), [net.sample])
-    exact, expected = net.tensors[placed.outputs[0]], Simulator(trained)(net.sample)
+    exact, expected = net.tensors[net.graph().outputs[0]], Simulator(trained)(net.sample)
     np.testing.assert_allclose(Simulator(dequantized(trained))(net.sample), exact, atol=1e-3 * exact.std())
     for name in ("onnx", "openvino"):
         with TemporaryDirectory() as folder:
             (runtime,) = written(freeze(trained), name, Path(folder))
             errors = np.abs(runtime.load(1)(net.sample) - expected)
         assert errors.mean() < np.abs(expected).max() / 127 / 2  # half a step: OpenVINO breaks ties otherwise
+
+
+@settings(max_examples=15, derandomize=True, deadline=None, database=None)
+@given(st.data())
+def test_the_gains_of_gates_keep_the_function_and_litert_computes_them(data):
+    pytest.importorskip("ai_edge_litert")
+    net, scheme = random_network(data.draw), QuantSettings(target_name="litert")
+    placed = place_quantizers(net.graph(), scheme)
+    trained = calibrate(equalize(placed, [net.sample], worth_a_gain=0, full_integer=True), [net.sample])
+    exact, expected = net.tensors[net.graph().outputs[0]], Simulator(trained)(net.sample)
+    np.testing.assert_allclose(Simulator(dequantized(trained))(net.sample), exact, atol=1e-3 * exact.std())
+    assert place_quantizers(dequantized(trained), scheme).nodes == trained.nodes
+    with TemporaryDirectory() as folder:
+        (runtime,) = written(freeze(trained), "litert", Path(folder), QUANT__TARGET="litert")
+        errors = np.abs(runtime.load(1)(net.sample) - expected)
+    assert errors.mean() < np.abs(expected).max() / 127 / 2

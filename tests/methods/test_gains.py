@@ -10,9 +10,12 @@ import pytest
 from support.graphs import Builder, interpret, predict
 from support.op_graphs import CLASSES, written
 
+from pdseg_quant.deploy.divergence import first_divergent_layer
 from pdseg_quant.graph.activations import gains
 from pdseg_quant.graph.core import INPUT
 from pdseg_quant.graph.freeze import dequantized, freeze
+from pdseg_quant.methods.calibration import calibrate
+from pdseg_quant.methods.equalization import equalize
 from pdseg_quant.methods.post_training import post_training
 from pdseg_quant.methods.rescaling import Rescaling
 from pdseg_quant.programs.simulator import Simulator
@@ -20,6 +23,7 @@ from pdseg_quant.quant.placement import place_quantizers
 from pdseg_quant.quant.settings import QuantSettings
 
 KINDS = ["silu", "hard_swish"]
+BOTH_FORMS = pytest.mark.parametrize("target", ["x86", "litert"])  # around the activation, or before its gate
 *IMAGES, OTHERS = np.random.default_rng(0).normal(size=(5, 8, 3, 12, 16)).astype("f")
 
 
@@ -47,9 +51,10 @@ def mobile_block(kind, imbalance):
     return net.graph()
 
 
-def equalized(graph, full_integer=False, **settings):
-    placed = place_quantizers(graph, QuantSettings(**settings))
-    return post_training(placed, IMAGES, steps=["equalize"], full_integer=full_integer)
+def equalized(graph, **settings):
+    settings = QuantSettings(**settings)
+    placed = place_quantizers(graph, settings)
+    return post_training(placed, IMAGES, steps=["equalize"], full_integer=settings.target.full_integer)
 
 
 @cache
@@ -64,55 +69,60 @@ def error(quantized, exact):
     return (Simulator(quantized)(OTHERS) - wanted).std() / wanted.std()
 
 
-@pytest.mark.parametrize("target", ["x86", "arm", "tensorrt"])
+@pytest.mark.parametrize(("target", "count"), [("x86", 4), ("arm", 4), ("tensorrt", 2), ("litert", 2)])
 @pytest.mark.parametrize("kind", KINDS)
-def test_large_channels_around_an_activation_cost_little(kind, target):
+def test_large_channels_around_an_activation_cost_little(kind, target, count):
     graph, quantized = mobile_block(kind, 100), with_gains(kind, target)
 
-    assert len(gains(quantized)) == (2 if target == "tensorrt" else 4)  # it rounds only what layers read
+    assert len(gains(quantized)) == count
     np.testing.assert_allclose(predict(dequantized(quantized), OTHERS), predict(graph, OTHERS), atol=1e-4)
-    without = equalized(graph, full_integer=True, target_name=target)
+    without = calibrate(equalize(place_quantizers(graph, QuantSettings(target_name=target)), IMAGES), IMAGES)
     assert not gains(without) and error(quantized, graph) < 0.1 < 0.3 < error(without, graph)
 
 
+@BOTH_FORMS
 @pytest.mark.parametrize("kind", KINDS)
-def test_an_activation_gets_no_gains_that_it_can_do_without(kind):
+def test_an_activation_gets_no_gains_that_it_can_do_without(kind, target):
     net = Builder()
     net.conv(activated(net, kind, net.conv(INPUT, 16)), CLASSES)
-    assert not gains(equalized(net.graph()))
+    assert not gains(equalized(net.graph(), target_name=target))
 
 
+@BOTH_FORMS
 @pytest.mark.parametrize("kind", KINDS)
-def test_quantizing_again_places_the_same_nodes_and_adds_none(kind):
-    first = with_gains(kind)
-    again = equalized(dequantized(first), layer_bits=("depthwise=W7",))
+def test_quantizing_again_places_the_same_nodes_and_adds_none(kind, target):
+    first = with_gains(kind, target)
+    again = equalized(dequantized(first), target_name=target, layer_bits=("depthwise=W7",))
     assert again.nodes == first.nodes
     assert error(again, mobile_block(kind, 100)) < 0.1
 
 
+@BOTH_FORMS
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_range_spends_nothing_where_the_activation_is_flat(kind):
+def test_a_range_spends_nothing_where_the_activation_is_flat(kind, target):
     graph = mobile_block(kind, 100)
     graph.weights["expand.bias"][3:6] = -1000
-    quantized = equalized(graph)
+    quantized = equalized(graph, target_name=target)
     assert error(quantized, graph) < 0.1
 
 
+@BOTH_FORMS
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_channel_that_the_images_leave_off_is_not_blown_up(kind):
+def test_a_channel_that_the_images_leave_off_is_not_blown_up(kind, target):
     graph = mobile_block(kind, 100)
     graph.weights["expand.bias"][3] -= interpret(graph, np.concatenate(IMAGES))["expand"][:, 3].max()
     graph.weights["expand.bias"][3] -= 12 if kind == "silu" else 2.999
-    quantized = equalized(graph)
+    quantized = equalized(graph, target_name=target)
     assert max(quantized.param(node, "value").max() for node in gains(quantized).values()) < 100
 
 
+@BOTH_FORMS
 @pytest.mark.parametrize("kind", KINDS)
-def test_the_faint_values_of_a_barely_trained_network_get_no_gains(kind):
+def test_the_faint_values_of_a_barely_trained_network_get_no_gains(kind, target):
     net = Builder()
     net.conv(activated(net, kind, net.conv(INPUT, 16, bias=False, name="faint")), CLASSES)
     net.weights["faint.weight"] *= np.geomspace(1e-6, 1e-2, 16, dtype="f").reshape(-1, 1, 1, 1)
-    assert not gains(equalized(net.graph()))
+    assert not gains(equalized(net.graph(), target_name=target))
 
 
 def test_any_rescaling_through_a_gain_keeps_the_function():
@@ -168,12 +178,31 @@ def test_a_networks_own_gains_are_written_as_they_are(tmp_path, kind, channels, 
     assert (runtime.load(1)(OTHERS) - wanted).std() < 0.1 * wanted.std()
 
 
-def test_litert_takes_a_network_that_has_gains_from_another_target(tmp_path):
+@pytest.mark.parametrize("kind", KINDS)
+def test_litert_computes_the_gains_of_gates_in_integers_alone(tmp_path, kind):
+    interpreter = pytest.importorskip("ai_edge_litert.interpreter")
+    frozen = freeze(with_gains(kind, "litert"))
+    (runtime,) = written(frozen, "litert", tmp_path, QUANT__TARGET="litert", EVAL_CROP_SIZE=(16, 12))
+    wanted = predict(frozen, OTHERS)
+    assert (runtime.load(1)(OTHERS) - wanted).std() < 0.02 * wanted.std()
+    pixels = np.random.default_rng(0).integers(256, size=(1, 12, 16, 3), dtype=np.uint8)
+    assert first_divergent_layer(runtime, frozen, Simulator(frozen).tensors, pixels) is None
+    tensors = interpreter.Interpreter(str(runtime.files[0])).get_tensor_details()
+    assert {each["dtype"] for each in tensors} == {np.int8, np.int32}
+
+
+@pytest.mark.parametrize(
+    ("first", "then", "name"),
+    [("x86", "litert", "litert"), ("litert", "x86", "onnx"), ("litert", "x86", "openvino")],
+)
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_target_takes_a_network_that_has_gains_from_another(tmp_path, kind, first, then, name):
     pytest.importorskip("ai_edge_litert")
-    again = equalized(dequantized(with_gains("hard_swish")), full_integer=True, target_name="litert")
-    (runtime,) = written(freeze(again), "litert", tmp_path, QUANT__TARGET="litert", EVAL_CROP_SIZE=(16, 12))
+    again = equalized(dequantized(with_gains(kind, first)), target_name=then)
+    (runtime,) = written(freeze(again), name, tmp_path, QUANT__TARGET=then, EVAL_CROP_SIZE=(16, 12))
     wanted = Simulator(again)(OTHERS)
     assert (runtime.load(1)(OTHERS) - wanted).std() < 0.03 * wanted.std()
+    assert error(again, mobile_block(kind, 100)) < 0.1
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -20,6 +20,7 @@ from pdseg_quant.deploy.writers import litert_layers as layers
 from pdseg_quant.deploy.writers import litert_resampling as resampling
 from pdseg_quant.deploy.writers.base import LABELS, SCORES, Writer
 from pdseg_quant.deploy.writers.litert_builder import NHWC, LiteRtBuilder, Quantization, Tensor
+from pdseg_quant.graph.activations import gained_gates
 from pdseg_quant.graph.core import INPUT, OUTPUT_CHANNEL_AXIS, WEIGHTED_OPS, Graph, Node
 from pdseg_quant.graph.grids import MAX_KNEE_STEPS
 
@@ -53,6 +54,9 @@ class LiteRtWriter(Writer):
         # An NPU needs a file of integers alone. One with these norms cannot be that, so speed decides.
         is_mixed = any(node.op in ("layer_norm", "group_norm") for node in graph.nodes)
         self._in_float = _ONLY_FLOAT | _FASTER_IN_FLOAT if is_mixed else _ONLY_FLOAT
+        # By the gain of each gate that reads integers, its constant.
+        gains = (self.nodes[each.gain.name] for each in gained_gates(graph))
+        self._gains = {gain.name: gain.inputs[1] for gain in gains if self.grid_of(gain.inputs[0])}
 
     def model(self, output_names: Sequence[str] = ()) -> bytes:
         """With names, the file has all of the Graph's outputs as they are. Without, it has NHWC scores."""
@@ -113,8 +117,19 @@ class LiteRtWriter(Writer):
         options = {theirs: node.attrs[ours] for ours, theirs in names.items()}
         return self._elementwise(kind, *inputs, result=self._result(node, *inputs, kind=kind), **options)
 
-    def write_constant(self, node: Node) -> Tensor:
-        return self.builder.floats(self.graph.param(node, "value"))
+    def write_constant(self, node: Node) -> Tensor | None:
+        is_filter = node.name in self._gains.values()
+        return None if is_filter else self.builder.floats(self.graph.param(node, "value"))
+
+    def write_mul(self, node: Node, x: Tensor, other: Tensor) -> Tensor:
+        if node.name not in self._gains:
+            return self.write_plain(node, x, other)
+        if self.readers[node.name][0].op == "hard_sigmoid":  # which takes the gain in
+            return x
+        return self._affine(x, self._gain(node.name), 0, self._result(node, x))
+
+    def _gain(self, name: str) -> np.ndarray:
+        return self.graph.param(self.nodes[self._gains[name]], "value").ravel().astype(float)
 
     # Quantizers
 
@@ -250,12 +265,14 @@ class LiteRtWriter(Writer):
 
     def write_hard_sigmoid(self, node: Node, x: Tensor) -> Tensor:
         slope, offset, result = node.attrs["slope"], node.attrs["offset"], self._result(node, x)
+        if node.inputs[0] in self._gains:
+            slope = slope * self._gain(node.inputs[0])
         if result and result.zero_point == -128:
             return self._gate(x, slope, offset, result)
         ramp = self._affine(x, slope, offset, None)
         return self._elementwise("MINIMUM", self._elementwise("RELU", ramp), 1.0)
 
-    def _gate(self, x: Tensor, slope: float, offset: float, result: Quantization) -> Tensor:
+    def _gate(self, x: Tensor, slope: Any, offset: float, result: Quantization) -> Tensor:
         """The kernel clips at 1, and its unsigned grid at 0."""
         clip = ActivationFunctionType.RELU_N1_TO_1
         return layers.affine(self.builder, x, slope, offset, result, fusedActivationFunction=clip)
