@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -23,6 +24,8 @@ from pdseg_quant.quant.layers import FULL_BITS
 
 _SHARES = np.geomspace(1, 1 / 200, 256)  # the ranges that `mse` tries, as shares of the largest magnitude
 _HEADROOM = 1.2  # other images reach further than the few that were seen
+_BY_ERROR = ("mse", "widened")
+_SMALL_MAP, _WIDENING = 32**2, 3  # up to so many positions, `widened` exceeds `mse` by 3 / side at most
 _FEWEST_TRIES, _HOPELESS = 16, 4  # at so many times the least error, more clipping will not help
 
 
@@ -50,12 +53,12 @@ def calibrate(
     quantizers = {node.params["range"]: node for node in graph.nodes if node.op == "quantize"}
     methods = _automatic_methods(graph, plain) if method == "auto" else dict.fromkeys(quantizers, method)
     sources = range_sources(graph)
-    by_error = (name for key, names in sources.items() if methods[key] == "mse" for name in names)
+    by_error = (name for key, names in sources.items() if methods[key] in _BY_ERROR for name in names)
     watched, twins = with_saturated(from_zero, by_error)
     observed = {}
     for key, names in sources.items():
-        names = [twins.get(name, name) for name in names] if methods[key] == "mse" else names
-        observed[key] = Distribution(names, histogram=methods[key] in ("percentile", "mse"))
+        names = [twins.get(name, name) for name in names] if methods[key] in _BY_ERROR else names
+        observed[key] = Distribution(names, histogram=methods[key] in ("percentile", *_BY_ERROR))
     moved = collect(
         watched, batches, observed.values(), device, batch_statistics=batch_statistics, read=momenta
     )
@@ -107,7 +110,19 @@ def choose_range(
             if errors[-1] > _HOPELESS * min(errors) > 0 and len(errors) > _FEWEST_TRIES:
                 break
         ends = tries[np.argmin(errors)]
+    if method == "widened":
+        ends = ends * [_widening(peaks, observed.positions) for peaks in (-lows, highs)]
     return float(ends[0]), float(ends[1])
+
+
+def _widening(peaks: np.ndarray, positions: int) -> float:
+    """The largest values of a small map are few, and carry much of the result. Other images exceed them.
+
+    But an end that all batches reach alike is a limit, and needs no room.
+    """
+    if not 1 < positions <= _SMALL_MAP or not (usual := np.median(peaks)):
+        return 1
+    return min(1 + _WIDENING / math.sqrt(positions), math.sqrt(peaks.max() / usual))
 
 
 def _is_asymmetric(quantizer: Node) -> bool:
@@ -128,16 +143,24 @@ def _automatic_methods(graph: Graph, plain: bool) -> dict[str, str]:
     """By the key of each range.
 
     What linear layers read is not clipped at 8 bits: the rare large values of tokens and of pooled features
-    carry far more of the result than their squared error says.
+    carry far more of the result than their squared error says. A ReLU6 fuses only into a range within 6.
     """
     shipped = graph.at_inference()
     nodes = shipped.by_name()
     layers = (node for node in shipped.nodes if node.op == "linear" and "weight_bits" in node.attrs)
     features = {nodes[layer.inputs[0]].params["range"] for layer in layers}
+    capped, sources = {node.name for node in graph.nodes if node.op == "relu6"}, range_sources(graph)
     methods = {}
     for node in (node for node in graph.nodes if node.op == "quantize"):
-        key, narrow = node.params["range"], is_narrow_or_learned(node)
-        methods[key] = "mse" if narrow else "average" if plain else "headroom" if key in features else "mse"
+        key = node.params["range"]
+        if is_narrow_or_learned(node):
+            methods[key] = "mse"
+        elif plain:
+            methods[key] = "average"
+        elif key in features:
+            methods[key] = "headroom"
+        else:
+            methods[key] = "mse" if capped.intersection(sources.get(key, ())) else "widened"
     return methods
 
 

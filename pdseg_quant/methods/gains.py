@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
@@ -11,10 +12,12 @@ import numpy as np
 from pdseg_quant.config.targets import FULL_BITS
 from pdseg_quant.graph.activations import activations, gained_gates, gains
 from pdseg_quant.graph.core import Graph, Node
-from pdseg_quant.graph.shapes import symbolic_shapes
+from pdseg_quant.graph.flops import flops
+from pdseg_quant.graph.shapes import infer_shapes, symbolic_shapes
 from pdseg_quant.quant.ranges import GATE_RANGE, SIGMOID_RANGE, Range
 
 _HARD_GATE = {"slope": 1 / 6, "offset": 0.5}
+_FLOPS_PER_VALUE, _FLOPS_PER_NODE = 20, 400_000  # of a layer, that take as long on ONNX Runtime
 
 
 class Gain(NamedTuple):
@@ -108,6 +111,13 @@ def with_gate_gains(graph: Graph, wanted: Iterable[Gain]) -> Graph:
                 node = replace(node, op="mul", inputs=(*node.inputs, rounded))
         put(node)
     return replace(graph, nodes=tuple(nodes), weights=weights)
+
+
+def time_shares(graph: Graph, wanted: Iterable[Gain], size: tuple[int, int]) -> dict[Gain, float]:
+    """Roughly, the share of the network's time that each would add, as one more pass over its tensor."""
+    shapes, whole = infer_shapes(graph, size), flops(graph, size) + _FLOPS_PER_NODE * len(graph.nodes)
+    passes = {gain: _FLOPS_PER_VALUE * math.prod(shapes[gain.tensor]) for gain in wanted}
+    return {gain: (cost + _FLOPS_PER_NODE) / whole for gain, cost in passes.items()}
 
 
 def units_beside_gains(graph: Graph) -> dict[str, np.ndarray]:

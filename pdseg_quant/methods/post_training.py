@@ -12,7 +12,7 @@ import numpy as np
 from pdseg_quant.graph.core import Graph, Weights
 from pdseg_quant.graph.freeze import is_unfitted, rounded_weights
 from pdseg_quant.methods.calibration import calibrate, is_narrow_or_learned, starts_of_learning
-from pdseg_quant.methods.equalization import equalize
+from pdseg_quant.methods.equalization import Equalizer
 from pdseg_quant.methods.fitting import fit_layers
 from pdseg_quant.methods.rotation import rotate
 from pdseg_quant.methods.spool import Spool
@@ -22,9 +22,6 @@ from pdseg_quant.quant.weights_only import has_wide_activations, integers_pay, w
 
 STEPS = ("equalize", "fit")
 _TRAINABLE_IMBALANCE = 8  # between channels of one range: it costs them three of their eight bits
-# A gain takes time, so it has to narrow a range so many times. If only weights are rounded, it serves just to
-# keep those of a huge channel from becoming 0.
-_WORTH_A_GAIN, _WORTH_A_GAIN_UNROUNDED = 2, 16
 
 
 def post_training(
@@ -82,17 +79,16 @@ def _balanced(
     graph: Graph, images: Spool, device: str, equalizes: bool, full_integer: bool
 ) -> tuple[Graph, bool]:
     """The Graph to calibrate, and whether its activations are better unrounded."""
-    tolerance = _TRAINABLE_IMBALANCE if _is_provisional(graph) else 1
-
-    def equalized(worth_a_gain: float) -> Graph:
-        tracked = track(images, "Equalizing", unit="batches")
-        return equalize(graph, tracked, device, tolerance, worth_a_gain, full_integer)
-
-    balanced = equalized(_WORTH_A_GAIN) if equalizes else graph
-    unrounded = not integers_pay(balanced, size_of_batch(images[0]))
-    if unrounded and len(balanced.nodes) > len(graph.nodes):
-        balanced = equalized(_WORTH_A_GAIN_UNROUNDED)
-    return rotate(balanced, images, device) if equalizes else balanced, unrounded
+    size, tolerance = size_of_batch(images[0]), _TRAINABLE_IMBALANCE if _is_provisional(graph) else 1
+    if not equalizes:
+        return graph, not integers_pay(graph, size)
+    # It sees every other batch. So calibration finds out how far a channel reaches on images new to it.
+    batches = (images[index] for index in track(range(0, len(images), 2), "Equalizing", unit="batches"))
+    equalizer = Equalizer(graph, batches, size, device, full_integer)
+    balanced = equalizer.balanced(tolerance)
+    if unrounded := not integers_pay(balanced, size):
+        balanced = equalizer.balanced(tolerance, rounds_activations=False)
+    return rotate(balanced, images, device), unrounded
 
 
 def _is_provisional(graph: Graph) -> bool:

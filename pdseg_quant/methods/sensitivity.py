@@ -14,7 +14,7 @@ from pdseg_quant.graph.freeze import dequantized, freeze, with_real_weights
 from pdseg_quant.graph.fusion import fused_chains
 from pdseg_quant.graph.heads import without_final_softmax
 from pdseg_quant.graph.shapes import infer_shapes
-from pdseg_quant.methods.statistics import Probe, size_of_batch
+from pdseg_quant.methods.statistics import WITHOUT_GRADIENT, Probe, size_of_batch
 from pdseg_quant.paddle_api import Value, backward, paddle
 from pdseg_quant.programs.forward import ForwardBuilder, weighted_product
 from pdseg_quant.programs.network import Network
@@ -24,7 +24,6 @@ from pdseg_quant.progress import track
 from pdseg_quant.quant.layers import FULL_BITS
 
 _PROBE, _ROUNDED = "probe", "rounded/"
-_WITHOUT_GRADIENT = ("opaque", "argmax")
 _PIXELS_TRIED = 2**19
 
 
@@ -54,7 +53,7 @@ def layer_sensitivity(trained: Graph, batches: Iterable[np.ndarray], device: str
                 real.param(layer, "weight"), nodes[layer.inputs[0]], next(after, None)
             )
     exact = replace(exact, weights=exact.weights | {key: frozen.weights[key] for key in frozen.range_keys})
-    measure = _by_trials if any(node.op in _WITHOUT_GRADIENT for node in exact.nodes) else _by_gradient
+    measure = _by_trials if any(node.op in WITHOUT_GRADIENT for node in exact.nodes) else _by_gradient
     *energies, total = measure(exact, roundings, batches, device)
     errors = {name: float(energy / (total or 1)) for name, energy in zip(roundings, energies, strict=True)}
     return dict(sorted(errors.items(), key=lambda item: -item[1]))

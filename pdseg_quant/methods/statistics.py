@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import closing
 from typing import Protocol
 
@@ -12,6 +13,9 @@ import numpy as np
 from pdseg_quant import paddle_api
 from pdseg_quant.errors import UserError
 from pdseg_quant.graph.core import INPUT, Graph, Weights
+from pdseg_quant.graph.heads import without_final_softmax
+from pdseg_quant.graph.shapes import infer_shapes
+from pdseg_quant.paddle_api import backward
 from pdseg_quant.programs.forward import ForwardBuilder
 from pdseg_quant.programs.quantization.rewrite import insert_quantizers
 from pdseg_quant.programs.session import Session
@@ -21,6 +25,10 @@ from pdseg_quant.programs.session import Session
 _DROPPED_BITS = 17
 _BINS = 2 ** (32 - _DROPPED_BITS)
 _CHUNK = 2**18
+GRADIENT = "gradient/"  # in front of a tensor's name
+WITHOUT_GRADIENT = ("opaque", "argmax")
+_SIGNS = "signs/"
+_LEAST_VARIANCE = 1e-3  # of an output's mean square: a batch may hold one score
 
 
 def size_of_batch(images: np.ndarray) -> tuple[int, int]:
@@ -38,12 +46,40 @@ class Probe:
         *,
         quantized: bool = False,
         batch_statistics: bool = False,
+        gradients: Collection[str] = (),
     ) -> None:
-        self.session = Session(device)
+        """For each tensor in `gradients` it also gives GRADIENT + its name."""
+        self.session, self._size, self._ends = Session(device), size, list[str]()
         self.session.write(graph.weights)
-        self._network = ForwardBuilder(graph, size, self.session, batch_statistics=batch_statistics).build()
+        varying = _scaling_params(graph) if gradients else ()
+        self._network = ForwardBuilder(
+            graph, size, self.session, batch_statistics=batch_statistics, trainable=varying
+        ).build()
         if quantized:
             insert_quantizers(self._network, observe=False)
+        if gradients:
+            self._differentiate(sorted(gradients))
+
+    def _differentiate(self, names: Sequence[str]) -> None:
+        """The gradients of a sum of the outputs with random signs, each over the root of its sum of squares.
+
+        So an error times its gradient, squared, is on average the share of their variance that it adds.
+        """
+        values, paddle = self._network.values, paddle_api.paddle
+        self._ends, self._rng = _differentiable_ends(self._network.graph), np.random.default_rng(0)
+        with paddle_api.building(self._network.program):
+            total = paddle.zeros([])
+            for name in self._ends:
+                x, signs = values[name], paddle.static.data(_SIGNS + name, values[name].shape)
+                squares = ((x - x.mean()).square() + _LEAST_VARIANCE * x.square()).sum().clip(min=1e-30)
+                total += (x * signs).sum() * paddle_api.without_gradient(squares.rsqrt())
+            found = backward.gradients(total, [values[name] for name in names])
+            for name, gradient in zip(names, found, strict=True):
+                values[GRADIENT + name] = paddle.zeros_like(values[name]) if gradient is None else gradient
+
+    def _signs(self, batch: int) -> dict[str, np.ndarray]:
+        shapes, signs = infer_shapes(self._network.graph, self._size, batch), np.array([-1, 1], np.float32)
+        return {_SIGNS + name: self._rng.choice(signs, shapes[name]) for name in self._ends}
 
     def give_only_ends(self, names: Iterable[str]) -> None:
         """From now on, give just the lowest and the highest value of these tensors."""
@@ -56,10 +92,24 @@ class Probe:
     def __call__(self, feed: Mapping[str, np.ndarray], names: Iterable[str]) -> dict[str, np.ndarray]:
         fetched = sorted(set(names) - feed.keys())
         values = [self._network.values[name] for name in fetched]
+        feed = {**feed, **self._signs(len(feed[INPUT]))} if self._ends else feed
         return {
             **feed,
             **dict(zip(fetched, self.session.run(self._network.program, feed, values), strict=True)),
         }
+
+
+def _scaling_params(graph: Graph) -> list[str]:
+    """Paddle differentiates only what follows a trainable parameter."""
+    roles = ("weight", "scale", "value")
+    return [key for node in graph.nodes for role, key in node.params.items() if role in roles]
+
+
+def _differentiable_ends(graph: Graph) -> list[str]:
+    """The outputs, in front of a final softmax. A node with no gradient has its inputs stand in for it."""
+    stops = [node for node in graph.nodes if node.op in WITHOUT_GRADIENT]
+    ends = {*without_final_softmax(graph).outputs, *(name for node in stops for name in node.inputs)}
+    return sorted(ends - {node.name for node in stops})
 
 
 class Statistic(Protocol):
@@ -89,9 +139,11 @@ def collect(
         if not (isinstance(statistic, Distribution) and statistic.reads_only_ends)
         for name in statistic.names
     }
+    gradients = {name.removeprefix(GRADIENT) for name in names if name.startswith(GRADIENT)}
     for images in batches:
         if probe is None:
-            probe = Probe(graph, size_of_batch(images), device, batch_statistics=batch_statistics)
+            size = size_of_batch(images)
+            probe = Probe(graph, size, device, batch_statistics=batch_statistics, gradients=gradients)
             probe.give_only_ends(names - whole - {INPUT})
         tensors = probe({INPUT: images}, names)
         for statistic in statistics:
@@ -121,6 +173,35 @@ class Extremes:
         require_finite(self.names[0], self.high - self.low)
 
 
+class Influence:
+    """For each channel of a tensor: its variance, and how much of an error in it reaches the output."""
+
+    def __init__(self, name: str, axis: int) -> None:
+        self.names: Sequence[str] = (name, GRADIENT + name)
+        self._axis, self._batches, self._sums = axis, 0, np.zeros((3, 1))
+
+    def add(self, *tensors: np.ndarray) -> None:
+        shape = tensors[0].shape[self._axis :]
+        x, gradient = (each.reshape(-1, shape[0], math.prod(shape[1:])) for each in tensors)
+        gradient = gradient * (x != 0)  # zero lies on every grid
+        squares, energies = (np.einsum("ncp,ncp->c", each, each) for each in (x, gradient))
+        sums = np.array([x.mean(axis=(0, 2)), squares * shape[0] / x.size, energies], float)
+        # A root has no finite gradient at zero, and the squares of an untrained network can overflow.
+        self._batches, self._sums = self._batches + 1, self._sums + np.where(np.isfinite(sums), sums, 0)
+
+    @property
+    def variances(self) -> np.ndarray:
+        mean, square = self._sums[:2] / self._batches
+        variances: np.ndarray = np.maximum(square - mean**2, 0)
+        return variances
+
+    @property
+    def energies(self) -> np.ndarray:
+        """The share of the output's variance that errors of variance 1 in a channel add."""
+        energies: np.ndarray = self._sums[2] / self._batches
+        return energies
+
+
 class Covariance:
     """That of the channels of an NCHW tensor."""
 
@@ -147,12 +228,14 @@ class Distribution:
         self.names, self.reads_only_ends = names, not histogram
         self.lows: list[float] = []
         self.highs: list[float] = []
+        self.positions = 1  # of the largest feature map, if there is a histogram
         self._counts = np.zeros(_BINS if histogram else 0, np.int64)
 
     def add(self, *tensors: np.ndarray) -> None:
         self.lows.append(float(np.min([tensor.min() for tensor in tensors])))
         self.highs.append(float(np.max([tensor.max() for tensor in tensors])))
         for tensor in tensors if self._counts.size else ():
+            self.positions = max(self.positions, math.prod(tensor.shape[2:]))
             bits = np.asarray(tensor, np.float32).ravel().view(np.uint32)
             for start in range(0, len(bits), _CHUNK):
                 self._counts += np.bincount(bits[start : start + _CHUNK] >> _DROPPED_BITS, minlength=_BINS)

@@ -12,7 +12,7 @@ from pdseg_quant.graph.flops import flops
 from pdseg_quant.graph.grids import WIDE_BITS
 from pdseg_quant.graph.shapes import infer_shapes
 
-# On x86, an integer hard-swish or gate costs as much more than a float one as integers save on so many FLOPs.
+# On x86, a hard-swish, SiLU or gate costs as much more among integers as those save on so many FLOPs.
 _FLOPS_PER_GATED_VALUE = 70
 _GAIN = 0.5  # of that cost
 _FEW_VALUES = 200_000  # with fewer, the difference is some microseconds
@@ -20,7 +20,7 @@ _HEADROOM = 4  # times the calibrated range, so that the report finds next to no
 
 
 def integers_pay(graph: Graph, size: tuple[int, int]) -> bool:
-    """They do not in a small network that is mostly hard-swishes and gates.
+    """They do not in a small network that is mostly hard-swishes, SiLUs and gates.
 
     No kind of its layers is then faster as integers, so the region that runs in float is all of it.
     """
@@ -38,7 +38,7 @@ def integers_pay(graph: Graph, size: tuple[int, int]) -> bool:
             gated += math.prod(shapes[node.name])
     for each in activations(graph):
         if each.source in rounded:
-            cost = (each.kind == "hard_swish") + _GAIN * (len(each.nodes) - len(each.own))
+            cost = (each.kind != "gelu") + _GAIN * (len(each.nodes) - len(each.own))
             gated += cost * math.prod(shapes[each.result])
     return gated < _FEW_VALUES or flops(graph, size) > _FLOPS_PER_GATED_VALUE * gated
 

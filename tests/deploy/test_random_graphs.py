@@ -1,7 +1,9 @@
 """Random networks, quantized by the real placement: ONNX Runtime must compute what training simulates."""
 
+import math
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -12,8 +14,8 @@ from support.op_graphs import SIZE, written
 
 from pdseg_quant.graph.core import INPUT
 from pdseg_quant.graph.freeze import dequantized, freeze
+from pdseg_quant.methods import equalization
 from pdseg_quant.methods.calibration import calibrate
-from pdseg_quant.methods.equalization import equalize
 from pdseg_quant.programs.simulator import Simulator
 from pdseg_quant.quant.placement import place_quantizers
 from pdseg_quant.quant.settings import QuantSettings
@@ -77,6 +79,12 @@ def random_network(draw):
     return net
 
 
+def with_every_gain(placed, images, full_integer=False):
+    with patch.multiple(equalization, _PRICE=-math.inf, _GATE_PRICE=-math.inf):
+        equalizer = equalization.Equalizer(placed, [images], SIZE, full_integer=full_integer)
+    return calibrate(equalizer.balanced(), [images])
+
+
 def errors_of(net, scheme):
     """Of the file against the simulation, and the step of an 8-bit output."""
     trained = calibrate(place_quantizers(net.graph(), scheme), [net.sample])
@@ -112,7 +120,7 @@ def test_onnx_runtime_matches_the_simulation_at_any_bits(data):
 def test_gains_keep_the_function_and_both_runtimes_compute_them(data):
     net = random_network(data.draw)
     placed = place_quantizers(net.graph(), QuantSettings(layer_bits=("=W7",)))
-    trained = calibrate(equalize(placed, [net.sample], worth_a_gain=0), [net.sample])
+    trained = with_every_gain(placed, net.sample)
     exact, expected = net.tensors[net.graph().outputs[0]], Simulator(trained)(net.sample)
     np.testing.assert_allclose(Simulator(dequantized(trained))(net.sample), exact, atol=1e-3 * exact.std())
     for name in ("onnx", "openvino"):
@@ -128,7 +136,7 @@ def test_the_gains_of_gates_keep_the_function_and_litert_computes_them(data):
     pytest.importorskip("ai_edge_litert")
     net, scheme = random_network(data.draw), QuantSettings(target_name="litert")
     placed = place_quantizers(net.graph(), scheme)
-    trained = calibrate(equalize(placed, [net.sample], worth_a_gain=0, full_integer=True), [net.sample])
+    trained = with_every_gain(placed, net.sample, full_integer=True)
     exact, expected = net.tensors[net.graph().outputs[0]], Simulator(trained)(net.sample)
     np.testing.assert_allclose(Simulator(dequantized(trained))(net.sample), exact, atol=1e-3 * exact.std())
     assert place_quantizers(dequantized(trained), scheme).nodes == trained.nodes

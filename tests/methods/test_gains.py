@@ -1,7 +1,9 @@
 """Gains around SiLU and hard-swish, judged by the NumPy interpreter."""
 
+import math
 from collections import Counter
 from functools import cache
+from unittest.mock import patch
 
 import numpy as np
 import onnx
@@ -14,8 +16,7 @@ from pdseg_quant.deploy.divergence import first_divergent_layer
 from pdseg_quant.graph.activations import gains
 from pdseg_quant.graph.core import INPUT
 from pdseg_quant.graph.freeze import dequantized, freeze
-from pdseg_quant.methods.calibration import calibrate
-from pdseg_quant.methods.equalization import equalize
+from pdseg_quant.methods import equalization
 from pdseg_quant.methods.post_training import post_training
 from pdseg_quant.methods.rescaling import Rescaling
 from pdseg_quant.programs.simulator import Simulator
@@ -76,7 +77,8 @@ def test_large_channels_around_an_activation_cost_little(kind, target, count):
 
     assert len(gains(quantized)) == count
     np.testing.assert_allclose(predict(dequantized(quantized), OTHERS), predict(graph, OTHERS), atol=1e-4)
-    without = calibrate(equalize(place_quantizers(graph, QuantSettings(target_name=target)), IMAGES), IMAGES)
+    with patch.multiple(equalization, _PRICE=math.inf, _GATE_PRICE=math.inf):
+        without = equalized(graph, target_name=target)
     assert not gains(without) and error(quantized, graph) < 0.1 < 0.3 < error(without, graph)
 
 

@@ -12,7 +12,6 @@ from pdseg_quant.graph.core import INPUT, WEIGHTED_OPS, weight_limit
 from pdseg_quant.graph.freeze import UNFITTED_BITS, dequantized, freeze, with_weight_bits
 from pdseg_quant.methods import fitting, rounding
 from pdseg_quant.methods.calibration import calibrate
-from pdseg_quant.methods.equalization import equalize
 from pdseg_quant.methods.patches import Patches, as_matrices
 from pdseg_quant.methods.post_training import post_training
 from pdseg_quant.methods.rescaling import Rescaling
@@ -201,7 +200,9 @@ def test_channels_grow_through_a_relu6_but_never_shrink():
     net.weights["conv_2.weight"][:, 1] *= 1e3
     graph = net.graph()
 
-    equalized = dequantized(equalize(place_quantizers(graph, QuantSettings()), IMAGES))
+    equalized = dequantized(
+        post_training(place_quantizers(graph, QuantSettings()), IMAGES, steps=["equalize"])
+    )
 
     np.testing.assert_allclose(predict(equalized, OTHERS), predict(graph, OTHERS), atol=1e-4)
     assert interpret(equalized, OTHERS)["capped"][:, 1].max() > 0.2
