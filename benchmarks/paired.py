@@ -8,7 +8,7 @@ RESAMPLES = 2000
 def hits_and_chances(label, predicted, classes):
     """For one sample: two classes or masks. Summed over samples, their ratio is top-1, or each IoU."""
     if not label.ndim:
-        return [[predicted == label], [1]]
+        return [[np.mean(predicted == label)], [1]]
     counted = label < classes
     pairs = np.bincount(classes * label[counted].astype(int) + predicted[counted], minlength=classes**2)
     confusion = pairs.reshape(classes, classes)

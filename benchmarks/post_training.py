@@ -54,6 +54,7 @@ class Subject:
     def __init__(self, name, path, args):
         self.name, self.path, self.folder, self._batches = name, Path(path), args.out / name, args.batches
         self.pytorch, self._seed = args.pytorch, args.seed
+        self._ten_crops = args.ten_crops and not self.path.is_dir() and name != "ppocr"
         if self.path.is_dir():
             from pdseg_quant.engine.checkpoint import load_checkpoint
 
@@ -79,6 +80,9 @@ class Subject:
     def float_file(self):
         return self.folder / "float" / "model.onnx" if self.path.is_dir() else self.path
 
+    def results(self, method):
+        return self.folder / method / ("ten_crops.npz" if self._ten_crops else "results.npz")
+
     def calibration_images(self):
         picked = np.random.default_rng(self._seed).permutation(len(self._known))
         return (
@@ -88,7 +92,7 @@ class Subject:
     def samples(self):
         for image, label in self._scored:
             yield (
-                self._image(image),
+                self._crops(image) if self._ten_crops else self._image(image),
                 cv2.imread(str(self._data / label), 0) if self.path.is_dir() else np.array(int(label)),
             )
 
@@ -108,6 +112,13 @@ class Subject:
             else self._preprocessing.resize(image)
         )
         return self._preprocessing.normalize(image)
+
+    def _crops(self, name):
+        """The centre and the corners of the middle 256x256 pixels, and their mirror images."""
+        image, places = centre_crop(cv2.imread(str(self._data / name)), (256, 256)), (0, 32)
+        corners = [(16, 16), *((top, left) for top in places for left in places)]
+        crops = np.stack([self._preprocessing.normalize(image[y : y + 224, x : x + 224]) for y, x in corners])
+        return np.concatenate([crops, crops[..., ::-1]])
 
 
 def with_text(image, seed):
@@ -271,18 +282,18 @@ def measure(subject, method):
     file = folder / ("model.xml" if method == "nncf" else "model.onnx")
     run, outputs, decisions, labels = runner(subject.float_file() if method == "float" else file), [], [], []
     for image, label in subject.samples():
-        output = run(image)
+        output = run(image) if image.ndim == 3 else np.stack([run(crop) for crop in image], axis=1)
         if subject.name == "ppocr" and method not in ("float", *PEERS):  # the reader left its sigmoid off
             output = (1 + np.tanh(output / 2)) / 2
         outputs.append(output[:, ::4, ::4].copy() if output.ndim == 3 else output)
         decisions.append(subject.decide(output).astype(np.int16))
         labels.append(label)
-    np.savez(folder / "results.npz", outputs=outputs, decisions=decisions, labels=labels)
+    np.savez(subject.results(method), outputs=outputs, decisions=decisions, labels=labels)
 
 
 def figures(subject, method):
     """Score, agreement with float, and the output's RMS error over its deviation: each with its resamples."""
-    own, exact = (dict(np.load(subject.folder / each / "results.npz")) for each in (method, "float"))
+    own, exact = (dict(np.load(subject.results(each))) for each in (method, "float"))
     text = subject.name == "ppocr"  # it has no labels, so its masks are scored against the float file's
     pairs = zip(exact["decisions" if text else "labels"], own["decisions"], strict=True)
     counts = [hits_and_chances(*pair, 2 if text else subject.cfg.DATASET.NUM_CLASSES) for pair in pairs]
@@ -298,7 +309,7 @@ def figures(subject, method):
 
 
 def table_lines(subject):
-    done = [method for method in METHODS if (subject.folder / method / "results.npz").exists()]
+    done = [method for method in METHODS if subject.results(method).exists()]
     found = {method: figures(subject, method) for method in done}
     yield [subject.name, "float", f"{found.pop('float')[0][0]:.2f}"]
     for method, (score, agreement, error) in found.items():
@@ -331,6 +342,7 @@ def main():
     parser.add_argument(
         "--seed", type=int, default=0, help="picks the calibration images; give each an --out"
     )
+    parser.add_argument("--ten_crops", action="store_true", help="score ten crops of each ImageNet image")
     parser.add_argument("--out", type=Path, default=Path("output/post_training"))
     args = parser.parse_args()
     if "brevitas" in args.methods and not args.pytorch:
@@ -338,7 +350,7 @@ def main():
     subjects = [Subject(*each.split("=", 1), args) for each in args.models]
     for subject in subjects:
         for method in ["float", *args.methods]:
-            if not (subject.folder / method / "results.npz").exists():
+            if not subject.results(method).exists():
                 measure(subject, method)
     headers = [
         "Model",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import closing
 from dataclasses import replace
 
@@ -82,13 +82,22 @@ def _balanced(
     size, tolerance = size_of_batch(images[0]), _TRAINABLE_IMBALANCE if _is_provisional(graph) else 1
     if not equalizes:
         return graph, not integers_pay(graph, size)
-    # It sees every other batch. So calibration finds out how far a channel reaches on images new to it.
-    batches = (images[index] for index in track(range(0, len(images), 2), "Equalizing", unit="batches"))
-    equalizer = Equalizer(graph, batches, size, device, full_integer)
+    half = _half(track(images, "Equalizing", unit="batches"))
+    equalizer = Equalizer(graph, half, size, device, full_integer)
     balanced = equalizer.balanced(tolerance)
     if unrounded := not integers_pay(balanced, size):
         balanced = equalizer.balanced(tolerance, rounds_activations=False)
     return rotate(balanced, images, device), unrounded
+
+
+def _half(batches: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+    """For equalization. The rest shows calibration how far the rescaled channels reach on new images.
+
+    Smaller batches also leave room for the gradients.
+    """
+    for index, batch in enumerate(batches):
+        if len(batch) > 1 or index % 2 == 0:
+            yield batch[: max(len(batch) // 2, 1)]
 
 
 def _is_provisional(graph: Graph) -> bool:
