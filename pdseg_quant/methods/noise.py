@@ -54,7 +54,7 @@ def activation_noise(quantizer: Node, numbers: np.ndarray, peaks: np.ndarray, en
 def weight_noise(
     graph: Graph, layer: Node, numbers: np.ndarray, variances: np.ndarray, energies: np.ndarray
 ) -> Noise:
-    """`numbers` and `variances` are of the layer's input channels, and `energies` of its result's."""
+    """It errs high. `numbers` and `variances` are of the input's channels, `energies` of the result's."""
     matrices, steps = as_matrices(layer, graph.param(layer, "weight")), float(weight_limit(layer))
     if layer.attrs["weight_bits"] == UNFITTED_BITS:  # it gets its bits later, and most likely its input's
         steps = 2 ** (graph.by_name()[layer.inputs[0]].attrs["bits"] - 1)

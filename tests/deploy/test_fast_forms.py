@@ -16,7 +16,7 @@ from pdseg_quant.importing.files import read_model_file
 from pdseg_quant.methods.calibration import calibrate
 from pdseg_quant.quant.placement import place_quantizers
 from pdseg_quant.quant.settings import QuantSettings
-from pdseg_quant.quant.weights_only import with_wide_activations
+from pdseg_quant.quant.weights_only import integers_pay, with_wide_activations
 
 
 def quantized(net, **settings):
@@ -98,6 +98,14 @@ def test_where_integers_do_not_pay_the_int8_weights_run_in_float(tmp_path, name)
         assert [each.data_type for each in weights] == [onnx.TensorProto.INT8] * 3
     (small,) = written(frozen, name, tmp_path)
     assert small.kernels(images).integer_layers == 3
+
+
+@pytest.mark.parametrize(("kernel", "pay"), [(1, False), (7, True)])
+def test_integers_pay_around_a_silu_only_if_the_layers_do_enough(kernel, pay):
+    net = Builder(size=(128, 96))
+    x = net.conv(INPUT, 24, kernel)
+    net.conv(net.op("mul", x, net.op("sigmoid", x)), CLASSES, 1)
+    assert integers_pay(quantized(net), (128, 96)) == pay
 
 
 @pytest.mark.parametrize(("bits", "reach", "smaller"), [(8, 1, 3), (4, 1, 4), (8, 0.5, 0.9)])

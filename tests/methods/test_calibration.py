@@ -118,3 +118,23 @@ def test_calibration_gives_statistics_only_to_norms_that_have_none_and_only_if_a
     np.testing.assert_allclose(weights["fresh.variance"], images.var((0, 2, 3)), rtol=1e-4)
     np.testing.assert_array_equal(weights["learnt.mean"], graph.weights["learnt.mean"])
     assert not calibrate(graph, [images]).weights["fresh.mean"].any()
+
+
+@pytest.mark.parametrize(
+    ("side", "limit", "activation", "widened"),
+    [
+        (6, np.inf, "relu", True),
+        (40, np.inf, "relu", False),
+        (6, 2, "relu", False),
+        (6, np.inf, "relu6", False),
+    ],
+)
+def test_a_small_map_gets_room_for_other_images_unless_it_has_a_limit(side, limit, activation, widened):
+    net = Builder()
+    net.conv(net.op(activation, INPUT), 6, name="layer")
+    graph, images = place_quantizers(net.graph(), QuantSettings()), LONG_TAILED[..., :side, :side]
+    automatic, least_error = (
+        input_grid(calibrate(graph, images.clip(max=limit), method=method, plain=False)).scale
+        for method in ("auto", "mse")
+    )
+    assert 1.05 < automatic / least_error < 1.5 if widened else automatic == least_error

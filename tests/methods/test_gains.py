@@ -91,6 +91,18 @@ def test_an_activation_gets_no_gains_that_it_can_do_without(kind, target):
 
 
 @BOTH_FORMS
+@pytest.mark.parametrize("say", [1, 1e-3])
+def test_uneven_channels_get_gains_only_if_the_output_depends_on_them(target, say):
+    net = Builder()
+    x = net.op("hard_swish", net.conv(INPUT, 16, name="uneven"))
+    net.op("add", net.conv(x, CLASSES, name="branch"), net.conv(INPUT, CLASSES))
+    net.weights["uneven.weight"][1] *= 100
+    net.weights["branch.weight"][:, 1] /= 100
+    net.weights["branch.weight"] *= say
+    assert bool(gains(equalized(net.graph(), target_name=target))) == (say == 1)
+
+
+@BOTH_FORMS
 @pytest.mark.parametrize("kind", KINDS)
 def test_quantizing_again_places_the_same_nodes_and_adds_none(kind, target):
     first = with_gains(kind, target)

@@ -4,12 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from onnx import TensorProto, helper
-from support.graphs import Builder, predict
+from support.graphs import Builder, predict, with_opaque_hard_swish
 
-from pdseg_quant.graph.core import INPUT, Node
+from pdseg_quant.graph.core import INPUT
 from pdseg_quant.graph.freeze import dequantized, freeze
-from pdseg_quant.graph.shapes import symbolic_shapes
 from pdseg_quant.methods.calibration import calibrate
 from pdseg_quant.methods.sensitivity import layer_sensitivity
 from pdseg_quant.quant.placement import place_quantizers
@@ -32,19 +30,6 @@ def rounding_only(frozen, exact, name, end):
     outputs = (after.name,) if end in exact.outputs else exact.outputs
     weights = exact.weights | {key: frozen.weights[key] for key in keys}
     return replace(exact, nodes=tuple(nodes), outputs=outputs, weights=weights)
-
-
-def with_opaque_hard_swish(graph):
-    x, y = (helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in "xy")
-    piece = helper.make_graph([helper.make_node("HardSwish", ["x"], ["y"])], "piece", [x], [y])
-    model = helper.make_model(piece, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
-    attrs = {"shape": symbolic_shapes(graph)["swish"], "reason": "for the test"}
-    nodes = tuple(
-        Node("swish", "opaque", node.inputs, attrs, {"onnx": "piece"}) if node.name == "swish" else node
-        for node in graph.nodes
-    )
-    weights = graph.weights | {"piece": np.frombuffer(model.SerializeToString(), np.uint8)}
-    return replace(graph, nodes=nodes, weights=weights)
 
 
 @pytest.mark.parametrize("opaque", [False, True])

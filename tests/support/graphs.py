@@ -4,8 +4,10 @@ The interpreter follows `graph.operators` in float64 and shares no arithmetic wi
 """
 
 import math
+from dataclasses import replace
 
 import numpy as np
+from onnx import TensorProto, helper
 
 from pdseg_quant.graph.core import INPUT, OUTPUT_CHANNEL_AXIS, Graph, Node
 from pdseg_quant.graph.shapes import symbolic_shapes
@@ -280,3 +282,16 @@ def _resample(x, axis, target, attrs):
     first = source.astype(int)
     share = (source - first).reshape(-1, *[1] * (3 - axis))
     return x.take(first, axis) * (1 - share) + x.take(np.minimum(first + 1, side - 1), axis) * share
+
+
+def with_opaque_hard_swish(graph):
+    x, y = (helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in "xy")
+    piece = helper.make_graph([helper.make_node("HardSwish", ["x"], ["y"])], "piece", [x], [y])
+    model = helper.make_model(piece, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
+    attrs = {"shape": symbolic_shapes(graph)["swish"], "reason": "for the test"}
+    nodes = tuple(
+        Node("swish", "opaque", node.inputs, attrs, {"onnx": "piece"}) if node.name == "swish" else node
+        for node in graph.nodes
+    )
+    weights = graph.weights | {"piece": np.frombuffer(model.SerializeToString(), np.uint8)}
+    return replace(graph, nodes=nodes, weights=weights)

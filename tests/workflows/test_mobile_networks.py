@@ -63,11 +63,12 @@ def test_elsewhere_the_file_has_integer_kernels_and_is_near_its_source(tmp_path,
     assert distance_from_source(tmp_path, size) < 0.1
 
 
-def test_litert_gets_no_float_nodes(tmp_path):
+def test_litert_is_near_its_source_with_no_float_nodes(tmp_path):
     tflite = pytest.importorskip("ai_edge_litert.interpreter")
     quantize(tmp_path, (32, 24), **{"QUANT.TARGET": "litert"})
     tensors = tflite.Interpreter(str(tmp_path / "out/model.tflite")).get_tensor_details()
     assert {each["dtype"] for each in tensors} == {np.int8, np.int32}
+    assert "far from float" not in (tmp_path / "out/report.html").read_text()
 
 
 @pytest.fixture
