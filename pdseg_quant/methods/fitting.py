@@ -15,9 +15,10 @@ from pdseg_quant.graph.freeze import with_float_layers
 from pdseg_quant.graph.fusion import folded_affine, fused_chains
 from pdseg_quant.graph.shapes import Shape, infer_shapes, part
 from pdseg_quant.methods.patches import Patches, as_matrices, from_matrices
+from pdseg_quant.methods.probe import Probe, size_of_batch
 from pdseg_quant.methods.rounding import fit_layer
 from pdseg_quant.methods.spool import Spool
-from pdseg_quant.methods.statistics import Probe, require_finite, size_of_batch
+from pdseg_quant.methods.statistics import require_finite
 from pdseg_quant.progress import track
 
 # The positions at which a layer is sampled: so many for each input, within these bounds and this memory.

@@ -14,9 +14,9 @@ from pdseg_quant.graph.freeze import is_unfitted, rounded_weights
 from pdseg_quant.methods.calibration import calibrate, is_narrow_or_learned, starts_of_learning
 from pdseg_quant.methods.equalization import Equalizer
 from pdseg_quant.methods.fitting import fit_layers
+from pdseg_quant.methods.probe import size_of_batch
 from pdseg_quant.methods.rotation import rotate
 from pdseg_quant.methods.spool import Spool
-from pdseg_quant.methods.statistics import size_of_batch
 from pdseg_quant.progress import track
 from pdseg_quant.quant.weights_only import has_wide_activations, integers_pay, with_wide_activations
 

@@ -14,7 +14,7 @@ from pdseg_quant.graph.freeze import dequantized, freeze, with_real_weights
 from pdseg_quant.graph.fusion import fused_chains
 from pdseg_quant.graph.heads import without_final_softmax
 from pdseg_quant.graph.shapes import infer_shapes
-from pdseg_quant.methods.statistics import WITHOUT_GRADIENT, Probe, size_of_batch
+from pdseg_quant.methods.probe import WITHOUT_GRADIENT, Probe, size_of_batch
 from pdseg_quant.paddle_api import Value, backward, paddle
 from pdseg_quant.programs.forward import ForwardBuilder, weighted_product
 from pdseg_quant.programs.network import Network

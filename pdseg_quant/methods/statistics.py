@@ -1,115 +1,24 @@
-"""Running a Graph on images, and keeping statistics of its tensors in constant memory."""
+"""Statistics of a Graph's tensors over many images, in constant memory."""
 
 from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import closing
 from typing import Protocol
 
 import numpy as np
 
-from pdseg_quant import paddle_api
 from pdseg_quant.errors import UserError
 from pdseg_quant.graph.core import INPUT, Graph, Weights
-from pdseg_quant.graph.heads import without_final_softmax
-from pdseg_quant.graph.shapes import infer_shapes
-from pdseg_quant.paddle_api import backward
-from pdseg_quant.programs.forward import ForwardBuilder
-from pdseg_quant.programs.quantization.rewrite import insert_quantizers
-from pdseg_quant.programs.session import Session
+from pdseg_quant.methods.probe import GRADIENT, Probe, size_of_batch
 
 # A value's bin is the top bits of its float32: sign, exponent and 6 more. Such bins are within 1.6% of
 # their values at any magnitude, so one pass is enough and their number is fixed.
 _DROPPED_BITS = 17
 _BINS = 2 ** (32 - _DROPPED_BITS)
 _CHUNK = 2**18
-GRADIENT = "gradient/"  # in front of a tensor's name
-WITHOUT_GRADIENT = ("opaque", "argmax")
-_SIGNS = "signs/"
-_LEAST_VARIANCE = 1e-3  # of an output's mean square: a batch may hold one score
-
-
-def size_of_batch(images: np.ndarray) -> tuple[int, int]:
-    return images.shape[3], images.shape[2]
-
-
-class Probe:
-    """A Graph, or a part of one, ready to give any of its tensors. It runs in float unless `quantized`."""
-
-    def __init__(
-        self,
-        graph: Graph,
-        size: tuple[int, int],
-        device: str,
-        *,
-        quantized: bool = False,
-        batch_statistics: bool = False,
-        gradients: Collection[str] = (),
-    ) -> None:
-        """For each tensor in `gradients` it also gives GRADIENT + its name."""
-        self.session, self._size, self._ends = Session(device), size, list[str]()
-        self.session.write(graph.weights)
-        varying = _scaling_params(graph) if gradients else ()
-        self._network = ForwardBuilder(
-            graph, size, self.session, batch_statistics=batch_statistics, trainable=varying
-        ).build()
-        if quantized:
-            insert_quantizers(self._network, observe=False)
-        if gradients:
-            self._differentiate(sorted(gradients))
-
-    def _differentiate(self, names: Sequence[str]) -> None:
-        """The gradients of a sum of the outputs with random signs, each over the root of its sum of squares.
-
-        So an error times its gradient, squared, is on average the share of their variance that it adds.
-        """
-        values, paddle = self._network.values, paddle_api.paddle
-        self._ends, self._rng = _differentiable_ends(self._network.graph), np.random.default_rng(0)
-        with paddle_api.building(self._network.program):
-            total = paddle.zeros([])
-            for name in self._ends:
-                x, signs = values[name], paddle.static.data(_SIGNS + name, values[name].shape)
-                squares = ((x - x.mean()).square() + _LEAST_VARIANCE * x.square()).sum().clip(min=1e-30)
-                total += (x * signs).sum() * paddle_api.without_gradient(squares.rsqrt())
-            found = backward.gradients(total, [values[name] for name in names])
-            for name, gradient in zip(names, found, strict=True):
-                values[GRADIENT + name] = paddle.zeros_like(values[name]) if gradient is None else gradient
-
-    def _signs(self, batch: int) -> dict[str, np.ndarray]:
-        shapes, signs = infer_shapes(self._network.graph, self._size, batch), np.array([-1, 1], np.float32)
-        return {_SIGNS + name: self._rng.choice(signs, shapes[name]) for name in self._ends}
-
-    def give_only_ends(self, names: Iterable[str]) -> None:
-        """From now on, give just the lowest and the highest value of these tensors."""
-        values = self._network.values
-        with paddle_api.building(self._network.program):
-            for name in sorted(names):
-                with paddle_api.inserting_after(values[name]):  # so that it is freed as early as ever
-                    values[name] = paddle_api.paddle.stack([values[name].min(), values[name].max()])
-
-    def __call__(self, feed: Mapping[str, np.ndarray], names: Iterable[str]) -> dict[str, np.ndarray]:
-        fetched = sorted(set(names) - feed.keys())
-        values = [self._network.values[name] for name in fetched]
-        feed = {**feed, **self._signs(len(feed[INPUT]))} if self._ends else feed
-        return {
-            **feed,
-            **dict(zip(fetched, self.session.run(self._network.program, feed, values), strict=True)),
-        }
-
-
-def _scaling_params(graph: Graph) -> list[str]:
-    """Paddle differentiates only what follows a trainable parameter."""
-    roles = ("weight", "scale", "value")
-    return [key for node in graph.nodes for role, key in node.params.items() if role in roles]
-
-
-def _differentiable_ends(graph: Graph) -> list[str]:
-    """The outputs, in front of a final softmax. A node with no gradient has its inputs stand in for it."""
-    stops = [node for node in graph.nodes if node.op in WITHOUT_GRADIENT]
-    ends = {*without_final_softmax(graph).outputs, *(name for node in stops for name in node.inputs)}
-    return sorted(ends - {node.name for node in stops})
 
 
 class Statistic(Protocol):
