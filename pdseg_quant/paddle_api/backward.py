@@ -17,6 +17,8 @@ from pdseg_quant.paddle_api import Operation, Value, is_current_ir, paddle
 from pdseg_quant.paddle_api.collectives import ALL_REDUCES, all_reduce
 
 _COMBINE, _SPLIT = "builtin.combine", "builtin.split"  # they pack and unpack lists of tensors
+# On a CPU, Paddle 3.3 leaves its scale out of its input's gradient, unless the scale gets a gradient too.
+_LAYER_NORM = "pd_op.layer_norm"
 
 
 def gradients(loss: Value, sources: Sequence[Value]) -> list[Value]:
@@ -94,6 +96,8 @@ def _differentiate(
     skipped = [[not _is_in(x, active) for x in group] for group in varying]
     if all(map(all, skipped)):
         return []
+    if op.name() == _LAYER_NORM:
+        skipped = [[False] * len(group) for group in skipped]
     # A rule wants a gradient for every output, though few read more than one.
     zeros = []
     for group, own in zip(outputs, arriving, strict=True):

@@ -73,3 +73,15 @@ def test_the_ranking_holds_for_values_whose_squares_overflow():
         )
 
     assert ranking(2.0**70) == pytest.approx(ranking(1.0), rel=0.01)
+
+
+def test_a_layer_norms_scale_does_not_inflate_the_layers_before_it():
+    def first_layers(scale):
+        net = Builder()
+        params = {"scale": np.full(16, scale, "f"), "offset": np.zeros(16, "f")}
+        x = net.op("layer_norm", net.conv(INPUT, 8, name="first"), params=params, epsilon=1e-5, axis=3)
+        net.conv(x, 4, bias=False)
+        trained = calibrate(place_quantizers(net.graph(), QuantSettings()), [net.sample])
+        return layer_sensitivity(trained, [net.sample])["first"]
+
+    assert first_layers(0.1) == pytest.approx(first_layers(1), rel=0.01)
