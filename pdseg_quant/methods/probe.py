@@ -80,13 +80,13 @@ class Probe:
                     values[name] = paddle_api.paddle.stack([values[name].min(), values[name].max()])
 
     def __call__(self, feed: Mapping[str, np.ndarray], names: Iterable[str]) -> dict[str, np.ndarray]:
-        fetched = sorted(set(names) - feed.keys())
-        values = [self._network.values[name] for name in fetched]
-        feed = {**feed, **self._signs(len(feed[INPUT]))} if self._ends else feed
-        return {
-            **feed,
-            **dict(zip(fetched, self.session.run(self._network.program, feed, values), strict=True)),
-        }
+        wanted = {name: self._network.values[name] for name in sorted(set(names) - feed.keys())}
+        # In float, a quantizer is what it reads. One copy serves both.
+        values = {value.id: value for value in wanted.values()}
+        signs = self._signs(len(feed[INPUT])) if self._ends else {}
+        arrays = self.session.run(self._network.program, {**feed, **signs}, [*values.values()])
+        found = dict(zip(values, arrays, strict=True))
+        return {**feed, **{name: found[value.id] for name, value in wanted.items()}}
 
 
 def _scaling_params(graph: Graph) -> list[str]:
