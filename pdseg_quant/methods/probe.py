@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -10,14 +10,14 @@ from pdseg_quant import paddle_api
 from pdseg_quant.graph.core import INPUT, Graph
 from pdseg_quant.graph.heads import without_final_softmax
 from pdseg_quant.graph.shapes import infer_shapes
-from pdseg_quant.paddle_api import backward
+from pdseg_quant.paddle_api import backward, running
 from pdseg_quant.programs.forward import ForwardBuilder
 from pdseg_quant.programs.quantization.rewrite import insert_quantizers
 from pdseg_quant.programs.session import Session
 
 GRADIENT = "gradient/"  # in front of a tensor's name
 WITHOUT_GRADIENT = ("opaque", "argmax")
-_SIGNS = "signs/"
+_SIGNS, _SHOWN = "signs/", "shown/"
 _LEAST_VARIANCE = 1e-3  # of an output's mean square: a batch may hold one score
 
 
@@ -78,6 +78,25 @@ class Probe:
             for name in sorted(names):
                 with paddle_api.inserting_after(values[name]):  # so that it is freed as early as ever
                     values[name] = paddle_api.paddle.stack([values[name].min(), values[name].max()])
+
+    def show_in_passing(self, watchers: Sequence[tuple[Sequence[str], Callable[..., None]]]) -> list[str]:
+        """On a CPU: call each function with its tensors as soon as the last is made, and copy none of them.
+
+        That happens whenever the names that this gives back are asked for.
+        """
+
+        def show(index: np.ndarray, *tensors: np.ndarray) -> list[np.ndarray]:
+            watchers[int(index[0])][1](*tensors)
+            return [running.new_array([1])]
+
+        ops = {count: running.PythonOp("show", show, count + 1, 1) for count in {len(n) for n, _ in watchers}}
+        values, shown = self._network.values, [f"{_SHOWN}{index}" for index in range(len(watchers))]
+        with paddle_api.building(self._network.program):
+            for number, (names, _) in enumerate(watchers):
+                with paddle_api.inserting_after(values[names[-1]]):
+                    index = paddle_api.paddle.full([1], number, "float32")
+                    (values[shown[number]],) = ops[len(names)]([index, *map(values.get, names)], [index])
+        return shown
 
     def __call__(self, feed: Mapping[str, np.ndarray], names: Iterable[str]) -> dict[str, np.ndarray]:
         wanted = {name: self._network.values[name] for name in sorted(set(names) - feed.keys())}

@@ -49,13 +49,16 @@ def collect(
         for name in statistic.names
     }
     gradients = {name.removeprefix(GRADIENT) for name in names if name.startswith(GRADIENT)}
+    in_passing = gradients and device == "cpu"  # to fetch those too would take several times the memory
     for images in batches:
         if probe is None:
             size = size_of_batch(images)
             probe = Probe(graph, size, device, batch_statistics=batch_statistics, gradients=gradients)
             probe.give_only_ends(names - whole - {INPUT})
+            if in_passing:
+                names = {*probe.show_in_passing([(each.names, each.add) for each in statistics])}
         tensors = probe({INPUT: images}, names)
-        for statistic in statistics:
+        for statistic in () if in_passing else statistics:
             statistic.add(*(tensors[name] for name in statistic.names))
         del tensors  # before the next batch's are made
     if probe is None:
