@@ -18,20 +18,18 @@ def device_notes(report: Report) -> Iterator[str]:
                 f"{in_float}, which does not predict that device's latency."
             )
         if engine := entry.get("engine"):
-            ran = any("gpu" in other for other in report["files"])
-            yield (
-                f"TensorRT for RTX {engine['version']} built {file} into an {engine['capability']} engine."
-                + (
-                    ""
-                    if ran
-                    else " Without a GPU it was neither run nor timed: the values are ONNX Runtime's."
-                )
-            )
+            yield _engine_note(file, engine, ran=any("gpu" in other for other in report["files"]))
         if outside := Counter(entry.get("outside_xnnpack", ())):
             kinds = ", ".join(f"{count} {kind}" for kind, count in outside.items())
             yield f"XNNPACK leaves these operators of {file} to LiteRT's slower kernels: {kinds}."
         if estimate := entry.get("ethos_u"):
             yield _ethos_u_note(file, estimate)
+
+
+def _engine_note(file: str, engine: Report, ran: bool) -> str:
+    note = f"TensorRT for RTX {engine['version']} built {file} into an {engine['capability']} engine."
+    unused = " Without a GPU that it supports, it was neither run nor timed: the values are ONNX Runtime's."
+    return note if ran else note + unused
 
 
 def _ethos_u_note(file: str, estimate: Report) -> str:

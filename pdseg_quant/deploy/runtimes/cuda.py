@@ -53,23 +53,27 @@ def _context() -> ctypes.c_void_p:
     return context
 
 
+def _in_context(function: str, *arguments: Any) -> None:
+    """Each thread has a current context of its own, and starts with none."""
+    _call("cuCtxSetCurrent", _context())
+    _call(function, *arguments)
+
+
 class Buffer:
     """An array on the GPU, with a copy on the host."""
 
     def __init__(self, shape: tuple[int, ...], dtype: Any) -> None:
         self._host, self._pointer = np.empty(shape, dtype), ctypes.c_uint64()
         self._size = ctypes.c_size_t(self._host.nbytes)
-        _call("cuCtxSetCurrent", _context())
-        _call("cuMemAlloc_v2", ctypes.byref(self._pointer), self._size)
+        _in_context("cuMemAlloc_v2", ctypes.byref(self._pointer), self._size)
         self.address = self._pointer.value
         weakref.finalize(self, _driver().cuMemFree_v2, self._pointer)
 
     def write(self, values: np.ndarray) -> None:
         self._host[...] = values
-        _call("cuCtxSetCurrent", _context())
-        _call("cuMemcpyHtoD_v2", self._pointer, ctypes.c_void_p(self._host.ctypes.data), self._size)
+        _in_context("cuMemcpyHtoD_v2", self._pointer, ctypes.c_void_p(self._host.ctypes.data), self._size)
 
     def read(self) -> np.ndarray:
         """Valid until the next call."""
-        _call("cuMemcpyDtoH_v2", ctypes.c_void_p(self._host.ctypes.data), self._pointer, self._size)
+        _in_context("cuMemcpyDtoH_v2", ctypes.c_void_p(self._host.ctypes.data), self._pointer, self._size)
         return self._host

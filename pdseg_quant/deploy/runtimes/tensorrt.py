@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import logging
 from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
@@ -20,6 +21,8 @@ from pdseg_quant.deploy.writers.onnx_interface import onnx_model
 from pdseg_quant.deploy.writers.tensorrt import TensorRtWriter
 from pdseg_quant.errors import RunError, UserError
 from pdseg_quant.graph.core import Graph
+
+log = logging.getLogger(__name__)
 
 _WITHOUT_GPU = "SM86"  # the compute capability that an engine is then built for
 _LAYERS = {"Conv", "ConvTranspose", "Gemm", "MatMul"}
@@ -131,10 +134,22 @@ def _logger() -> Any:
     return _tensorrt().Logger(_tensorrt().Logger.ERROR)
 
 
+@functools.cache
 def _gpu() -> str:
-    """The compute capability of the first GPU, if TensorRT for RTX is installed and supports it."""
-    capability = cuda.capability() if find_spec("tensorrt_rtx") else ""
-    return capability if capability and hasattr(_tensorrt().ComputeCapability, capability) else ""
+    """The compute capability of the first GPU, if TensorRT for RTX runs on it. If not, it says why, once."""
+    if not (capability := cuda.capability()):
+        return ""
+    if find_spec("tensorrt_rtx") is None:
+        reason = "TensorRT for RTX is not installed (pip install tensorrt-rtx)"
+    elif not hasattr(_tensorrt().ComputeCapability, capability):
+        reason = f"TensorRT for RTX does not support {capability}"
+    else:
+        return capability
+    log.warning(
+        f"model.tensorrt.onnx runs on the CPU here, and not on the {cuda.name()}: {reason}. With NVIDIA's "
+        "full TensorRT, `trtexec --onnx=model.tensorrt.onnx --stronglyTyped` builds and times its engine."
+    )
+    return ""
 
 
 def _parsed(path: Path) -> Sequence[Any]:
