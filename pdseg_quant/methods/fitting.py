@@ -26,10 +26,11 @@ _SAMPLES_PER_INPUT, _FEWEST_SAMPLES, _MOST_SAMPLES, _MOST_VALUES = 64, 2**13, 2*
 _CAPS = {"relu": math.inf, "relu6": 6.0}
 _CORRECTION = ".bias_correction"  # after a layer's name, the key of a bias that it did not have
 _IF_FLAT = 0.05  # the importance of a result that its ReLU cuts off
+_LARGEST_FACTOR = 1.25  # a layer that needs more to match its deviation is mostly noise
 
 
 def fit_layers(graph: Graph, images: Spool, device: str = "cpu", *, trained_rounding: bool = False) -> Graph:
-    """A calibrated Graph with weights that round well, and biases that give each layer its float mean.
+    """A calibrated Graph with weights that round well, and give each layer its float mean and deviation.
 
     Norms stay unfolded, so training can go on from the result. A layer that shares a param with another
     node, or does not depend on the image, is left to round to nearest.
@@ -152,37 +153,52 @@ def _fitted(
     """The new params of the chain's layer, and what each channel then lacks of its float mean."""
     layer, weight = chain[0], graph.param(chain[0], "weight")
     matrices, limit = as_matrices(layer, weight), float(weight_limit(layer))
-    importance = _importance(graph, chain, matrices, inputs, drift)
+    wanted = matrices @ inputs + drift
+    importance = _importance(graph, chain, wanted, drift)
     # The outputs of a group share one Hessian, and so one weight for each sample.
     shared = importance.mean(axis=1, keepdims=True)
-    mean, lag, roots = _mean(inputs, shared), _mean(drift, shared), np.sqrt(shared)
-    for values, centre in ((inputs, mean), (drift, lag)):
+    mean, roots = _mean(inputs, shared), np.sqrt(shared)
+    for values, centre in ((inputs, mean), (drift, _mean(drift, shared))):
         values -= centre
         values *= roots
     fit = fit_layer(matrices, inputs, drift, limit)
-    change = matrices - fit.integers * fit.scales
-    shift = lag + change @ mean
-    if importance.shape[1] > 1:  # but each has a bias of its own
-        shift += _mean((drift + change @ inputs) / roots, importance)
-    weights = {layer.params["weight"]: from_matrices(layer, fit.weight, weight)}
+    rounded = fit.integers * fit.scales
+    found = rounded @ inputs
+    found /= roots
+    found += rounded @ mean
+    factor, shift = _matching(found, wanted, importance)
+    weights = {layer.params["weight"]: from_matrices(layer, factor * fit.weight, weight)}
     if "stretch" in layer.params:
-        peaks = (limit * fit.scales).ravel().astype(np.float32)
+        peaks = (limit * factor * fit.scales).ravel().astype(np.float32)
         weights |= {layer.params["range"]: peaks, layer.params["stretch"]: np.ones_like(peaks)}
     return weights, shift.ravel()
 
 
-def _importance(
-    graph: Graph, chain: list[Node], matrices: np.ndarray, inputs: np.ndarray, drift: np.ndarray
-) -> np.ndarray:
+def _importance(graph: Graph, chain: list[Node], wanted: np.ndarray, drift: np.ndarray) -> np.ndarray:
     """How much each sample counts for each output: little, where the ReLU behind the layer is flat."""
     if (cap := _CAPS.get(chain[-1].op)) is None:
-        return np.ones((1, 1, inputs.shape[2]), np.float32)
-    gain, bias = (
-        each.reshape(len(matrices), -1, 1).astype(np.float32) for each in folded_affine(graph, chain)
-    )
+        return np.ones((1, 1, wanted.shape[2]), np.float32)
+    gain, bias = (each.reshape(len(wanted), -1, 1).astype(np.float32) for each in folded_affine(graph, chain))
     # Midway between the two networks: to select by either one would bias the fit.
-    result = (matrices @ inputs + drift / 2) * gain + bias
+    result = (wanted - drift / 2) * gain + bias
     return np.where((result > 0) & (result < cap), np.float32(1), np.float32(_IF_FLAT))
+
+
+def _matching(found: np.ndarray, wanted: np.ndarray, importance: np.ndarray) -> tuple[float, np.ndarray]:
+    """The factor that gives `found` the wanted deviation, and each channel's shift. It overwrites both.
+
+    Least squares shrinks a noisy result towards its mean. That adds up from layer to layer, and unlike the
+    noise it does not average out in a pool. The factor is the channels' median, since each one's is noisy.
+    """
+    own_mean, mean = _mean(found, importance), _mean(wanted, importance)
+    own_variance, variance = (
+        _mean(np.square(np.subtract(values, centre, out=values), out=values), importance)
+        for values, centre in ((found, own_mean), (wanted, mean))
+    )
+    varies = (own_variance > 0) & np.isfinite(own_variance + variance)
+    ratios = np.divide(variance, own_variance, out=np.ones_like(variance), where=varies)
+    factor = float(np.median(np.sqrt(ratios)).clip(1 / _LARGEST_FACTOR, _LARGEST_FACTOR))
+    return factor, mean - factor * own_mean
 
 
 def _mean(values: np.ndarray, importance: np.ndarray) -> np.ndarray:

@@ -264,6 +264,23 @@ def test_each_channel_gets_its_float_mean():
     assert fitted < 0.01 < 0.1 < nearest
 
 
+@pytest.mark.parametrize("quantizer", ["abs_max", "lsq"])
+def test_a_deep_network_keeps_its_float_deviation(monkeypatch, quantizer):
+    net, x = Builder(), INPUT
+    for _ in range(6):
+        x = net.op("relu", net.conv(x, 8))
+    graph = net.graph(x)
+    placed = place_quantizers(graph, QuantSettings(layer_bits=("=W3",), weight_quantizer=quantizer))
+
+    def deviation(each):
+        return np.sqrt(predict(each, np.concatenate(IMAGES)).var((0, 2, 3)).sum())
+
+    matched = deviation(freeze(post_training(placed, IMAGES))) / deviation(graph)
+    monkeypatch.setattr(fitting, "_LARGEST_FACTOR", 1)
+    least_squares = deviation(freeze(post_training(placed, IMAGES))) / deviation(graph)
+    assert abs(matched - 1) < (1 - least_squares) / 2
+
+
 def test_the_fit_spends_its_precision_where_the_relu_lets_results_through(monkeypatch):
     net = Builder()
     net.op("relu", net.conv(INPUT, 8, 3, pad=0, name="layer"))
