@@ -44,17 +44,14 @@ def activations(graph: Graph) -> list[Activation]:
     """A SiLU is the product of a tensor with its own sigmoid. One whose sigmoid is rounded does not count."""
     readers, of_images, found = graph.readers(), _gains_of_images(graph), []
     for node in graph.nodes:
-        source, following = node.inputs[:1], readers[node.name]
         if node.op in ("hard_swish", "gelu"):
             kind, own = node.op, [node]
-        elif node.op == "sigmoid" and [(each.op, {*each.inputs}) for each in following] == [
-            ("mul", {node.name, *source})
-        ]:
-            kind, own = "silu", [node, *following]
+        elif node.op == "sigmoid" and (product := _product_with(node.inputs[0], node, readers)):
+            kind, own = "silu", [node, product]
         else:
             continue
-        following = readers[own[-1].name]
-        front = of_images.get(source[0]) if readers[source[0]] == own else None
+        source, following = node.inputs[0], readers[own[-1].name]
+        front = of_images.get(source) if readers[source] == own else None
         behind = of_images.get(following[0].name) if len(following) == 1 else None
         found.append(Activation(kind, tuple(own), front, behind))
     return found
@@ -74,10 +71,8 @@ def gained_gates(graph: Graph) -> list[GainedGate]:
     for gain in _gains_of_images(plain).values():
         match readers[gain.name]:
             case [Node(op="sigmoid" | "hard_sigmoid") as gate] if gain.name not in plain.outputs:
-                if [(each.op, {*each.inputs}) for each in readers[gate.name]] == [
-                    ("mul", {gain.inputs[0], gate.name})
-                ]:
-                    found.append(GainedGate(gain, gate, *readers[gate.name]))
+                if product := _product_with(gain.inputs[0], gate, readers):
+                    found.append(GainedGate(gain, gate, product))
     return found
 
 
@@ -91,6 +86,14 @@ def gains(graph: Graph) -> dict[str, Node]:
         if uses[node.params["value"]] == 1 and len(set(readers[node.name][0].inputs)) == 2
         if (value := graph.param(node, "value")).size > 1 and value.size == max(value.shape)
     }
+
+
+def _product_with(x: str, gate: Node, readers: dict[str, list[Node]]) -> Node | None:
+    """The gate's only reader, if that multiplies it with `x`."""
+    match readers[gate.name]:
+        case [Node(op="mul") as product] if {*product.inputs} == {x, gate.name}:
+            return product
+    return None
 
 
 def _gains_of_images(graph: Graph) -> dict[str, Node]:

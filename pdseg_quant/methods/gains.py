@@ -11,9 +11,9 @@ import numpy as np
 
 from pdseg_quant.config.targets import FULL_BITS
 from pdseg_quant.graph.activations import activations, gained_gates, gains
-from pdseg_quant.graph.core import Graph, Node
+from pdseg_quant.graph.core import Graph, Node, Weights
 from pdseg_quant.graph.flops import flops
-from pdseg_quant.graph.shapes import infer_shapes, symbolic_shapes
+from pdseg_quant.graph.shapes import Shape, infer_shapes, symbolic_shapes
 from pdseg_quant.quant.ranges import GATE_RANGE, SIGMOID_RANGE, Range
 
 _HARD_GATE = {"slope": 1 / 6, "offset": 0.5}
@@ -58,14 +58,13 @@ def with_gains(graph: Graph, wanted: Iterable[Gain]) -> Graph:
     for node in graph.nodes:
         node = node.reading(renamed)
         if gain := by_tensor.get(name := node.name):
-            axis, key = len(shapes[name]) - 1 if gain.of_tokens else 1, f"{name}.gain"
-            weights[key] = np.ones([n if at == axis else 1 for at, n in enumerate(shapes[name])], np.float32)
+            constant = _ones(name, shapes[name], len(shapes[name]) - 1 if gain.of_tokens else 1, weights)
             if node.op == "quantize":  # each channel has a knee of its own now
                 node, renamed[name] = node.without_attrs("knee"), f"{name}.restored"
             else:
                 node = replace(node, name=f"{name}.unscaled")
-            nodes += [node, Node(key, "constant", (), params={"value": key})]
-            node = Node(renamed.get(name, name), "mul", (node.name, key), scope=node.scope)
+            nodes += [node, constant]
+            node = Node(renamed.get(name, name), "mul", (node.name, constant.name), scope=node.scope)
         nodes.append(node)
     return replace(graph, nodes=tuple(nodes), weights=weights)
 
@@ -99,9 +98,7 @@ def with_gate_gains(graph: Graph, wanted: Iterable[Gain]) -> Graph:
         if (name := node.name) in sources:  # each channel has a knee of its own now
             node = node.without_attrs("knee")
         elif name in firsts:
-            key, scope = f"{name}.gain", node.scope
-            weights[key] = np.ones((1, shapes[name][1], 1, 1), np.float32)
-            constant = put(Node(key, "constant", (), params={"value": key}))
+            constant, scope = put(_ones(name, shapes[name], 1, weights)), node.scope
             gain = Node(f"{name}.restored", "mul", (*node.inputs, constant), scope=scope)
             if node.op == "sigmoid":
                 node = replace(node, inputs=(put(gain, Range(gain.name, fixed=SIGMOID_RANGE)),))
@@ -111,6 +108,13 @@ def with_gate_gains(graph: Graph, wanted: Iterable[Gain]) -> Graph:
                 node = replace(node, op="mul", inputs=(*node.inputs, rounded))
         put(node)
     return replace(graph, nodes=tuple(nodes), weights=weights)
+
+
+def _ones(name: str, shape: Shape, axis: int, weights: Weights) -> Node:
+    """The constant of a new gain on the channels of this tensor. Its values go into `weights`."""
+    key = f"{name}.gain"
+    weights[key] = np.ones([n if at == axis else 1 for at, n in enumerate(shape)], np.float32)
+    return Node(key, "constant", (), params={"value": key})
 
 
 def time_shares(graph: Graph, wanted: Iterable[Gain], size: tuple[int, int]) -> dict[Gain, float]:

@@ -78,7 +78,8 @@ def least_noise_factors(noises: Sequence[Noise], lowest: np.ndarray, highest: np
     for _ in range(_ITERATIONS if noises else 0):
         growing, shrinking = np.zeros_like(factors), np.zeros_like(factors)
         for noise in noises:
-            up, down = noise.by_channel(factors)[:: noise.power]
+            setting, suffering = noise.by_channel(factors)
+            up, down = (setting, suffering) if noise.power > 0 else (suffering, setting)
             np.add.at(growing, noise.numbers, up)
             np.add.at(shrinking, noise.numbers, down)
         pull = _INERTIA * (growing.sum() + _NEGLIGIBLE) / count / (1 + factors**2)

@@ -14,6 +14,7 @@ from pdseg_quant.graph.activations import activations, gained_gates
 from pdseg_quant.graph.core import WEIGHTED_OPS, Graph, Node
 from pdseg_quant.graph.grids import FLOAT_MAX
 from pdseg_quant.graph.shapes import symbolic_shapes
+from pdseg_quant.quant.ranges import SIGMOID_RANGE
 
 # Outside these ends each function is constant, to within 0.003.
 _ENDS = {
@@ -21,10 +22,10 @@ _ENDS = {
     "relu6": (0.0, 6.0),
     "hard_swish": (-3.0, FLOAT_MAX),
     "gelu": (-4.0, FLOAT_MAX),
-    "sigmoid": (-8.0, 8.0),
+    "sigmoid": (-SIGMOID_RANGE, SIGMOID_RANGE),
     "tanh": (-4.0, 4.0),
 }
-_SILU_ENDS = (-8.0, FLOAT_MAX)
+_SILU_ENDS = (-SIGMOID_RANGE, FLOAT_MAX)
 
 
 def with_saturated(graph: Graph, names: Iterable[str]) -> tuple[Graph, dict[str, str]]:
