@@ -4,12 +4,14 @@
         efficientnet=efficientnet_lite0.onnx --camvid dataset/camvid --imagenet dataset/imagenet
 
 A checkpoint is scored on CamVid. A file has a name in FILES, and is scored on every other ImageNet image: for
-ppocr, with text drawn on it. All methods calibrate on the same images, which are not among those. Finished
-rows are kept in --out. Needs the dependency group `benchmarks`.
+ppocr, with text drawn on it. A classifier is also scored on the list --more_imagenet. All methods calibrate
+on the same images, which are not among those. Finished rows are kept in --out. Needs the dependency group
+`benchmarks`.
 For `--methods brevitas`, --pytorch names a Python that has PyTorch and Brevitas.
 """
 
 import argparse
+import itertools
 import json
 import multiprocessing
 import os
@@ -54,18 +56,19 @@ class Subject:
     def __init__(self, name, path, args):
         self.name, self.path, self.folder, self._batches = name, Path(path), args.out / name, args.batches
         self.pytorch, self._seed = args.pytorch, args.seed
-        self._ten_crops = args.ten_crops and not self.path.is_dir() and name != "ppocr"
         if self.path.is_dir():
             from pdseg_quant.engine.checkpoint import load_checkpoint
 
-            self.cfg, self._data = load_checkpoint(path).cfg, args.camvid
-            self._known, self._scored = (self._list(split) for split in ("train", "val"))
+            self.cfg = load_checkpoint(path).cfg
+            self._known, scored = (listed(args.camvid / f"{split}.txt") for split in ("train", "val"))
         else:
             size = (320, 320) if name == "ppocr" else (224, 224)
             settings = {"TRAIN_CROP_SIZE": size, "EVAL_CROP_SIZE": size, "DATASET.NUM_CLASSES": 1000}
             self.cfg = pdseg_quant.load_config(None, {"TASK": "classification", **settings, **FILES[name]})
-            self._data = args.imagenet
-            self._known, self._scored = self._list("val")[::2], self._list("val")[1::2]
+            self._known, scored = (listed(args.imagenet / "val.txt")[half::2] for half in (0, 1))
+        self.scored = {"results": scored}
+        if args.more_imagenet and not self.path.is_dir() and name != "ppocr":
+            self.scored["more"] = listed(args.more_imagenet)
         self.size, self._preprocessing = self.cfg.EVAL_CROP_SIZE, Preprocessing.from_config(self.cfg)
 
     def graph(self):
@@ -80,20 +83,24 @@ class Subject:
     def float_file(self):
         return self.folder / "float" / "model.onnx" if self.path.is_dir() else self.path
 
-    def results(self, method):
-        return self.folder / method / ("ten_crops.npz" if self._ten_crops else "results.npz")
+    def results(self, method, part="results"):
+        return self.folder / method / f"{part}.npz"
+
+    def all_results(self, method):
+        parts = [np.load(self.results(method, part)) for part in self.scored]
+        return {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
 
     def calibration_images(self):
         picked = np.random.default_rng(self._seed).permutation(len(self._known))
         return (
-            self._image(self._known[index][0]) for index in picked[: image_count(self.size, self._batches)]
+            self._image(*self._known[index][:2]) for index in picked[: image_count(self.size, self._batches)]
         )
 
-    def samples(self):
-        for image, label in self._scored:
+    def samples(self, part):
+        for folder, image, label in self.scored[part]:
             yield (
-                self._crops(image) if self._ten_crops else self._image(image),
-                cv2.imread(str(self._data / label), 0) if self.path.is_dir() else np.array(int(label)),
+                self._image(folder, image),
+                cv2.imread(str(folder / label), 0) if self.path.is_dir() else np.array(int(label)),
             )
 
     def decide(self, output):
@@ -101,11 +108,8 @@ class Subject:
             (output[0] > TEXT_THRESHOLD).astype(np.uint8) if self.name == "ppocr" else output.argmax(axis=0)
         )
 
-    def _list(self, split):
-        return [line.split() for line in (self._data / f"{split}.txt").read_text().splitlines()]
-
-    def _image(self, name):
-        image = cv2.imread(str(self._data / name))
+    def _image(self, folder, name):
+        image = cv2.imread(str(folder / name))
         image = (
             with_text(centre_crop(image, self.size), name)
             if self.name == "ppocr"
@@ -113,12 +117,10 @@ class Subject:
         )
         return self._preprocessing.normalize(image)
 
-    def _crops(self, name):
-        """The centre and the corners of the middle 256x256 pixels, and their mirror images."""
-        image, places = centre_crop(cv2.imread(str(self._data / name)), (256, 256)), (0, 32)
-        corners = [(16, 16), *((top, left) for top in places for left in places)]
-        crops = np.stack([self._preprocessing.normalize(image[y : y + 224, x : x + 224]) for y, x in corners])
-        return np.concatenate([crops, crops[..., ::-1]])
+
+def listed(path):
+    """The list's folder, an image and its label, for each line."""
+    return [(path.parent, *line.replace(",", " ").split()) for line in path.read_text().splitlines()]
 
 
 def with_text(image, seed):
@@ -271,7 +273,7 @@ def runner(file):
     return lambda image: session.run(None, {session.get_inputs()[0].name: image[None]})[0][0]
 
 
-def measure(subject, method):
+def measure(subject, method, part):
     folder = subject.folder / method
     folder.mkdir(parents=True, exist_ok=True)
     if (method != "float" or subject.path.is_dir()) and not (folder / "cost.json").exists():
@@ -281,19 +283,19 @@ def measure(subject, method):
             )
     file = folder / ("model.xml" if method == "nncf" else "model.onnx")
     run, outputs, decisions, labels = runner(subject.float_file() if method == "float" else file), [], [], []
-    for image, label in subject.samples():
-        output = run(image) if image.ndim == 3 else np.stack([run(crop) for crop in image], axis=1)
+    for image, label in subject.samples(part):
+        output = run(image)
         if subject.name == "ppocr" and method not in ("float", *PEERS):  # the reader left its sigmoid off
             output = (1 + np.tanh(output / 2)) / 2
         outputs.append(output[:, ::4, ::4].copy() if output.ndim == 3 else output)
         decisions.append(subject.decide(output).astype(np.int16))
         labels.append(label)
-    np.savez(subject.results(method), outputs=outputs, decisions=decisions, labels=labels)
+    np.savez(subject.results(method, part), outputs=outputs, decisions=decisions, labels=labels)
 
 
 def figures(subject, method):
     """Score, agreement with float, and the output's RMS error over its deviation: each with its resamples."""
-    own, exact = (dict(np.load(subject.results(each))) for each in (method, "float"))
+    own, exact = (subject.all_results(each) for each in (method, "float"))
     text = subject.name == "ppocr"  # it has no labels, so its masks are scored against the float file's
     pairs = zip(exact["decisions" if text else "labels"], own["decisions"], strict=True)
     counts = [hits_and_chances(*pair, 2 if text else subject.cfg.DATASET.NUM_CLASSES) for pair in pairs]
@@ -309,7 +311,7 @@ def figures(subject, method):
 
 
 def table_lines(subject):
-    done = [method for method in METHODS if subject.results(method).exists()]
+    done = [method for method in METHODS if all(subject.results(method, p).exists() for p in subject.scored)]
     found = {method: figures(subject, method) for method in done}
     yield [subject.name, "float", f"{found.pop('float')[0][0]:.2f}"]
     for method, (score, agreement, error) in found.items():
@@ -342,16 +344,16 @@ def main():
     parser.add_argument(
         "--seed", type=int, default=0, help="picks the calibration images; give each an --out"
     )
-    parser.add_argument("--ten_crops", action="store_true", help="score ten crops of each ImageNet image")
+    parser.add_argument("--more_imagenet", type=Path, metavar="LIST", help="of images and their classes")
     parser.add_argument("--out", type=Path, default=Path("output/post_training"))
     args = parser.parse_args()
     if "brevitas" in args.methods and not args.pytorch:
         parser.error("--methods brevitas needs --pytorch")
     subjects = [Subject(*each.split("=", 1), args) for each in args.models]
     for subject in subjects:
-        for method in ["float", *args.methods]:
-            if not subject.results(method).exists():
-                measure(subject, method)
+        for method, part in itertools.product(["float", *args.methods], subject.scored):
+            if not subject.results(method, part).exists():
+                measure(subject, method, part)
     headers = [
         "Model",
         "Method",
