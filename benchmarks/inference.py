@@ -5,7 +5,7 @@
         lraspp.onnx@480x352 segformer_b0.onnx@480x352
 
 A QAT checkpoint is scored and timed beside the float model that it started from. A model file, with the size
-to run it at, is only timed, and calibrated on the images under --data. So is every network for LiteRT, which
+to run it at, is only timed, and quantized on the images under --data. So is every network for LiteRT, which
 has a Target of its own. The runtimes' own quantizers (onnxruntime.quantization, NNCF) get the same float file
 that is timed. A runtime's files take turns in one timing loop. They are kept in --out, so `--seconds 0` can
 write and score them ahead of a quiet moment. Needs the dependency group `benchmarks`.
@@ -50,7 +50,7 @@ from pdseg_quant.graph.core import INPUT, Graph
 from pdseg_quant.graph.freeze import freeze
 from pdseg_quant.graph.shapes import infer_shapes
 from pdseg_quant.importing.files import read_model_file
-from pdseg_quant.methods.calibration import calibrate
+from pdseg_quant.methods.post_training import post_training
 from pdseg_quant.quant.placement import place_quantizers
 from pdseg_quant.quant.settings import QuantSettings
 from pdseg_quant.tasks.predictions import network_input
@@ -213,17 +213,21 @@ def from_model_file(path: Path, size: Size, args: argparse.Namespace) -> Network
         sys.exit(f"{path} needs JPEG images under --data to be calibrated on.")
     images = (cv2.resize(cv2.imread(str(each)), size) for each in found[: args.calibration_images])
     batches = [Preprocessing.from_config(cfg).normalize_batch(image[None]) for image in images]
-    return Network(path.stem, graph, calibrated(graph, "x86", batches), cfg, batches, labelled=False)
+    return Network(path.stem, graph, quantized(graph, "x86", batches), cfg, batches, labelled=False)
 
 
-def calibrated(graph: Graph, target: str, batches: list[np.ndarray]) -> Graph:
-    return calibrate(place_quantizers(graph, QuantSettings(target_name=target)), batches)
+def quantized(graph: Graph, target: str, batches: list[np.ndarray]) -> Graph:
+    """As `quantize` would do it, since equalization can add nodes that take time."""
+    settings = QuantSettings(target_name=target)
+    return post_training(
+        place_quantizers(graph, settings), batches, full_integer=settings.target.full_integer
+    )
 
 
 def write_all(network: Network, formats: list[str], scratch: Path) -> Files:
     files: Files = {}
     for name in formats:
-        own = calibrated(network.in_float, name, network.batches) if name == "litert" else network.trained
+        own = quantized(network.in_float, name, network.batches) if name == "litert" else network.trained
         for kind, graph in (("float", freeze(network.in_float)), ("ours", freeze(own))):
             (folder := scratch / name / kind).mkdir(parents=True, exist_ok=True)
             manifest = replace(Manifest.describing(graph, network.cfg), formats=[name])
