@@ -18,7 +18,7 @@ from pdseg_quant.graph.core import INPUT, OUTPUT_CHANNEL_AXIS, Graph, Node, Weig
 from pdseg_quant.graph.fusion import folded_affine, fused_chains
 from pdseg_quant.methods.statistics import Covariance, collect
 
-_COARSE_BITS = 6  # with more, the activations' rounding is most of the error
+_COARSE_BITS = 7  # with 8, the activations' rounding is most of the error
 # Each does the same linear thing to every channel.
 _LINEAR = {"add", "quantize", "dropout", "avg_pool", "adaptive_avg_pool", "resize"}
 _MOST_STEPS, _FEWEST_STEPS, _OPERATIONS = 200, 20, 2**37

@@ -48,9 +48,9 @@ def placed(graph, bits=4):
     return place_quantizers(graph, QuantSettings(weight_bits=bits))
 
 
-def turned_layers(graph, bits=4):
+def turned_layers(graph):
     """After checking that the function stays."""
-    turned = rotate(placed(graph, bits), IMAGES)
+    turned = rotate(placed(graph), IMAGES)
     after, before = interpret(dequantized(turned), OTHERS), interpret(graph, OTHERS)
     for name in graph.outputs:
         np.testing.assert_allclose(after[name], before[name], atol=1e-4)
@@ -66,8 +66,11 @@ def test_a_stream_turns_and_the_function_stays(network, layers):
     assert turned_layers(network()) == set(layers.split())
 
 
-def test_weights_of_many_bits_stay_as_they_are():
-    assert not turned_layers(bottlenecks(), bits=8)
+@pytest.mark.parametrize(("target", "turns"), [("x86", True), ("arm", False)])
+def test_weights_turn_unless_they_have_all_eight_bits(target, turns):
+    graph = place_quantizers(bottlenecks(), QuantSettings(target_name=target))
+    turned = rotate(graph, IMAGES)
+    assert (turned.weights["project.weight"] != graph.weights["project.weight"]).any() == turns
 
 
 BARRIERS = {
