@@ -29,7 +29,8 @@ _SPREAD = 0.25  # a channel that a ReLU seldom lets through counts as this share
 # Beside a gain, a smaller channel is off on these images, or its norm has yet to learn. Training wakes both.
 _LEAST_PEAK = 0.25
 _LARGEST_FACTOR = 1e6
-_RELU6_CAP, _RELU6_FILL = 6, 0.5  # a channel grows only to this share of the cap: other images reach further
+# A channel grows only to this share of the cap: one that seldom fires reaches far further on other images.
+_RELU6_CAP, _RELU6_FILL = 6, 1 / 8
 # The share of the output's variance that gains have to spare it, if they double the network's time. A gate's
 # kernel can take its gain in, so those cost far less.
 _PRICE, _GATE_PRICE = 0.25, 0.05
@@ -61,12 +62,13 @@ class Equalizer:
         """The Graph, rescaled where a factor is beyond `tolerance`. In float it computes the same.
 
         The one exception is a ReLU6, whose channels are only enlarged, and only as far as these images leave
-        room below 6.
+        room below 6. A network that leaves its activations unrounded saves no time, so it gets no gains.
         """
         rescaling, possible = self._with_all, list(self._costs)
         noises = self._noises(rescaling, rounds_activations)
         factors = self._factors(rescaling, noises, possible, tolerance)
-        paying = [gain for gain in possible if _worth(gain, rescaling, noises, factors) > self._costs[gain]]
+        allowed = possible if rounds_activations else []
+        paying = [gain for gain in allowed if _worth(gain, rescaling, noises, factors) > self._costs[gain]]
         if paying != possible:  # the channels' numbers change without the others
             rescaling = Rescaling(self._insert(self._graph, paying))
             factors = self._factors(rescaling, self._noises(rescaling, rounds_activations), paying, tolerance)

@@ -208,6 +208,19 @@ def test_channels_grow_through_a_relu6_but_never_shrink():
     assert interpret(equalized, OTHERS)["capped"][:, 1].max() > 0.2
 
 
+def test_a_channel_that_grows_through_a_relu6_has_room_for_far_larger_values():
+    net = Builder()
+    net.conv(net.op("relu6", net.conv(INPUT, 8, bias=False, name="first")), 4, name="reader")
+    net.weights["first.weight"][1] *= 1e-3
+    net.weights["reader.weight"][:, 1] *= 1e3
+    graph, stronger = net.graph(), 6 * IMAGES[0, :4]
+
+    equalized = post_training(place_quantizers(graph, QuantSettings()), IMAGES, steps=["equalize"])
+
+    assert equalized.weights["first.weight"][1].std() > 10 * graph.weights["first.weight"][1].std()
+    np.testing.assert_allclose(predict(dequantized(equalized), stronger), predict(graph, stronger), atol=1e-3)
+
+
 def test_patches_times_weights_are_the_layers_results():
     net = Builder(channels=4)
     net.conv(INPUT, 6, 3, stride=2, dilation=2, groups=2, bias=False)
