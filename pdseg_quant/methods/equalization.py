@@ -62,7 +62,7 @@ class Equalizer:
         """The Graph, rescaled where a factor is beyond `tolerance`. In float it computes the same.
 
         The one exception is a ReLU6, whose channels are only enlarged, and only as far as these images leave
-        room below 6. A network that leaves its activations unrounded saves no time, so it gets no gains.
+        room below 6. Unrounded activations get no gains, which would make the file slower than float.
         """
         rescaling, possible = self._with_all, list(self._costs)
         noises = self._noises(rescaling, rounds_activations)

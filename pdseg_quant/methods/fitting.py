@@ -27,6 +27,7 @@ _CAPS = {"relu": math.inf, "relu6": 6.0}
 _CORRECTION = ".bias_correction"  # after a layer's name, the key of a bias that it did not have
 _IF_FLAT = 0.05  # the importance of a result that its ReLU cuts off
 _LARGEST_FACTOR = 1.25  # a layer that needs more to match its deviation is mostly noise
+_CONSTANT = 1e-4  # of a channel's mean: a smaller deviation is only float32's
 
 
 def fit_layers(graph: Graph, images: Spool, device: str = "cpu", *, trained_rounding: bool = False) -> Graph:
@@ -195,7 +196,7 @@ def _matching(found: np.ndarray, wanted: np.ndarray, importance: np.ndarray) -> 
         _mean(np.square(np.subtract(values, centre, out=values), out=values), importance)
         for values, centre in ((found, own_mean), (wanted, mean))
     )
-    varies = (own_variance > 0) & np.isfinite(own_variance + variance)
+    varies = (own_variance > (_CONSTANT * own_mean) ** 2) & np.isfinite(own_variance + variance)
     ratios = np.divide(variance, own_variance, out=np.ones_like(variance), where=varies)
     factor = float(np.median(np.sqrt(ratios)).clip(1 / _LARGEST_FACTOR, _LARGEST_FACTOR))
     return factor, mean - factor * own_mean

@@ -294,6 +294,16 @@ def test_a_deep_network_keeps_its_float_deviation(monkeypatch, quantizer):
     assert abs(matched - 1) < (1 - least_squares) / 2
 
 
+@pytest.mark.parametrize("samples", [1, 24, 2**15])
+def test_results_that_never_vary_are_shifted_and_not_scaled(samples):
+    for values in np.random.default_rng(0).normal(size=(100, 1, 3, 1)).astype("f"):
+        importance = np.where(values > 0, 1, 0.05).astype("f")
+        arrays = (each.repeat(samples, axis=2) for each in (1.1 * values, values, importance))
+        factor, shift = fitting._matching(*arrays)
+        assert factor == 1
+        np.testing.assert_allclose(shift, -0.1 * values, atol=1e-3)
+
+
 def test_the_fit_spends_its_precision_where_the_relu_lets_results_through(monkeypatch):
     net = Builder()
     net.op("relu", net.conv(INPUT, 8, 3, pad=0, name="layer"))
