@@ -62,13 +62,12 @@ class Equalizer:
         """The Graph, rescaled where a factor is beyond `tolerance`. In float it computes the same.
 
         The one exception is a ReLU6, whose channels are only enlarged, and only as far as these images leave
-        room below 6. Unrounded activations get no gains, which would make the file slower than float.
+        room below 6.
         """
         rescaling, possible = self._with_all, list(self._costs)
         noises = self._noises(rescaling, rounds_activations)
         factors = self._factors(rescaling, noises, possible, tolerance)
-        allowed = possible if rounds_activations else []
-        paying = [gain for gain in allowed if _worth(gain, rescaling, noises, factors) > self._costs[gain]]
+        paying = [gain for gain in possible if _worth(gain, rescaling, noises, factors) > self._costs[gain]]
         if paying != possible:  # the channels' numbers change without the others
             rescaling = Rescaling(self._insert(self._graph, paying))
             factors = self._factors(rescaling, self._noises(rescaling, rounds_activations), paying, tolerance)

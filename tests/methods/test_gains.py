@@ -20,7 +20,6 @@ from pdseg_quant.methods import equalization
 from pdseg_quant.methods.post_training import post_training
 from pdseg_quant.methods.rescaling import Rescaling
 from pdseg_quant.programs.simulator import Simulator
-from pdseg_quant.quant import weights_only
 from pdseg_quant.quant.placement import place_quantizers
 from pdseg_quant.quant.settings import QuantSettings
 
@@ -89,13 +88,6 @@ def test_an_activation_gets_no_gains_that_it_can_do_without(kind, target):
     net = Builder()
     net.conv(activated(net, kind, net.conv(INPUT, 16)), CLASSES)
     assert not gains(equalized(net.graph(), target_name=target))
-
-
-@pytest.mark.parametrize("kind", KINDS)
-def test_a_network_that_rounds_only_its_weights_gets_no_gains_to_slow_it(monkeypatch, kind):
-    monkeypatch.setattr(weights_only, "_FEW_VALUES", 0)
-    quantized = equalized(mobile_block(kind, 100))
-    assert weights_only.has_wide_activations(quantized) and not gains(quantized)
 
 
 @BOTH_FORMS

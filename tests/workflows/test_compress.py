@@ -26,6 +26,7 @@ def test_it_stops_at_the_budget_goes_on_and_writes_a_config_that_repeats_the_fil
     project, float_run, tmp_path, monkeypatch
 ):
     narrow = {"QUANT.LAYER_BITS": "=W2A3", "QUANT.LR": 0.01, "QUANT.NUM_EPOCHS": 8, "TRAIN.SNAPSHOT_EPOCH": 8}
+    narrow |= {"QUANT.POST_TRAINING": []}  # the fit would leave QAT nothing to gain
     cfg, search = project.cfg(settings_for(float_run.final, tmp_path, narrow)), tmp_path / "search"
     # By this clock the time is nearly up, until the second try has begun.
     clock = SimpleNamespace(monotonic=lambda: float((search / "try_2").exists()))
