@@ -44,13 +44,13 @@ def pyramid():
     return net.graph()
 
 
-def placed(graph, bits=4):
-    return place_quantizers(graph, QuantSettings(weight_bits=bits))
+def placed(graph, bits=4, **settings):
+    return place_quantizers(graph, QuantSettings(weight_bits=bits, **settings))
 
 
-def turned_layers(graph):
+def turned_layers(graph, **settings):
     """After checking that the function stays."""
-    turned = rotate(placed(graph), IMAGES)
+    turned = rotate(placed(graph, **settings), IMAGES)
     after, before = interpret(dequantized(turned), OTHERS), interpret(graph, OTHERS)
     for name in graph.outputs:
         np.testing.assert_allclose(after[name], before[name], atol=1e-4)
@@ -66,11 +66,9 @@ def test_a_stream_turns_and_the_function_stays(network, layers):
     assert turned_layers(network()) == set(layers.split())
 
 
-@pytest.mark.parametrize(("target", "turns"), [("x86", True), ("arm", False)])
-def test_weights_turn_unless_they_have_all_eight_bits(target, turns):
-    graph = place_quantizers(bottlenecks(), QuantSettings(target_name=target))
-    turned = rotate(graph, IMAGES)
-    assert (turned.weights["project.weight"] != graph.weights["project.weight"]).any() == turns
+@pytest.mark.parametrize(("target", "layers"), [("x86", "project expand normed head"), ("arm", "")])
+def test_weights_turn_unless_they_have_all_eight_bits(target, layers):
+    assert turned_layers(bottlenecks(), bits=8, target_name=target) == set(layers.split())
 
 
 BARRIERS = {
