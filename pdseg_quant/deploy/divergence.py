@@ -13,6 +13,7 @@ from pdseg_quant.graph.activations import gained_gates
 from pdseg_quant.graph.core import INPUT, Graph, Node
 from pdseg_quant.graph.shapes import infer_shapes
 from pdseg_quant.graph.sizes import Shape
+from pdseg_quant.quant.weights_only import gains_in_weights
 
 _FOLDED_AWAY = {"reshape", "transpose", "scale", "constant", "expand", "input"}
 _FUSED = {"relu", "relu6", "scale", "quantize"}  # runtimes compute these together with the node before them
@@ -92,6 +93,7 @@ def _probes(graph: Graph) -> list[Node]:
     readers = graph.readers()
     inside = {name for name in list(readers) if _is_fused(name, readers)}
     inside |= {each.gain.name for each in gained_gates(graph)}  # a gate's kernel takes its gain in
+    inside |= {gain.name for gain in gains_in_weights(graph).values()}
     computed = set(graph.outputs)  # a tensor that only lends its size is in no file
     for node in reversed(graph.nodes):
         if node.name in computed:

@@ -23,6 +23,7 @@ from pdseg_quant.folders import locked, sync, write_errors
 from pdseg_quant.graph.core import Graph
 from pdseg_quant.outputs import Outputs
 from pdseg_quant.progress import Progress
+from pdseg_quant.quant.weights_only import as_written
 from pdseg_quant.signals import postponing_signals, unwinding_on_signals
 
 _DRAFT = ".pdseg-quant-draft"
@@ -50,7 +51,7 @@ def write_files(
 def graph_for(runtime: Runtime, frozen: Graph) -> Graph:
     """What the runtime's file computes. One that cannot keep a source's outputs gets the class scores."""
     manifest = runtime.manifest
-    frozen = frozen.without(node.name for node in frozen.nodes if node.is_wide_quantizer)
+    frozen = as_written(frozen)
     if runtime.interface or not manifest.interface:
         return frozen
     if manifest.interface.meaning == "values":

@@ -18,13 +18,15 @@ class Cpu:
     name: str
     x86: bool
     vnni: bool
+    lanes: int = 8  # floats in a vector register
 
 
 @functools.cache
 def this_cpu() -> Cpu:
     facts = cpuinfo.get_cpu_info()
-    vnni = any("vnni" in flag for flag in facts.get("flags", ()))
-    return Cpu(facts.get("brand_raw", facts["arch_string_raw"]), facts["arch"].startswith("X86"), vnni)
+    name, flags = facts.get("brand_raw", facts["arch_string_raw"]), facts.get("flags", ())
+    vnni = any("vnni" in flag for flag in flags)
+    return Cpu(name, facts["arch"].startswith("X86"), vnni, 16 if "avx512f" in flags else 8)
 
 
 def saturation_warning(frozen: Graph, cpu: Cpu) -> str | None:

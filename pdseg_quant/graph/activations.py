@@ -42,11 +42,11 @@ class GainedGate(NamedTuple):
 
 def activations(graph: Graph) -> list[Activation]:
     """A SiLU is the product of a tensor with its own sigmoid. One whose sigmoid is rounded does not count."""
-    readers, of_images, found = graph.readers(), _gains_of_images(graph), []
+    readers, of_images, found = graph.readers(), gains_of_images(graph), []
     for node in graph.nodes:
         if node.op in ("hard_swish", "gelu"):
             kind, own = node.op, [node]
-        elif node.op == "sigmoid" and (product := _product_with(node.inputs[0], node, readers)):
+        elif node.op == "sigmoid" and (product := product_with(node.inputs[0], node, readers)):
             kind, own = "silu", [node, product]
         else:
             continue
@@ -68,10 +68,10 @@ def gained_gates(graph: Graph) -> list[GainedGate]:
     """Each x * gate(gain(x)). Its nodes read one another as if the Graph had no quantizers."""
     plain = graph.without_rounding()
     readers, found = plain.readers(), []
-    for gain in _gains_of_images(plain).values():
+    for gain in gains_of_images(plain).values():
         match readers[gain.name]:
             case [Node(op="sigmoid" | "hard_sigmoid") as gate] if gain.name not in plain.outputs:
-                if product := _product_with(gain.inputs[0], gate, readers):
+                if product := product_with(gain.inputs[0], gate, readers):
                     found.append(GainedGate(gain, gate, product))
     return found
 
@@ -88,15 +88,8 @@ def gains(graph: Graph) -> dict[str, Node]:
     }
 
 
-def _product_with(x: str, gate: Node, readers: dict[str, list[Node]]) -> Node | None:
-    """The gate's only reader, if that multiplies it with `x`."""
-    match readers[gate.name]:
-        case [Node(op="mul") as product] if {*product.inputs} == {x, gate.name}:
-            return product
-    return None
-
-
-def _gains_of_images(graph: Graph) -> dict[str, Node]:
+def gains_of_images(graph: Graph) -> dict[str, Node]:
+    """By name, those with a positive value for each channel of an image."""
     constants = gains(graph)
     return {
         node.name: node
@@ -105,3 +98,11 @@ def _gains_of_images(graph: Graph) -> dict[str, Node]:
         if (value := graph.param(constants[node.name], "value")).shape == (1, value.size, 1, 1)
         if (value > 0).all()
     }
+
+
+def product_with(x: str, gate: Node, readers: dict[str, list[Node]]) -> Node | None:
+    """The gate's only reader, if that multiplies it with `x`."""
+    match readers[gate.name]:
+        case [Node(op="mul") as product] if {*product.inputs} == {x, gate.name}:
+            return product
+    return None

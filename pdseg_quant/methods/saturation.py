@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pdseg_quant.graph.activations import activations, gained_gates
+from pdseg_quant.graph.activations import activations, gained_gates, product_with
 from pdseg_quant.graph.core import WEIGHTED_OPS, Graph, Node
 from pdseg_quant.graph.grids import FLOAT_MAX
 from pdseg_quant.graph.shapes import symbolic_shapes
@@ -80,7 +80,7 @@ def _ranked_scores(graph: Graph) -> set[str]:
 
 def _ends(name: str, readers: dict[str, list[Node]]) -> tuple[float, float] | None:
     match readers[name]:
-        case [Node(op="sigmoid") as gate, Node(op="mul") as product] if gate.name in product.inputs:
+        case [Node(op="sigmoid") as gate, product] if product == product_with(name, gate, readers):
             return _SILU_ENDS
         case [Node(op="hard_sigmoid", attrs={"slope": slope, "offset": offset})] if slope > 0:
             return -offset / slope, (1 - offset) / slope

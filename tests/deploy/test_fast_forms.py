@@ -8,15 +8,22 @@ import pytest
 from support.graphs import Builder, predict
 from support.op_graphs import CLASSES, SIZE, Net, pyramid, written
 
+from pdseg_quant.deploy.divergence import first_divergent_layer
+from pdseg_quant.deploy.folder import graph_for
+from pdseg_quant.deploy.machine import Cpu
+from pdseg_quant.deploy.writers import onnx_runtime
 from pdseg_quant.deploy.writers.spare_channels import with_spare_channels
 from pdseg_quant.graph.core import INPUT
 from pdseg_quant.graph.freeze import dequantized, freeze
 from pdseg_quant.graph.sizes import HEIGHT, WIDTH
 from pdseg_quant.importing.files import read_model_file
 from pdseg_quant.methods.calibration import calibrate
+from pdseg_quant.programs.simulator import Simulator
 from pdseg_quant.quant.placement import place_quantizers
 from pdseg_quant.quant.settings import QuantSettings
 from pdseg_quant.quant.weights_only import integers_pay, with_wide_activations
+
+HARD_GATE = {"slope": 1 / 6, "offset": 0.5}
 
 
 def quantized(net, **settings):
@@ -98,6 +105,51 @@ def test_where_integers_do_not_pay_the_int8_weights_run_in_float(tmp_path, name)
         assert [each.data_type for each in weights] == [onnx.TensorProto.INT8] * 3
     (small,) = written(frozen, name, tmp_path)
     assert small.kernels(images).integer_layers == 3
+
+
+def gated_with_a_gain(ending):
+    net = Builder()
+    x = net.op("hard_swish", net.conv(INPUT, 24))
+    factors = net.rng.uniform(0.2, 5, (1, 24, 1, 1)).astype(np.float32)
+    x = net.op("mul", x, net.op("constant", params={"value": factors}))
+    gate = net.op("hard_sigmoid", net.conv(net.op("adaptive_avg_pool", x, bins=(1, 1)), 24, 1), **HARD_GATE)
+    net.conv(ending(net, net.op("mul", x, gate)), CLASSES, 1)
+    return with_wide_activations(quantized(net)), net.sample
+
+
+@pytest.mark.parametrize("name", ["onnx", "openvino", "mnn"])
+@pytest.mark.parametrize(
+    ("ending", "products"),
+    [
+        (lambda net, x: x, 1),
+        (lambda net, x: net.pool("max_pool", x), 1),
+        (lambda net, x: net.conv(x, 24, groups=24), 2),
+        (lambda net, x: net.op("mul", x, x), 3),
+    ],
+)
+def test_a_float_layer_takes_the_gain_before_it_into_its_weights(tmp_path, name, ending, products):
+    frozen, images = gated_with_a_gain(ending)
+    (runtime,) = written(frozen, name, tmp_path)
+    np.testing.assert_allclose(runtime.load(1)(images), predict(dequantized(frozen), images), 1e-4, 1e-3)
+    shipped, pixels = graph_for(runtime, frozen), np.random.default_rng(0).integers(256, size=(1, 12, 16, 3))
+    assert not first_divergent_layer(runtime, shipped, Simulator(shipped).tensors, pixels.astype(np.uint8))
+    if name == "onnx":
+        varying, found = {INPUT}, 0
+        for node in onnx.load(runtime.files[0]).graph.node:
+            if varying.intersection(node.input):
+                varying.update(node.output)
+                found += node.op_type == "Mul"
+        assert found == products
+
+
+@pytest.mark.parametrize(("lanes", "channels"), [(8, 24), (16, 32)])
+def test_float_layers_get_no_more_spare_channels_than_fill_a_vector(tmp_path, monkeypatch, lanes, channels):
+    monkeypatch.setattr(onnx_runtime, "this_cpu", lambda: Cpu("any", x86=True, vnni=False, lanes=lanes))
+    frozen, images = mostly_hard_swish()
+    (runtime,) = written(frozen, "onnx", tmp_path, EVAL_CROP_SIZE=(96, 64))
+    first = next(each for each in onnx.load(runtime.files[0]).graph.initializer if len(each.dims) == 4)
+    assert first.dims[0] == channels
+    np.testing.assert_allclose(runtime.load(1)(images), predict(dequantized(frozen), images), atol=1e-4)
 
 
 @pytest.mark.parametrize(("kernel", "pay"), [(1, False), (7, True)])

@@ -28,6 +28,7 @@ class MnnWriter(OnnxWriter):
     def __init__(self, graph: Graph, manifest: Manifest) -> None:
         super().__init__(without_linear_layers(graph, manifest.size), manifest)
         self._in_float = with_real_weights(self.graph)
+        self.gains_in_weights = {}  # the converter would round the product anew
 
     def is_integer(self, node: Node) -> bool:
         return self._has_int8_weights(node) and bool(self.quantizer_after(node.name))

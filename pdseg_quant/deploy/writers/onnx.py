@@ -5,15 +5,21 @@ from __future__ import annotations
 import numpy as np
 from onnx import ModelProto, TensorProto, helper
 
+from pdseg_quant.deploy.manifest import Manifest
 from pdseg_quant.deploy.writers.base import LABELS, PACKED_BITS, SCORES
 from pdseg_quant.deploy.writers.onnx_operators import OnnxOperators
-from pdseg_quant.graph.core import INPUT, OUTPUT_CHANNEL_AXIS, Grid, Node, Weights
+from pdseg_quant.graph.core import INPUT, OUTPUT_CHANNEL_AXIS, Graph, Grid, Node, Weights
 from pdseg_quant.graph.layout import CHANNELS_FIRST
+from pdseg_quant.quant.weights_only import gains_in_weights
 
 f32 = np.float32
 
 
 class OnnxWriter(OnnxOperators):
+    def __init__(self, graph: Graph, manifest: Manifest) -> None:
+        super().__init__(graph, manifest)
+        self.gains_in_weights = gains_in_weights(graph)
+
     def model(self) -> ModelProto:
         manifest, channels = self.manifest, self.graph.channels
         height, width = manifest.size[::-1] if manifest.fixed_size else ("height", "width")
@@ -108,7 +114,11 @@ class OnnxWriter(OnnxOperators):
     def convolve(self, node: Node, x: str, arrays: Weights) -> str:
         attrs = {name: node.attrs[name] for name in ("strides", "pads", "dilations")}
         attrs |= {"group": node.attrs["groups"], "kernel_shape": arrays["weight"].shape[2:]}
-        return self.op("Conv", x, *self.parameters(node, arrays), out=node.name, **attrs)
+        weight, *bias = self.parameters(node, arrays)
+        if gain := self.gains_in_weights.get(node.name):  # runtimes compute this product once, on loading
+            x, factors = map(self.values.__getitem__, gain.inputs)
+            weight = self.op("Mul", weight, factors)
+        return self.op("Conv", x, weight, *bias, out=node.name, **attrs)
 
     def write_conv_transpose(self, node: Node, x: str) -> str:
         arrays = self.arrays(node)

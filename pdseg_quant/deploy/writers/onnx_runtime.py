@@ -10,6 +10,7 @@ from functools import partial
 import numpy as np
 from onnx import TensorProto
 
+from pdseg_quant.deploy.machine import this_cpu
 from pdseg_quant.deploy.manifest import Manifest
 from pdseg_quant.deploy.writers import layouts, onnx_resampling
 from pdseg_quant.deploy.writers.onnx import OnnxWriter
@@ -30,8 +31,11 @@ _MOVING = ("reshape", "transpose", "slice", "gather", "expand", "pad", "max_pool
 class OrtWriter(OnnxWriter):
     def __init__(self, graph: Graph, manifest: Manifest) -> None:
         graph = layouts.without_idle_resizes(graph)
-        graph = graph if integers_pay(graph, manifest.size) else without_quantizers(graph)
-        graph = with_spare_channels(layouts.with_tokens_as_pixels(graph), _OUTPUT_CHANNELS)
+        if integers_pay(graph, manifest.size):
+            multiple = _OUTPUT_CHANNELS
+        else:
+            graph, multiple = without_quantizers(graph), this_cpu().lanes
+        graph = with_spare_channels(layouts.with_tokens_as_pixels(graph), multiple)
         graph = layouts.with_folded_rows(layouts.with_upsampling_as_convs(graph), _folds)
         super().__init__(graph, manifest)
         self._activations = {each.result: each for each in float_activations(graph)}

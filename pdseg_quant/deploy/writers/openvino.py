@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from pdseg_quant.deploy.machine import this_cpu
 from pdseg_quant.deploy.manifest import Manifest
 from pdseg_quant.deploy.writers import layouts
 from pdseg_quant.deploy.writers.onnx import OnnxWriter
@@ -19,14 +20,13 @@ from pdseg_quant.quant.weights_only import integers_pay, without_quantizers
 
 _MOVING = ("reshape", "transpose", "slice", "concat")
 _ON_FLOATS = AFFINE_OPS | {"hard_swish", "hard_sigmoid", "sigmoid", "clip", "relu6"}
-_VECTOR = 16  # floats
 
 
 class OpenVinoWriter(OnnxWriter):
     def __init__(self, graph: Graph, manifest: Manifest) -> None:
         graph = layouts.with_tokens_as_pixels(layouts.without_idle_resizes(graph))
         if not integers_pay(graph, manifest.size):
-            graph = with_spare_channels(without_quantizers(graph), _VECTOR)
+            graph = with_spare_channels(without_quantizers(graph), this_cpu().lanes)
         super().__init__(graph, manifest)
         self._in_activations = {node.name for each in float_activations(graph) for node in each.nodes}
 
