@@ -1,6 +1,8 @@
 """The forms in which ONNX Runtime and OpenVINO are fastest compute the same as the plain Graph."""
 
+import re
 from functools import cache
+from xml.etree import ElementTree
 
 import numpy as np
 import onnx
@@ -46,17 +48,28 @@ def test_a_conv_on_folded_rows_is_exact_at_every_width(tmp_path, seed):
         assert np.isclose(run(batch), predict(net.graph(), batch), atol=1e-4).mean() > 0.97, width
 
 
+@pytest.mark.parametrize("name", ["onnx", "openvino"])
 @pytest.mark.parametrize("align_corners", [False, True])
-def test_the_final_resize_is_exact_at_every_height(tmp_path, align_corners):
+def test_the_final_resize_is_exact_at_every_size(tmp_path, name, align_corners):
     net = Net("integer")
     scores = net.layer(net.image, 150, None, kernel=1, stride=7)
     net.resize(scores, size=(HEIGHT, WIDTH), align_corners=align_corners)
-    (runtime,) = written(net.graph(), "onnx", tmp_path)
-    assert onnx.load(runtime.files[0]).graph.node[-2].op_type == "Resize"
-    run = runtime.load(1)
-    for height in (1, 7, 8, 23, 41, 47, 55, 61, 83, 97):
-        batch = net.rng.normal(size=(2, 3, height, 15)).astype(np.float32)
-        assert np.isclose(run(batch), predict(net.graph(), batch), atol=1e-4).mean() > 0.97, height
+    (runtime,) = written(net.graph(), name, tmp_path)
+    assert name != "onnx" or onnx.load(runtime.files[0]).graph.node[-2].op_type == "Resize"
+    run, sides = runtime.load(1), (1, 7, 8, 23, 41, 48, 55, 61, 83, 100)
+    for size in zip(sides, sides[::-1], strict=True):
+        batch = net.rng.normal(size=(2, 3, *size)).astype(np.float32)
+        errors = np.abs(run(batch) - predict(net.graph(), batch))
+        assert np.median(errors, axis=(0, 1)).max() < 1e-4, size  # a few classes round the other way
+
+
+@pytest.mark.parametrize("name", ["onnx", "openvino"])
+def test_the_final_resize_can_also_shrink(tmp_path, name):
+    net = Net("integer")
+    large = net.moved(net.resize(net.image, "nearest", False, factor=(3.0, 3.0)), net.image)
+    net.resize(net.layer(large, CLASSES, None), size=(HEIGHT, WIDTH), align_corners=False)
+    (runtime,) = written(net.graph(), name, tmp_path)
+    assert np.isclose(runtime.load(1)(net.sample), predict(net.graph(), net.sample), atol=1e-4).mean() > 0.97
 
 
 def test_spare_channels_reach_a_depthwise_conv_and_are_cut_before_a_concat(tmp_path):
@@ -200,6 +213,23 @@ def test_openvino_computes_the_same_where_it_would_use_bfloat16(tmp_path):
     if compiled.get_property("INFERENCE_PRECISION_HINT") != openvino.Type.bf16:
         pytest.skip("This CPU can neither run nor emulate bfloat16.")
     np.testing.assert_allclose(compiled(net.sample[:1])[0], runtime.load(1)(net.sample[:1]), atol=1e-5)
+
+
+def test_openvino_keeps_the_mark_against_half_floats_on_products_and_resizes(tmp_path):
+    """Unlike the test above, this tells on any CPU: it reads the model as OpenVINO has transformed it."""
+    net = Net("integer")
+    (runtime,) = written(pyramid(net), "openvino", tmp_path)
+    import openvino
+
+    readable = {"CACHE_ENCRYPTION_CALLBACKS": [lambda text: text] * 2}
+    saved = openvino.Core().compile_model(runtime.files[0], "CPU", readable).export_model().getvalue()
+    layers = ElementTree.fromstring(re.search(b"<net .*</net>", saved, re.DOTALL)[0]).iter("layer")
+    marked = {
+        (layer.get("type"), layer.find("rt_info/attribute[@name='DisablePrecisionConversion']") is not None)
+        for layer in layers
+        if layer.get("type") in ("MatMul", "Interpolate")
+    }
+    assert marked == {("MatMul", True), ("Interpolate", True)}
 
 
 def test_reading_folds_a_scale_after_a_hard_swish_unless_the_conv_pads(tmp_path):

@@ -13,6 +13,8 @@ from pdseg_quant.graph.resampling import sampling
 from pdseg_quant.graph.sizes import Dim, Shape
 
 _JUST_OVER_1 = 1 + 2 * np.finfo(np.float32).eps
+_SWAPPED = (0, 1, 3, 2)
+_TALLEST_BAND = 24  # rows; a taller one multiplies more zeros
 
 
 def resize(builder: OnnxBuilder, sizes: SizeWriter, node: Node, x: str, shape: Shape) -> str:
@@ -66,18 +68,64 @@ def resize_by_axis(
 def resize_into_output(
     builder: OnnxBuilder, sizes: SizeWriter, node: Node, x: str, before: Shape, after: Shape
 ) -> str:
-    """A bilinear `resize_by_axis` without its last Reshape, which ONNX Runtime copies into the output.
+    """A bilinear resize of a few large planes, for ONNX Runtime. It stretches the columns, then the rows.
 
-    That runtime takes its vectorized kernel if the factor of axis 1 is not exactly 1. So the factors here are
-    two float32 steps too large, which also keeps their products with the sides from being rounded down.
+    It ends with no Reshape, which that runtime would copy into the output.
     """
     op, vector = builder.op, sizes.vector
-    (batch, channels, height, _), (*_, new_height, new_width) = before, after
-    rows = _widened(builder, sizes, node, x, before, new_width)
-    old, new = (op("Cast", vector(1, 1, side, 1), to=TensorProto.FLOAT) for side in (height, new_height))
-    factors = op("Mul", op("Div", new, old), np.array([1, _JUST_OVER_1, _JUST_OVER_1, 1], np.float32))
+    (batch, channels, height, width), (*_, new_height, new_width) = before, after
+    columns = op("Transpose", op("Reshape", x, vector(1, 1, -1, width)), perm=_SWAPPED)
+    rows = op("Transpose", _stretched(builder, sizes, node, columns, width, new_width), perm=_SWAPPED)
     rows = op("Reshape", rows, vector(batch, channels, height, new_width))
-    return _resize(builder, node, rows, factors, out=node.name)
+    return _stretched(builder, sizes, node, rows, height, new_height, node.name)
+
+
+def _stretched(
+    builder: OnnxBuilder, sizes: SizeWriter, node: Node, x: str, before: Dim, after: Dim, out: str = ""
+) -> str:
+    """Along axis 2. ONNX Runtime takes its vectorized kernel if the factor of axis 1 is not exactly 1.
+
+    So the factors are two float32 steps too large, which also keeps their products with the sides from being
+    rounded down.
+    """
+    op = builder.op
+    old, new = (op("Cast", sizes.vector(1, 1, side, 1), to=TensorProto.FLOAT) for side in (before, after))
+    factors = op("Mul", op("Div", new, old), np.array([1, _JUST_OVER_1, _JUST_OVER_1, 1], np.float32))
+    return _resize(builder, node, x, factors, out=out)
+
+
+def resize_by_bands(
+    builder: OnnxBuilder, sizes: SizeWriter, node: Node, x: str, before: Shape, after: Shape
+) -> str:
+    """A bilinear resize of a few large planes, for OpenVINO, whose own kernel is slow on them with AVX2.
+
+    A band of new rows reads only a few old ones, so it is one small matrix product.
+    """
+    op, vector = builder.op, sizes.vector
+    read, shares = _bands(builder, sizes, node, before[2], after[2])
+    rows = op("Reshape", _widened(builder, sizes, node, x, before, after[3]), vector(-1, before[2], after[3]))
+    return op(
+        "Reshape", op("MatMul", shares, op("Gather", rows, read, axis=1)), vector(*after), out=node.name
+    )
+
+
+def _bands(builder: OnnxBuilder, sizes: SizeWriter, node: Node, before: Dim, after: Dim) -> tuple[str, str]:
+    """The old rows that each band reads, and their shares in its new rows as [1, bands, new, old].
+
+    The bands divide the height evenly. OpenVINO computes all this once, on loading.
+    """
+    op, f32 = builder.op, np.float32
+    heights = np.arange(1, _TALLEST_BAND + 1)
+    divides = op("Equal", op("Mod", sizes.vector(after), heights), ints(0))
+    height = op("ReduceMax", op("Where", divides, heights, ints(1)))
+    shape = op("Concat", ints(1, -1), height, ints(1), axis=0)
+    places = op("Reshape", positions(builder, sizes, node, 2, before, after), shape)
+    first = op("Floor", op("ReduceMin", places, axes=[2]))
+    reach = op("ReduceMax", op("Sub", op("Ceil", places), first), keepdims=0)
+    read = op("Add", first, op("Range", f32(0), op("Add", reach, f32(1)), f32(1)))
+    shares = op("Relu", op("Sub", f32(1), op("Abs", op("Sub", places, read))))
+    indices = op("Cast", op("Squeeze", read, ints(0, 2)), to=TensorProto.INT64)
+    return op("Min", indices, sizes.vector(before - 1)), shares
 
 
 def _widened(builder: OnnxBuilder, sizes: SizeWriter, node: Node, x: str, shape: Shape, width: Dim) -> str:
@@ -90,9 +138,9 @@ def adaptive_average(builder: OnnxBuilder, node: Node, x: str, height: str, widt
     """Two matrix products, since uneven bins (16 to 6) overlap and are no AveragePool's windows."""
     rows, columns = node.attrs["bins"]
     across = builder.op("Transpose", _bin_weights(builder, columns, width), perm=(1, 0))
-    return builder.op(
-        "MatMul", _bin_weights(builder, rows, height), builder.op("MatMul", x, across), out=node.name
-    )
+    # OpenVINO would rebuild a product of unequal ranks, and lose its mark against half floats.
+    down = builder.op("Unsqueeze", _bin_weights(builder, rows, height), ints(0, 1))
+    return builder.op("MatMul", down, builder.op("MatMul", x, across), out=node.name)
 
 
 def _bin_weights(builder: OnnxBuilder, bins: int, side: str) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 
 from pdseg_quant.deploy.machine import this_cpu
 from pdseg_quant.deploy.manifest import Manifest
-from pdseg_quant.deploy.writers import layouts
+from pdseg_quant.deploy.writers import layouts, onnx_resampling
 from pdseg_quant.deploy.writers.onnx import OnnxWriter
 from pdseg_quant.deploy.writers.onnx_builder import ints
 from pdseg_quant.deploy.writers.spare_channels import with_spare_channels
@@ -83,6 +83,12 @@ class OpenVinoWriter(OnnxWriter):
         if source.op == "concat" and (source.attrs["axis"], len(self.shapes[source.name])) != (1, 4):
             return False  # it would get a zero point for each row, which no layer takes
         return all(self.grid_of(name) == grid for name in source.inputs)
+
+    def resize_to_image(self, node: Node, x: str) -> str:
+        if node.attrs["mode"] != "bilinear":
+            return super().resize_to_image(node, x)
+        shapes = self.symbolic[node.inputs[0]], self.symbolic[node.name]
+        return onnx_resampling.resize_by_bands(self.builder, self.sizes, node, x, *shapes)
 
     def write_hard_sigmoid(self, node: Node, x: str) -> str:
         """Spelt out, it joins the kernel of the layer before it."""
