@@ -26,6 +26,7 @@ from pdseg_quant.quant.settings import QuantSettings
 from pdseg_quant.quant.weights_only import integers_pay, with_wide_activations
 
 HARD_GATE = {"slope": 1 / 6, "offset": 0.5}
+PIXELS = np.random.default_rng(0).integers(256, size=(1, 12, 16, 3), dtype=np.uint8)
 
 
 def quantized(net, **settings):
@@ -144,8 +145,8 @@ def test_a_float_layer_takes_the_gain_before_it_into_its_weights(tmp_path, name,
     frozen, images = gated_with_a_gain(ending)
     (runtime,) = written(frozen, name, tmp_path)
     np.testing.assert_allclose(runtime.load(1)(images), predict(dequantized(frozen), images), 1e-4, 1e-3)
-    shipped, pixels = graph_for(runtime, frozen), np.random.default_rng(0).integers(256, size=(1, 12, 16, 3))
-    assert not first_divergent_layer(runtime, shipped, Simulator(shipped).tensors, pixels.astype(np.uint8))
+    shipped = graph_for(runtime, frozen)
+    assert not first_divergent_layer(runtime, shipped, Simulator(shipped).tensors, PIXELS)
     if name == "onnx":
         varying, found = {INPUT}, 0
         for node in onnx.load(runtime.files[0]).graph.node:
@@ -202,6 +203,47 @@ def test_openvino_computes_a_gate_in_its_layer_and_not_for_each_pixel(tmp_path):
         if "gate" in each.get_rt_info()["originalLayersNames"].astype(str).split(",")
     )
     assert list(step.get_output_shape(0))[2:] == [1, 1]
+
+
+def token_decoder():
+    net = Builder()
+    image = net.conv(INPUT, 16, stride=2)
+    x = net.op("transpose", net.op("reshape", image, shape=(0, 16, -1)), perm=(0, 2, 1))
+    x = net.op("add", x, net.linear(net.op("gelu", net.linear(x, 32), approximate=False), 16, bias=False))
+    x = net.op("reshape", net.op("transpose", net.linear(x, 16), perm=(0, 2, 1)), like=image, shape=(0, 16))
+    x = net.op("relu", net.conv(net.resize(x, factor=(2.0, 2.0)), 8, 1))
+    net.conv(net.op("relu", net.conv_transpose(x, 8)), CLASSES, 1)
+    return net
+
+
+def steps_of(runtime):
+    """What OpenVINO runs, as the facts that it gives of each step."""
+    import openvino
+
+    compiled = openvino.Core().compile_model(runtime.files[0], "CPU", {"SNIPPETS_MODE": "DISABLE"})
+    facts = (step.get_rt_info() for step in compiled.get_runtime_model().get_ops())
+    return [{name: value.astype(str) for name, value in each.items()} for each in facts]
+
+
+@pytest.mark.parametrize("vnni", [False, True])
+def test_without_vnni_openvino_gets_only_plain_convs(tmp_path, monkeypatch, vnni):
+    monkeypatch.setattr("pdseg_quant.deploy.writers.openvino.this_cpu", lambda: Cpu("any", True, vnni))
+    net = token_decoder()
+    frozen = quantized(net)
+    (runtime,) = written(frozen, "openvino", tmp_path)
+    for batch in (net.sample, net.sample[:1, :, :10, :6]):
+        assert np.isclose(runtime.load(1)(batch), predict(frozen, batch), atol=1e-4).mean() > 0.9
+    assert not first_divergent_layer(runtime, frozen, Simulator(frozen).tensors, PIXELS)
+    kernels = runtime.kernels(net.sample)
+    assert (kernels.integer_layers, kernels.float_layers) == (7, [])
+    others = {step["layerType"] for step in steps_of(runtime)} & {"FullyConnected", "Deconvolution"}
+    assert len(others) == 2 * vnni
+
+
+def test_openvino_does_not_resize_what_were_tokens_as_planes(tmp_path):
+    (runtime,) = written(quantized(token_decoder()), "openvino", tmp_path)
+    (resize,) = (step for step in steps_of(runtime) if step["layerType"] == "Interpolate")
+    assert resize["outputLayouts"] != "abcd"
 
 
 def test_openvino_computes_the_same_where_it_would_use_bfloat16(tmp_path):

@@ -180,12 +180,12 @@ def test_each_runtime_computes_the_gains_at_any_size(tmp_path, kind, name, targe
 
 
 @pytest.mark.parametrize("name", ["onnx", "openvino"])
-@pytest.mark.parametrize("channels", [1, 24])
+@pytest.mark.parametrize(("channels", "gained"), [(1, 24), (1, 32), (24, 24)])
 @pytest.mark.parametrize("kind", [*KINDS, "gelu"])
-def test_a_networks_own_gains_are_written_as_they_are(tmp_path, kind, channels, name):
+def test_a_networks_own_gains_are_written_as_they_are(tmp_path, kind, channels, gained, name):
     net = Builder()
-    x = net.op("mul", net.conv(INPUT, channels), constant(net, 1, 24, 1, 1))
-    x = net.op("mul", activated(net, kind, x), constant(net, 1, 24, 1, 1))
+    x = net.op("mul", net.conv(INPUT, channels), constant(net, 1, gained, 1, 1))
+    x = net.op("mul", activated(net, kind, x), constant(net, 1, gained, 1, 1))
     net.conv(x, CLASSES)
     (runtime,) = written(freeze(equalized(net.graph())), name, tmp_path)
     wanted = predict(net.graph(), OTHERS)

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from pdseg_quant.deploy.writers.pointwise import POINTWISE
 from pdseg_quant.graph.core import Graph, Node, Weights
 from pdseg_quant.graph.layout import CHANNELS_FIRST, CHANNELS_LAST
 from pdseg_quant.graph.shapes import symbolic_shapes
@@ -88,6 +89,16 @@ def with_upsampling_as_convs(graph: Graph) -> Graph:
     return rewrite.result()
 
 
+def with_linear_layers_as_convs(graph: Graph) -> Graph:
+    """An integer layer on tokens is a 1x1 conv on one long row of pixels."""
+    rewrite, shapes, nodes = _Rewrite(graph), symbolic_shapes(graph), graph.by_name()
+    for node in graph.nodes:
+        on_tokens = node.op == "linear" and "weight_scale" in node.params and len(shapes[node.name]) > 2
+        if on_tokens and nodes[node.inputs[0]].op == "quantize":
+            rewrite.convolve(rewrite.integer_chain(node) or [node])
+    return rewrite.result()
+
+
 class _Rewrite:
     """Replaces chains of a layer, perhaps a ReLU, and a quantizer. The result keeps the quantizer's name."""
 
@@ -140,14 +151,24 @@ class _Rewrite:
         layer = chain[0]
         channels, filters, tall, wide = self._graph.param(layer, "weight").shape
         weight = self._graph.param(layer, "weight").transpose(2, 3, 1, 0).reshape(-1, channels, 1, 1)
-        attrs = {"strides": (1, 1), "pads": (0,) * 4, "dilations": (1, 1), "groups": 1}
         self._begin(chain)
-        x = self._layer(chain, self._nodes[layer.inputs[0]], weight, attrs)
+        x = self._layer(chain, self._nodes[layer.inputs[0]], weight, POINTWISE)
         x = self._move(x, "transpose", perm=CHANNELS_LAST)
         x = self._move(x, "reshape", shape=(0, 0, -1, tall, wide * filters))
         x = self._move(x, "transpose", perm=(0, 1, 3, 2, 4))
         x = self._move(x, "reshape", shape=(0, self._shapes[layer.name][2], -1, filters))
         self._move(x, "transpose", perm=CHANNELS_FIRST)
+        self._end(chain)
+
+    def convolve(self, chain: list[Node]) -> None:
+        """This chain may also be a layer alone, which writes floats."""
+        layer = chain[0]
+        weight = self._graph.param(layer, "weight")
+        self._begin(chain)
+        x = self._move(self._nodes[layer.inputs[0]], "reshape", shape=(1, 1, -1, len(weight)))
+        x = self._move(x, "transpose", perm=CHANNELS_FIRST)
+        x = self._layer(chain, x, weight.T[:, :, None, None], POINTWISE)
+        self._move(self._move(x, "transpose", perm=CHANNELS_LAST), "reshape", shape=self._shapes[layer.name])
         self._end(chain)
 
     def _begin(self, chain: list[Node]) -> None:
@@ -167,18 +188,20 @@ class _Rewrite:
         self._weights |= {layer.params[role]: array for role, array in arrays.items()}
         attrs = attrs | {"weight_bits": layer.attrs["weight_bits"]}
         self._new += [replace(layer, op="conv", inputs=(source.name,), attrs=attrs), *others]
-        self._new[-1] = replace(chain[-1], name=f"{layer.name}:rounded")
+        self._new[-1] = replace(self._new[-1], name=f"{layer.name}:result")
         return self._new[-1]
 
     def _with_channels(self, x: Node, channels: int) -> Node:
         x = self._move(self._move(x, "transpose", perm=CHANNELS_LAST), "reshape", shape=(0, 0, -1, channels))
         return self._move(x, "transpose", perm=CHANNELS_FIRST)
 
-    def _move(self, quantizer: Node, op: str, **attrs: Any) -> Node:
+    def _move(self, x: Node, op: str, **attrs: Any) -> Node:
         name = f"{self._prefix}:{op}{len(self._new)}"
-        self._new.append(Node(name, op, (quantizer.name,), attrs))
-        inherited = {**quantizer.attrs, "inherited": True}
-        self._new.append(replace(quantizer, name=f"{name}.q", inputs=(name,), attrs=inherited))
+        self._new.append(Node(name, op, (x.name,), attrs))
+        if x.op == "quantize":
+            self._new.append(
+                replace(x, name=f"{name}.q", inputs=(name,), attrs={**x.attrs, "inherited": True})
+            )
         return self._new[-1]
 
 

@@ -25,6 +25,7 @@ f32 = np.float32
 INTEGERS = ":integers"  # after a quantizer's name; a file may have these and not their real values
 # Unless its channels are multiples of these, a conv gets a general kernel, several times slower.
 _INPUT_CHANNELS, _OUTPUT_CHANNELS = 4, 16
+_SHORT_LINE = 128  # a Mul pays for each line that it broadcasts over, so fewer channels go by whole rows
 _MOVING = ("reshape", "transpose", "slice", "gather", "expand", "pad", "max_pool")
 
 
@@ -131,11 +132,14 @@ class OrtWriter(OnnxWriter):
     def _activated(self, activation: Activation, result: Node, pixels: str) -> str:
         # Without Flatten, each of a SiLU's nodes would get a cast of its own, and they would not be fused.
         source = self.graph.grid(self.nodes[activation.source])
-        x = self.op("Flatten", self.op("DequantizeLinear", pixels, *self.coding(source)), axis=3)
+        _, channels, _, width = self.symbolic[result.name]
+        by_rows = channels < _SHORT_LINE and self.shapes[activation.source][1] == channels
+        x = self.op("Flatten", self.op("DequantizeLinear", pixels, *self.coding(source)), axis=3 - by_rows)
         values = {activation.source: x}
         for node in activation.nodes:
             for gain in (self.nodes[name] for name in node.inputs if name not in values):
-                values[gain.name] = self.builder.constant("gain", self.graph.param(gain, "value").ravel())
+                factors = self.builder.constant("gain", self.graph.param(gain, "value").ravel())
+                values[gain.name] = self.op("Tile", factors, self.sizes.vector(width)) if by_rows else factors
             x = self.write_plain(replace(node, name=""), *map(values.__getitem__, node.inputs))
             values[node.name] = x
         return self.op("QuantizeLinear", x, *self.coding(self.graph.grid(result)))

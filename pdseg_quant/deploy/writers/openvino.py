@@ -27,6 +27,8 @@ class OpenVinoWriter(OnnxWriter):
         graph = layouts.with_tokens_as_pixels(layouts.without_idle_resizes(graph))
         if not integers_pay(graph, manifest.size):
             graph = with_spare_channels(without_quantizers(graph), this_cpu().lanes)
+        elif not this_cpu().vnni:  # of all its integer layers, only plain convs are then faster than float
+            graph = layouts.with_upsampling_as_convs(layouts.with_linear_layers_as_convs(graph))
         super().__init__(graph, manifest)
         self._in_activations = {node.name for each in float_activations(graph) for node in each.nodes}
 
@@ -83,6 +85,16 @@ class OpenVinoWriter(OnnxWriter):
         if source.op == "concat" and (source.attrs["axis"], len(self.shapes[source.name])) != (1, 4):
             return False  # it would get a zero point for each row, which no layer takes
         return all(self.grid_of(name) == grid for name in source.inputs)
+
+    def write_resize(self, node: Node, x: str) -> str:
+        """A resize keeps its input's layout, which behind a transpose is slow planes.
+
+        An integer pool takes only channels last, so one of a single pixel brings that layout about.
+        """
+        source = self.grid_of(node.inputs[0]) and self.nodes.get(self.nodes[node.inputs[0]].inputs[0])
+        if source and source.op in ("reshape", "transpose") and self.quantizer_after(node.name):
+            x = self.op("MaxPool", x, kernel_shape=(1, 1))
+        return super().write_resize(node, x)
 
     def resize_to_image(self, node: Node, x: str) -> str:
         if node.attrs["mode"] != "bilinear":

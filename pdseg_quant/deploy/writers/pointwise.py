@@ -8,7 +8,7 @@ from pdseg_quant.data.preprocessing import Size
 from pdseg_quant.graph.core import Graph, Node
 from pdseg_quant.graph.shapes import infer_shapes
 
-_POINTWISE = {"strides": (1, 1), "pads": (0, 0, 0, 0), "dilations": (1, 1), "groups": 1}
+POINTWISE = {"strides": (1, 1), "pads": (0, 0, 0, 0), "dilations": (1, 1), "groups": 1}
 _ON_PLANES = {"linear", "batch_norm", "softmax", "concat", "quantize", "dropout"}
 
 
@@ -44,7 +44,7 @@ def _takes_planes(node: Node, flat: set[str]) -> bool:
 
 def _on_planes(node: Node) -> Node:
     if node.op == "linear":
-        return replace(node, op="conv", attrs={**node.attrs, **_POINTWISE})
+        return replace(node, op="conv", attrs={**node.attrs, **POINTWISE})
     if node.op == "reshape":
         return replace(node, attrs={"shape": (*node.attrs["shape"], 1, 1)})
     if "axis" in node.attrs:
