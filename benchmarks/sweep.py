@@ -108,6 +108,8 @@ def verified_files(cfg, folder):
         runtimes, verifier.measure(runtimes, VerificationSamples(cfg, manifest)), strict=True
     ):
         verifier.check(runtime, found)
+        if layer := verifier.divergent_layer(runtime, found.worst_images):  # even if the decisions agree
+            raise pdseg_quant.RunError(f"'{layer}' diverges on {runtime.title}.")
         # A random classifier gives all images one class, so agreement alone would prove little.
         wanted = expected
         if runtime.gives_probabilities and not manifest.probabilities:

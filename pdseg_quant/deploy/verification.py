@@ -88,7 +88,7 @@ class Verifier:
         )
         if constant:
             fault = f"{file} gives a constant output, unlike the trained model."
-        if layer := self._divergent_layer(runtime, found.worst_images):
+        if layer := self.divergent_layer(runtime, found.worst_images):
             raise RunError(f"{fault} The first layer that diverges is '{layer}'.")
         if asked is None and not constant and self._is_as_unstable(runtime, found.worst_images):
             return (
@@ -114,7 +114,7 @@ class Verifier:
         errors, losses = (output_errors(self._outputs, each, images) for each in (found, in_float))
         for port, error, loss in [*zip(runtime.interface.outputs, errors, losses, strict=True)][1:]:
             if error > max(_OUTPUT_ERROR, _INSTABILITY_FACTOR * loss):
-                layer = self._divergent_layer(runtime, [images[0]])
+                layer = self.divergent_layer(runtime, [images[0]])
                 raise RunError(
                     f"The output '{port.name}' of {runtime.files[0].name} on {runtime.title} differs from "
                     f"the trained model's by {error:.0%}."
@@ -140,7 +140,7 @@ class Verifier:
         tensors = self.simulator.tensors(self._manifest.preprocessing.normalize_batch(images), names)
         return [tensors[name] for name in names]
 
-    def _divergent_layer(self, runtime: Runtime, images: list[np.ndarray]) -> str | None:
+    def divergent_layer(self, runtime: Runtime, images: list[np.ndarray]) -> str | None:
         batch = network_input(images, self._manifest.preprocessing)
         frozen = graph_for(runtime, self._frozen)
         if runtime.interface and runtime.interface.batch:  # inner tensors of several runs cannot be joined

@@ -13,12 +13,14 @@ from support.graphs import Builder, interpret, predict
 from support.op_graphs import CLASSES, written
 
 from pdseg_quant.deploy.divergence import first_divergent_layer
+from pdseg_quant.deploy.divergence import first_divergent_layer
 from pdseg_quant.graph.activations import gains
 from pdseg_quant.graph.core import INPUT
 from pdseg_quant.graph.freeze import dequantized, freeze
 from pdseg_quant.methods import equalization
 from pdseg_quant.methods.post_training import post_training
 from pdseg_quant.methods.rescaling import Rescaling
+from pdseg_quant.programs.simulator import Simulator
 from pdseg_quant.programs.simulator import Simulator
 from pdseg_quant.quant.placement import place_quantizers
 from pdseg_quant.quant.settings import QuantSettings
@@ -177,6 +179,8 @@ def test_each_runtime_computes_the_gains_at_any_size(tmp_path, kind, name, targe
             if runtime.gives_probabilities:
                 wanted = np.exp(wanted) / np.exp(wanted).sum(axis=1, keepdims=True)
             assert (run(images) - wanted).std() < 0.02 * wanted.std()
+        pixels = np.random.default_rng(0).integers(256, size=(1, 12, 16, 3), dtype=np.uint8)
+        assert not first_divergent_layer(runtime, frozen, Simulator(frozen).tensors, pixels)
 
 
 @pytest.mark.parametrize("name", ["onnx", "openvino"])
