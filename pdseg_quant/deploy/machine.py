@@ -33,7 +33,7 @@ def saturation_warning(frozen: Graph, cpu: Cpu) -> str | None:
     weights = [
         frozen.param(node, "weight")
         for node in frozen.nodes
-        if "weight_scale" in node.params and node.attrs.get("groups", 1) == 1
+        if "weight_scale" in node.params and not frozen.is_depthwise(node)
     ]
     if cpu.x86 and not cpu.vnni and any(np.abs(weight).max() > _SAFE_WEIGHT for weight in weights):
         return (

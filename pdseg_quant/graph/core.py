@@ -119,6 +119,11 @@ class Graph:
     def param(self, node: Node, role: str) -> np.ndarray:
         return self.weights[node.params[role]]
 
+    def is_depthwise(self, node: Node) -> bool:
+        """Whether it is a conv with one filter for each channel. With more, runtimes take it as grouped."""
+        groups = node.attrs["groups"] if node.op == "conv" else 1
+        return groups > 1 and self.param(node, "weight").shape[:2] == (groups, 1)
+
     def taking(self, offered: Weights) -> Graph:
         """With those of the offered weights that it has in the same shape, which pruning may have changed."""
         own = self.weights

@@ -55,7 +55,7 @@ def layer_widths(graph: Graph, settings: QuantSettings) -> dict[str, Widths]:
             widths[name] = Widths(weight or widths[name].weight, activation or widths[name].activation)
     if not settings.full_weight_range:
         for layer in layers:
-            if widths[layer.name].weight == FULL_BITS and _kind(graph, layer) != "depthwise":
+            if widths[layer.name].weight == FULL_BITS and not graph.is_depthwise(layer):
                 widths[layer.name] = widths[layer.name]._replace(weight=settings.target.dense_weight_bits)
     return widths
 
@@ -79,6 +79,7 @@ def _layers(graph: Graph) -> list[Node]:
 
 
 def _kind(graph: Graph, layer: Node) -> str:
+    """For `quantize_op_types`. To Paddle, a depthwise conv may have several filters for each channel."""
     depthwise = layer.attrs.get("groups", 1) > 1 and graph.param(layer, "weight").shape[1] == 1
     return "depthwise" if depthwise else layer.op
 

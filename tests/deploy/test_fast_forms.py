@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 import numpy as np
 import onnx
 import pytest
-from support.graphs import Builder, predict
+from support.graphs import Builder, interpret, predict
 from support.op_graphs import CLASSES, SIZE, Net, pyramid, written
 
 from pdseg_quant.deploy.divergence import first_divergent_layer
@@ -203,6 +203,31 @@ def test_openvino_computes_a_gate_in_its_layer_and_not_for_each_pixel(tmp_path):
         if "gate" in each.get_rt_info()["originalLayersNames"].astype(str).split(",")
     )
     assert list(step.get_output_shape(0))[2:] == [1, 1]
+
+
+@pytest.mark.parametrize("name", ["onnx", "openvino"])
+@pytest.mark.parametrize(("groups", "filters", "peak"), [(16, 16, 127), (16, 32, 63), (8, 16, 63)])
+def test_only_a_conv_that_gets_the_depthwise_kernel_has_full_weights(tmp_path, name, groups, filters, peak):
+    """Without VNNI, the general kernel would overflow on them."""
+    net = Builder()
+    net.conv(net.conv(net.conv(INPUT, 16), filters, groups=groups, name="grouped"), CLASSES, 1)
+    frozen = quantized(net)
+    assert np.abs(frozen.weights["grouped.weight"]).max() == peak
+    (runtime,) = written(frozen, name, tmp_path)
+    assert not first_divergent_layer(runtime, frozen, Simulator(frozen).tensors, PIXELS)
+
+
+@pytest.mark.parametrize("pad", [0, 1])
+def test_openvino_does_not_round_a_pool_that_the_simulation_leaves_in_float(tmp_path, pad):
+    net = Builder()
+    x = net.conv(INPUT, CLASSES)
+    branch = net.conv(net.batch_norm(x), CLASSES, 3, 2, pad=pad)
+    net.op("add", net.pool("avg_pool", x, 3, 2, pad, exclusive=False), branch)
+    frozen = quantized(net)
+    (runtime,) = written(frozen, "openvino", tmp_path)
+    pool = next(node.name for node in frozen.nodes if node.op == "avg_pool")
+    (found,) = runtime.tensors(net.sample, [pool])
+    assert np.isclose(found, interpret(frozen, net.sample)[pool], atol=1e-4).mean() > 0.9
 
 
 def token_decoder():

@@ -13,14 +13,12 @@ from support.graphs import Builder, interpret, predict
 from support.op_graphs import CLASSES, written
 
 from pdseg_quant.deploy.divergence import first_divergent_layer
-from pdseg_quant.deploy.divergence import first_divergent_layer
 from pdseg_quant.graph.activations import gains
 from pdseg_quant.graph.core import INPUT
 from pdseg_quant.graph.freeze import dequantized, freeze
 from pdseg_quant.methods import equalization
 from pdseg_quant.methods.post_training import post_training
 from pdseg_quant.methods.rescaling import Rescaling
-from pdseg_quant.programs.simulator import Simulator
 from pdseg_quant.programs.simulator import Simulator
 from pdseg_quant.quant.placement import place_quantizers
 from pdseg_quant.quant.settings import QuantSettings

@@ -47,8 +47,7 @@ class MnnWriter(OnnxWriter):
     def _keeps_scales(self, node: Node) -> bool:
         if node.op != "conv" or "weight_scale" not in node.params:
             return False
-        groups, shape = node.attrs["groups"], self.graph.param(node, "weight").shape
-        return groups == 1 or shape[:2] == (groups, 1)  # the converter splits other groups
+        return node.attrs["groups"] == 1 or self.graph.is_depthwise(node)  # the converter splits other groups
 
     @cached_property
     def _tabled(self) -> set[str]:

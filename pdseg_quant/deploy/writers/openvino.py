@@ -33,7 +33,7 @@ class OpenVinoWriter(OnnxWriter):
         self._in_activations = {node.name for each in float_activations(graph) for node in each.nodes}
 
     def write(self, node: Node, *inputs: str) -> str:
-        if node.op not in _ON_FLOATS and node.name not in self._in_activations:
+        if not (node.op in _ON_FLOATS or node.name in self._in_activations or self._is_float_pool(node)):
             inputs = tuple(map(self.integers.get, node.inputs, inputs))
         return super().write(node, *inputs)
 
@@ -55,6 +55,8 @@ class OpenVinoWriter(OnnxWriter):
             return True
         if readers & {"clip", "relu6"}:  # their limits would be moved onto the grid
             return True
+        if any(map(self._is_float_pool, self.readers[quantizer.name])):  # its means would be rounded
+            return True
         if source and source.op == "concat":  # a norm would crash, and tokens would get several zero points
             return bool(readers & AFFINE_OPS) or len(self.shapes[quantizer.name]) == 3
         if source and source.op in ("relu", "relu6", "hard_swish"):
@@ -64,6 +66,9 @@ class OpenVinoWriter(OnnxWriter):
         fused = readers in ({"hard_swish"}, {"hard_sigmoid"}, {"sigmoid"}, {"add"})
         fused |= self._in_activations.issuperset(each.name for each in self.readers[quantizer.name])
         return fused and source is not None and source.op in WEIGHTED_OPS
+
+    def _is_float_pool(self, node: Node) -> bool:
+        return node.op == "avg_pool" and not self.quantizer_after(node.name)
 
     def parameters(self, node: Node, arrays: Weights) -> list[str]:
         weight, *bias = super().parameters(node, arrays)
@@ -114,7 +119,8 @@ class OpenVinoWriter(OnnxWriter):
     def write_avg_pool(self, node: Node, x: str) -> str:
         """The integer kernel would count the padding as the integer 0, not as the zero point."""
         grid, (top, left, bottom, right) = self.grid_of(node.inputs[0]), node.attrs["pads"]
-        if grid and grid.zero_point and any(node.attrs["pads"]) and not node.attrs["exclusive"]:
+        counts_padding = any(node.attrs["pads"]) and not node.attrs["exclusive"]
+        if grid and grid.zero_point and counts_padding and not self._is_float_pool(node):
             x, coding = self.op("Pad", x, ints(0, 0, top, left, 0, 0, bottom, right)), self.coding(grid)
             x = self.op("DequantizeLinear", self.op("QuantizeLinear", x, *coding), *coding)
             node = replace(node, attrs={**node.attrs, "pads": (0,) * 4, "exclusive": True})

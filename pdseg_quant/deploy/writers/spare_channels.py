@@ -96,6 +96,4 @@ def _is_dense(node: Node) -> bool:
 
 
 def _is_depthwise(graph: Graph, node: Node) -> bool:
-    if node.op != "conv" or "weight_scale" not in node.params or node.attrs["groups"] == 1:
-        return False
-    return graph.param(node, "weight").shape[:2] == (node.attrs["groups"], 1)
+    return "weight_scale" in node.params and graph.is_depthwise(node)
