@@ -92,7 +92,7 @@ def _kept_in_float(graph: Graph) -> set[str]:
         if node.op == "constant" or (node.inputs and names.issuperset(node.inputs)):
             names.add(node.name)
     names |= {node.name for node in graph.nodes if names.intersection(node.inputs)}
-    names |= _infinite(graph)
+    names |= _infinite(graph) | _divisors(graph)
     stream: set[str] = set()
     for node in reversed(graph.nodes):
         passes_on = node.op == "add" or node.operator.within_range
@@ -104,6 +104,17 @@ def _kept_in_float(graph: Graph) -> set[str]:
     return names | {
         node.name for node in graph.nodes if node.name in stream and not node.operator.within_range
     }
+
+
+def _divisors(graph: Graph) -> set[str]:
+    """The nodes from a sum up to a division by it, as in linear attention. Rounded, it would often be 0."""
+    names: set[str] = set()
+    for node in reversed(graph.nodes):
+        if node.op == "div":
+            names.add(node.inputs[1])
+        elif node.name in names and (node.operator.within_range or node.op in ("scale", "sqrt")):
+            names.update(node.inputs)
+    return names
 
 
 def _infinite(graph: Graph) -> set[str]:

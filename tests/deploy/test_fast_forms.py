@@ -83,6 +83,16 @@ def test_spare_channels_reach_a_depthwise_conv_and_are_cut_before_a_concat(tmp_p
     assert np.isclose(runtime.load(1)(net.sample), predict(net.graph(), net.sample), atol=1e-4).mean() > 0.97
 
 
+def test_a_gain_of_tokens_gets_no_spare_channels(tmp_path):
+    net = Builder()
+    x = net.op("transpose", net.conv(INPUT, 24), perm=(0, 2, 3, 1))
+    x = net.op("mul", x, net.op("constant", params={"value": np.linspace(1, 2, 24, dtype=np.float32)}))
+    net.conv(net.op("transpose", x, perm=(0, 3, 1, 2)), CLASSES, 1)
+    frozen = quantized(net)
+    (runtime,) = written(frozen, "onnx", tmp_path)
+    assert np.isclose(runtime.load(1)(net.sample), predict(frozen, net.sample), atol=1e-4).mean() > 0.9
+
+
 @pytest.mark.parametrize("target", ["x86", "arm"])
 def test_hard_swish_runs_as_integers_with_or_without_a_scale(tmp_path, target):
     net = Builder()

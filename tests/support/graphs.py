@@ -154,6 +154,8 @@ def _compute(graph, node, tensors):
             return x + inputs[1]
         case "mul":
             return x * inputs[1]
+        case "div":
+            return x / inputs[1]
         case "matmul":
             return x @ inputs[1]
         case "concat":

@@ -26,7 +26,8 @@ def with_spare_channels(graph: Graph, multiple: int) -> Graph:
     passing = {node.name for node in graph.nodes if _passes(graph, node, shapes, readers)}
     constants = {node.name for node in gains(graph).values()}
     for group in _groups(graph, passing):
-        if INPUT in group or not all(_is_dense(nodes[name]) for name in group - passing - constants):
+        makers = group - passing - constants
+        if INPUT in group or not makers or not all(_is_dense(nodes[name]) for name in makers):
             continue
         if not shapes[min(group)][1] % multiple:
             continue
