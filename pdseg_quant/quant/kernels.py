@@ -112,7 +112,7 @@ def _divisors(graph: Graph) -> set[str]:
     for node in reversed(graph.nodes):
         if node.op == "div":
             names.add(node.inputs[1])
-        elif node.name in names and (node.operator.within_range or node.op in ("scale", "sqrt")):
+        elif node.name in names and (node.operator.within_range or node.op in ("scale", "sqrt", "clip")):
             names.update(node.inputs)
     return names
 
