@@ -9,7 +9,7 @@ import numpy as np
 
 from pdseg_quant.data.preprocessing import size_of
 from pdseg_quant.deploy.runtimes.base import Runtime
-from pdseg_quant.graph.activations import float_activations, gained_gates
+from pdseg_quant.graph.activations import activations, gained_gates
 from pdseg_quant.graph.core import INPUT, Graph, Node
 from pdseg_quant.graph.shapes import infer_shapes
 from pdseg_quant.graph.sizes import Shape
@@ -94,12 +94,14 @@ def _probes(graph: Graph) -> list[Node]:
     inside = {name for name in list(readers) if _is_fused(name, readers)}
     inside |= {each.gain.name for each in gained_gates(graph)}  # a gate's kernel takes its gain in
     inside |= {gain.name for gain in gains_in_weights(graph).values()}
-    inside |= {node.name for each in float_activations(graph) for node in each.nodes[:-1]}
+    inside |= {node.name for each in activations(graph) for node in each.nodes[:-1]}
     computed = set(graph.outputs)  # a tensor that only lends its size is in no file
     for node in reversed(graph.nodes):
         if node.name in computed:
             computed.update(node.inputs)
-    held = [node for node in graph.nodes if node.name in computed and node.op not in _FOLDED_AWAY]
+    folded = {node.name for node in graph.nodes if node.op in _FOLDED_AWAY}
+    folded -= {node.name for node in graph.nodes[-1:] if node.op == "scale"}  # the last probe is the output
+    held = [node for node in graph.nodes if node.name in computed and node.name not in folded]
     probes = [node for node in held if node.name not in inside or node.op == "quantize"]
     # The image's integers, and those between two moves, may lie in the file in another layout.
     moves = {node.name for node in graph.nodes if node.op in _MOVES}

@@ -20,9 +20,11 @@ from support.op_graphs import (
 )
 
 from pdseg_quant.config.keys import FORMATS
+from pdseg_quant.deploy.divergence import first_divergent_layer
 from pdseg_quant.deploy.preflight import check_exportable
 from pdseg_quant.errors import UserError
 from pdseg_quant.graph.core import INPUT
+from pdseg_quant.programs.simulator import Simulator
 
 
 def expected_of(runtime, graph, batch):
@@ -113,6 +115,18 @@ def test_a_classifier_runs_as_integers_to_its_last_layer(tmp_path, name, softmax
         assert error_of(runtime, runtime.load(1), scores, net.sample) < 0.05, runtime.title
     kernels = runtimes[0].kernels(net.sample)
     assert (kernels.integer_layers, kernels.float_layers) == (4, [])
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_a_float_silu_and_the_mean_of_two_heads_are_not_blamed(tmp_path, name):
+    net = Net("integer")
+    x = net.op("scale", net.layer(net.image, 8, None), scale=0.5, bias=0.1)
+    x = net.settled(net.op("mul", x, net.op("sigmoid", x)))
+    heads = (net.layer(x, CLASSES, None) for _ in range(2))
+    net.op("scale", net.op("add", *heads), scale=0.5, bias=0.0)
+    pixels = net.rng.integers(256, size=(1, *SIZE[::-1], 3), dtype=np.uint8)
+    for runtime in written(net.graph(), name, tmp_path):
+        assert not first_divergent_layer(runtime, net.graph(), Simulator(net.graph()).tensors, pixels)
 
 
 @pytest.mark.parametrize("name", FORMATS)
