@@ -94,7 +94,10 @@ def _probes(graph: Graph) -> list[Node]:
     inside = {name for name in list(readers) if _is_fused(name, readers)}
     inside |= {each.gain.name for each in gained_gates(graph)}  # a gate's kernel takes its gain in
     inside |= {gain.name for gain in gains_in_weights(graph).values()}
-    inside |= {node.name for each in activations(graph) for node in each.nodes[:-1]}
+    for each in activations(graph):
+        inside.update(node.name for node in each.nodes[:-1])
+        if each.kind == "silu" and readers[each.source] == [*each.own]:  # MNN 3.6 overwrites it
+            inside.add(each.source)
     computed = set(graph.outputs)  # a tensor that only lends its size is in no file
     for node in reversed(graph.nodes):
         if node.name in computed:
@@ -112,6 +115,8 @@ def _probes(graph: Graph) -> list[Node]:
             and node.inputs[0] in moves
             and any(r.name in moves for r in readers[node.name])
         ):
+            unheld.add(node.name)
+        if [each.op for each in readers[node.name]] in (["relu"], ["relu6"]):  # MNN 3.6 shows it rectified
             unheld.add(node.name)
     return [node for node in probes if node.name not in unheld or node.name in graph.outputs]
 

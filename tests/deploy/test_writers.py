@@ -118,10 +118,12 @@ def test_a_classifier_runs_as_integers_to_its_last_layer(tmp_path, name, softmax
 
 
 @pytest.mark.parametrize("name", FORMATS)
-def test_a_float_silu_and_the_mean_of_two_heads_are_not_blamed(tmp_path, name):
+def test_what_a_runtime_fuses_or_overwrites_is_not_blamed(tmp_path, name):
     net = Net("integer")
-    x = net.op("scale", net.layer(net.image, 8, None), scale=0.5, bias=0.1)
+    x = net.layer(net.image, 8, None)
+    x = net.op("add", x, x)
     x = net.settled(net.op("mul", x, net.op("sigmoid", x)))
+    x = net.settled(net.op("relu6", net.settled(net.op("mul", x, net.layer(x, 8, None)))))
     heads = (net.layer(x, CLASSES, None) for _ in range(2))
     net.op("scale", net.op("add", *heads), scale=0.5, bias=0.0)
     pixels = net.rng.integers(256, size=(1, *SIZE[::-1], 3), dtype=np.uint8)
