@@ -18,6 +18,7 @@ from pdseg_quant.quant.weights_only import gains_in_weights
 _FOLDED_AWAY = {"reshape", "transpose", "scale", "constant", "expand", "input"}
 _FUSED = {"relu", "relu6", "scale", "quantize"}  # runtimes compute these together with the node before them
 _MOVES = {"reshape", "transpose"}
+_CAPS = {"relu": np.inf, "relu6": 6}
 _FAULT = 0.018  # of a layer's result, beyond one step of its grid
 
 
@@ -53,7 +54,10 @@ def divergences(
         probe.name: _shaped(_real(tensor, probe, frozen), shapes[probe.name])
         for probe, tensor in zip(probes, tensors, strict=True)
     }
-    expected, steps = simulate(batch, names, found), _steps(frozen)
+    expected, steps, readers = dict(simulate(batch, names, found)), _steps(frozen), frozen.readers()
+    for name in names:
+        if len(readers[name]) == 1 and (cap := _CAPS.get(readers[name][0].op)):  # MNN 3.6 shows it clipped
+            found[name], expected[name] = found[name].clip(0, cap), expected[name].clip(0, cap)
     return [
         (_layer_of(probe, frozen), _relative_error(found[name], expected[name], steps.get(name, 0.0)))
         for probe, name in zip(probes, names, strict=True)
@@ -115,8 +119,6 @@ def _probes(graph: Graph) -> list[Node]:
             and node.inputs[0] in moves
             and any(r.name in moves for r in readers[node.name])
         ):
-            unheld.add(node.name)
-        if [each.op for each in readers[node.name]] in (["relu"], ["relu6"]):  # MNN 3.6 shows it rectified
             unheld.add(node.name)
     return [node for node in probes if node.name not in unheld or node.name in graph.outputs]
 

@@ -22,6 +22,7 @@ from pdseg_quant.graph.ort import ERRORS_ONLY, onnxruntime
 _INTEGER_LAYERS = {"QLinearConv", "QLinearMatMul", "QGemm", "MatMulIntegerToFloat"}
 _FLOAT_LAYERS = {"Conv", "FusedConv", "ConvTranspose", "Gemm", "FusedGemm"}
 _CASTS = {"QuantizeLinear", "DequantizeLinear"}
+_UNOPTIMIZED = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
 _AVX_512_VNNI = 23  # OpenCV's number for it
 
 
@@ -58,7 +59,9 @@ class OnnxRuntime(ReplacingRuntime):
         held = {name for node in model.graph.node for name in node.output}
         names = [name if name in held else name + INTEGERS for name in names]
         model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
-        return self.run(_runner(self._session(model.SerializeToString()), names), batch)
+        # With inner tensors as outputs, ONNX Runtime 1.32 can lose a transpose between unfused quantizers.
+        plain = {"graph_optimization_level": _UNOPTIMIZED} if self.simulates else {}
+        return self.run(_runner(self._session(model.SerializeToString(), **plain), names), batch)
 
     def kernels(self, batch: np.ndarray) -> Kernels:
         with TemporaryDirectory() as scratch:
