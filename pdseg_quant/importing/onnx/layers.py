@@ -181,7 +181,8 @@ def _bins_of_our_pool(step: Step) -> tuple[str, Shape] | None:
     x, rows, columns = (reading.values[name] for name in (inner.input[0], step.node.input[0], inner.input[1]))
     if not isinstance(x, Tensor) or isinstance(rows, Tensor) or isinstance(columns, Tensor):
         return None
-    return x.name, (len(example_of(rows, reading.example)), example_of(columns, reading.example).shape[1])
+    down, across = (example_of(each, reading.example).shape for each in (rows, columns))
+    return x.name, (down[-2], across[-1])
 
 
 def is_half_of_our_pool(step: Step) -> bool:
