@@ -3,8 +3,9 @@
     python benchmarks/sweep.py FILE ... --out DIR [--steps 2] [--formats onnx openvino]
 
 Each file is read and checked against its own runtime, quantized on generated images (with `--steps` of QAT,
-or none), exported, and verified. `architectures.py` writes such files. A file with dynamic sides runs at the
-side that its name states, or at `--side`. Results are kept in DIR, so that a sweep can be continued.
+or none), exported, and verified layer by layer. `architectures.py` writes such files. A file with dynamic
+sides runs at the side that its name states, or at `--side`. Results are kept in DIR, so that a sweep can be
+continued.
 """
 
 import argparse
