@@ -15,16 +15,14 @@ from pathlib import Path
 import cv2
 import numpy as np
 import yaml
+from imagenet import LITE_COLOURS, TIMM_COLOURS, listed
 
 LINE, LINES_PER_IMAGE = (192, 48), 4
 WINDOW = 0.9  # of each side, in a view
-LITE_COLOURS = {"MEAN": [127 / 255] * 3, "STD": [128 / 255] * 3, "AUG": {"TO_RGB": True}}
-TIMM_COLOURS = {"MEAN": [0.485, 0.456, 0.406], "STD": [0.229, 0.224, 0.225], "AUG": {"TO_RGB": True}}
 
 
-def listed(path):
-    rows = (line.replace(",", " ").split() for line in path.read_text().splitlines())
-    return [(path.parent / name, label) for name, label in rows]
+def labelled(path):
+    return [(folder / name, label) for folder, name, label in listed(path)]
 
 
 def views(samples, count, folder):
@@ -84,8 +82,8 @@ def main():
     parser.add_argument("--views", type=int, default=6)
     args = parser.parse_args()
     (images := args.out / "images").mkdir(parents=True, exist_ok=True)
-    samples = listed(args.imagenet / "val.txt")
-    scored = samples[1::2] + (listed(args.more_imagenet) if args.more_imagenet else [])
+    samples = labelled(args.imagenet / "val.txt")
+    scored = samples[1::2] + (labelled(args.more_imagenet) if args.more_imagenet else [])
     splits = {"TRAIN": samples[::2], "VAL": list(views(scored, args.views, images))}
     for model, colours in {args.efficientnet: LITE_COLOURS, **dict.fromkeys(args.timm, TIMM_COLOURS)}.items():
         write_config(args.out, model, splits, (224, 224), 1000, **colours)

@@ -24,6 +24,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from imagenet import LITE_COLOURS, TIMM_COLOURS, listed
 from paired import hits_and_chances, interval, scores_of
 from tabulate import tabulate
 from trainers.job import Job
@@ -35,12 +36,11 @@ from pdseg_quant.engine.inference_images import image_count, in_batches
 
 os.environ |= {"ORT_DISABLE_TELEMETRY": "1", "NNCF_CI": "1", "CI": "true"}  # or else they send usage events
 
-IMAGENET = {"MEAN": [0.485, 0.456, 0.406], "STD": [0.229, 0.224, 0.225], "AUG.TO_RGB": True}
 HALVES = {"MEAN": [0.5] * 3, "STD": [0.5] * 3, "AUG.TO_RGB": True}
 FILES = {
-    "efficientnet": {"MEAN": [127 / 255] * 3, "STD": [128 / 255] * 3, "AUG.TO_RGB": True},
+    "efficientnet": LITE_COLOURS,
     **dict.fromkeys(
-        ["resnet18", "resnet50", "efficientnet_b0", "mobilenetv3_large", "mobilenetv3_small"], IMAGENET
+        ["resnet18", "resnet50", "efficientnet_b0", "mobilenetv3_large", "mobilenetv3_small"], TIMM_COLOURS
     ),
     "vit": HALVES,
     "ppocr": HALVES | {"AUG.TO_RGB": False},
@@ -116,11 +116,6 @@ class Subject:
             else self._preprocessing.resize(image)
         )
         return self._preprocessing.normalize(image)
-
-
-def listed(path):
-    """The list's folder, an image and its label, for each line."""
-    return [(path.parent, *line.replace(",", " ").split()) for line in path.read_text().splitlines()]
 
 
 def with_text(image, seed):

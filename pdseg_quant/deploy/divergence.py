@@ -11,6 +11,7 @@ from pdseg_quant.data.preprocessing import size_of
 from pdseg_quant.deploy.runtimes.base import Runtime
 from pdseg_quant.graph.activations import activations, gained_gates
 from pdseg_quant.graph.core import INPUT, Graph, Node
+from pdseg_quant.graph.operators import RELU_CAPS
 from pdseg_quant.graph.shapes import infer_shapes
 from pdseg_quant.graph.sizes import Shape
 from pdseg_quant.quant.weights_only import gains_in_weights
@@ -18,7 +19,6 @@ from pdseg_quant.quant.weights_only import gains_in_weights
 _FOLDED_AWAY = {"reshape", "transpose", "scale", "constant", "expand", "input"}
 _FUSED = {"relu", "relu6", "scale", "quantize"}  # runtimes compute these together with the node before them
 _MOVES = {"reshape", "transpose"}
-_CAPS = {"relu": np.inf, "relu6": 6}
 _FAULT = 0.018  # of a layer's result, beyond one step of its grid
 
 
@@ -46,7 +46,8 @@ def divergences(
     The simulated layer reads the file's own tensors. Otherwise it would answer for the layers before it:
     a half-size resize lands on many ties, which a runtime may round either way, and a convolution sums them.
     """
-    probes, manifest = _probes(frozen), runtime.manifest
+    misshown, manifest = runtime.misshown(frozen), runtime.manifest
+    probes = [probe for probe in _probes(frozen) if probe.name not in misshown]
     names, batch = [probe.name for probe in probes], manifest.preprocessing.normalize_batch(images)
     shapes = infer_shapes(frozen, size_of(images[0]), len(images))
     tensors = runtime.tensors(manifest.file_input(images), names)
@@ -55,8 +56,8 @@ def divergences(
         for probe, tensor in zip(probes, tensors, strict=True)
     }
     expected, steps, readers = dict(simulate(batch, names, found)), _steps(frozen), frozen.readers()
-    for name in names:
-        if len(readers[name]) == 1 and (cap := _CAPS.get(readers[name][0].op)):  # MNN 3.6 shows it clipped
+    for name in names:  # what a ReLU cuts off changes no result, and a runtime may cut it off early
+        if len(readers[name]) == 1 and (cap := RELU_CAPS.get(readers[name][0].op)):
             found[name], expected[name] = found[name].clip(0, cap), expected[name].clip(0, cap)
     return [
         (_layer_of(probe, frozen), _relative_error(found[name], expected[name], steps.get(name, 0.0)))
@@ -98,16 +99,12 @@ def _probes(graph: Graph) -> list[Node]:
     inside = {name for name in list(readers) if _is_fused(name, readers)}
     inside |= {each.gain.name for each in gained_gates(graph)}  # a gate's kernel takes its gain in
     inside |= {gain.name for gain in gains_in_weights(graph).values()}
-    for each in activations(graph):
-        inside.update(node.name for node in each.nodes[:-1])
-        if each.kind == "silu" and readers[each.source] == [*each.own]:  # MNN 3.6 overwrites it
-            inside.add(each.source)
+    inside |= {node.name for each in activations(graph) for node in each.nodes[:-1]}
     computed = set(graph.outputs)  # a tensor that only lends its size is in no file
     for node in reversed(graph.nodes):
         if node.name in computed:
             computed.update(node.inputs)
-    folded = {node.name for node in graph.nodes if node.op in _FOLDED_AWAY}
-    folded -= {node.name for node in graph.nodes[-1:] if node.op == "scale"}  # the last probe is the output
+    folded = {node.name for node in graph.nodes if node.op in _FOLDED_AWAY} - {*graph.outputs}
     held = [node for node in graph.nodes if node.name in computed and node.name not in folded]
     probes = [node for node in held if node.name not in inside or node.op == "quantize"]
     # The image's integers, and those between two moves, may lie in the file in another layout.

@@ -148,6 +148,8 @@ OPERATORS: dict[str, Operator] = {
     "opaque": _computing(rules.stated, "shape reason", "onnx", "any", False),
 }
 
+RELU_CAPS = {"relu": math.inf, "relu6": 6.0}  # each is the identity from 0 to its cap
+
 
 def sign_of(op: str, attrs: Attrs) -> Sign:
     sign = OPERATORS[op].sign

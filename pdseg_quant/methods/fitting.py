@@ -13,6 +13,7 @@ import numpy as np
 from pdseg_quant.graph.core import INPUT, Graph, Node, Weights, weight_limit
 from pdseg_quant.graph.freeze import with_float_layers
 from pdseg_quant.graph.fusion import folded_affine, fused_chains
+from pdseg_quant.graph.operators import RELU_CAPS
 from pdseg_quant.graph.shapes import Shape, infer_shapes, part
 from pdseg_quant.methods.patches import Patches, as_matrices, from_matrices
 from pdseg_quant.methods.probe import Probe, size_of_batch
@@ -23,7 +24,6 @@ from pdseg_quant.progress import track
 
 # The positions at which a layer is sampled: so many for each input, within these bounds and this memory.
 _SAMPLES_PER_INPUT, _FEWEST_SAMPLES, _MOST_SAMPLES, _MOST_VALUES = 64, 2**13, 2**15, 2**25
-_CAPS = {"relu": math.inf, "relu6": 6.0}
 _CORRECTION = ".bias_correction"  # after a layer's name, the key of a bias that it did not have
 _IF_FLAT = 0.05  # the importance of a result that its ReLU cuts off
 _LARGEST_FACTOR = 1.25  # a layer that needs more to match its deviation is mostly noise
@@ -177,7 +177,7 @@ def _fitted(
 
 def _importance(graph: Graph, chain: list[Node], wanted: np.ndarray, drift: np.ndarray) -> np.ndarray:
     """How much each sample counts for each output: little, where the ReLU behind the layer is flat."""
-    if (cap := _CAPS.get(chain[-1].op)) is None:
+    if (cap := RELU_CAPS.get(chain[-1].op)) is None:
         return np.ones((1, 1, wanted.shape[2]), np.float32)
     gain, bias = (each.reshape(len(wanted), -1, 1).astype(np.float32) for each in folded_affine(graph, chain))
     # Midway between the two networks: to select by either one would bias the fit.

@@ -15,13 +15,9 @@ from pdseg_quant.deploy.vela import ethos_u_estimate
 from pdseg_quant.deploy.writers.onnx import OnnxWriter
 from pdseg_quant.errors import RunError, UserError
 from pdseg_quant.graph.core import INPUT, Graph, Node
-from pdseg_quant.graph.freeze import freeze
 from pdseg_quant.graph.operators import OPERATORS
 from pdseg_quant.graph.pieces import plain_session
-from pdseg_quant.methods.calibration import calibrate
 from pdseg_quant.programs.simulator import Simulator
-from pdseg_quant.quant.placement import place_quantizers
-from pdseg_quant.quant.settings import QuantSettings
 
 litert = pytest.importorskip("pdseg_quant.deploy.writers.litert")
 DEVICES = ["litert", "tensorrt"]
@@ -165,15 +161,17 @@ def loud(net):
     return net.head(net.op("hard_swish", net.op("scale", net.conv(INPUT, 8), scale=1000.0, bias=0.0)))
 
 
-def test_litert_does_not_round_what_linear_attention_divides_by(tmp_path):
-    net = Builder(size=SIZE)
+def linear_attention(net):
     x = net.op("reshape", net.op("relu", net.conv(INPUT, 4)), shape=(0, 4, -1))
     mixed = net.op("matmul", net.op("matmul", x, net.op("transpose", x, perm=(0, 2, 1))), x)
     divisor = net.op("scale", net.op("slice", mixed, axis=1, start=3, stop=4, step=1), scale=1.0, bias=1e-5)
     net.conv(net.op("reshape", net.op("div", mixed, divisor), shape=(0, 4), like=INPUT), 5, 1)
-    placed = place_quantizers(net.graph(), QuantSettings(target_name="litert"))
-    runtime = shipped(freeze(calibrate(placed, [net.sample], method="minmax")), "litert", tmp_path)
-    errors = np.abs(runtime.load(1)(net.sample) - (wanted := predict(net.graph(), net.sample)))
+    return net.graph()
+
+
+def test_litert_does_not_round_what_linear_attention_divides_by(tmp_path):
+    (graph, images), (exact, _) = (frozen_for(linear_attention, target) for target in ("litert", None))
+    errors = np.abs(shipped(graph, "litert", tmp_path).load(1)(images) - (wanted := predict(exact, images)))
     assert np.quantile(errors, 0.95) < 0.1 * wanted.std()
 
 

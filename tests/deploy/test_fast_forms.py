@@ -58,10 +58,13 @@ def test_the_final_resize_is_exact_at_every_size(tmp_path, name, align_corners):
     (runtime,) = written(net.graph(), name, tmp_path)
     assert name != "onnx" or onnx.load(runtime.files[0]).graph.node[-2].op_type == "Resize"
     run, sides = runtime.load(1), (1, 7, 8, 23, 41, 48, 55, 61, 83, 100)
+    step = net.graph().grid(net.nodes[scores]).scale
     for size in zip(sides, sides[::-1], strict=True):
         batch = net.rng.normal(size=(2, 3, *size)).astype(np.float32)
         errors = np.abs(run(batch) - predict(net.graph(), batch))
-        assert np.median(errors, axis=(0, 1)).max() < 1e-4, size  # a few classes round the other way
+        assert np.median(errors, axis=(0, 1)).max() < 1e-4, size
+        # Within a hundredth of a step, but for a score that rounds the other way. One class is 0.7% of all.
+        assert (errors < step / 100).mean() > 0.997, size
 
 
 @pytest.mark.parametrize("name", ["onnx", "openvino"])

@@ -118,6 +118,15 @@ def test_a_classifier_runs_as_integers_to_its_last_layer(tmp_path, name, softmax
 
 
 @pytest.mark.parametrize("name", FORMATS)
+def test_an_output_that_was_transposed_last_is_compared_as_it_is(tmp_path, name):
+    net = Net("integer")
+    net.op("transpose", net.layer(net.image, CLASSES, None), perm=(0, 1, 3, 2))
+    pixels = net.rng.integers(256, size=(1, *SIZE[::-1], 3), dtype=np.uint8)
+    for runtime in written(net.graph(), name, tmp_path):
+        assert not first_divergent_layer(runtime, net.graph(), Simulator(net.graph()).tensors, pixels)
+
+
+@pytest.mark.parametrize("name", FORMATS)
 def test_what_a_runtime_fuses_or_overwrites_is_not_blamed(tmp_path, name):
     net = Net("integer")
     x = net.layer(net.image, 8, None)

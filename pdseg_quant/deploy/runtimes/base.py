@@ -71,6 +71,10 @@ class Runtime(ABC):
         Each is real values, or a quantizer's integers.
         """
 
+    def misshown(self, graph: Graph) -> set[str]:
+        """The nodes for which `tensors` would give other values than the file computes."""
+        return set()
+
     @abstractmethod
     def kernels(self, batch: np.ndarray) -> Kernels: ...
 

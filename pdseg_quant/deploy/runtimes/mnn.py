@@ -21,6 +21,7 @@ from pdseg_quant.deploy.writers.mnn import MnnWriter
 from pdseg_quant.deploy.writers.mnn_packing import with_packed_weights
 from pdseg_quant.deploy.writers.onnx_interface import onnx_model
 from pdseg_quant.errors import RunError
+from pdseg_quant.graph.activations import activations
 from pdseg_quant.graph.core import INPUT, Graph
 
 # Not the `mnnconvert` command, whose import runs pip and uploads a machine id.
@@ -60,6 +61,12 @@ class Mnn(Runtime):
     def tensors(self, batch: np.ndarray, names: Sequence[str]) -> list[np.ndarray]:
         last = names[-1] if self.manifest.end_to_end else SCORES  # the converter keeps one name for a tensor
         return _run(self._module([*names[:-1], last]), batch)
+
+    def misshown(self, graph: Graph) -> set[str]:
+        """MNN 3.6 computes a SiLU in the place of its float input, if nothing else reads that."""
+        readers, rounded = graph.readers(), {node.name for node in graph.nodes if node.op == "quantize"}
+        silus = (each for each in activations(graph) if each.kind == "silu")
+        return {each.source for each in silus if readers[each.source] == [*each.own]} - rounded
 
     def kernels(self, batch: np.ndarray) -> Kernels:
         interpreter = MNN.Interpreter(str(self.files[0]))

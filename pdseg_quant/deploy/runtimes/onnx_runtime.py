@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, ClassVar
 
 import cv2
 import numpy as np
@@ -22,13 +22,13 @@ from pdseg_quant.graph.ort import ERRORS_ONLY, onnxruntime
 _INTEGER_LAYERS = {"QLinearConv", "QLinearMatMul", "QGemm", "MatMulIntegerToFloat"}
 _FLOAT_LAYERS = {"Conv", "FusedConv", "ConvTranspose", "Gemm", "FusedGemm"}
 _CASTS = {"QuantizeLinear", "DequantizeLinear"}
-_UNOPTIMIZED = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
 _AVX_512_VNNI = 23  # OpenCV's number for it
 
 
 class OnnxRuntime(ReplacingRuntime):
     title = "ONNX Runtime"
     version = onnxruntime.__version__
+    probe_settings: ClassVar[dict[str, object]] = {}  # session options for `tensors`
 
     @property
     def files(self) -> list[Path]:
@@ -59,9 +59,8 @@ class OnnxRuntime(ReplacingRuntime):
         held = {name for node in model.graph.node for name in node.output}
         names = [name if name in held else name + INTEGERS for name in names]
         model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
-        # With inner tensors as outputs, ONNX Runtime 1.32 can lose a transpose between unfused quantizers.
-        plain = {"graph_optimization_level": _UNOPTIMIZED} if self.simulates else {}
-        return self.run(_runner(self._session(model.SerializeToString(), **plain), names), batch)
+        session = self._session(model.SerializeToString(), **self.probe_settings)
+        return self.run(_runner(session, names), batch)
 
     def kernels(self, batch: np.ndarray) -> Kernels:
         with TemporaryDirectory() as scratch:

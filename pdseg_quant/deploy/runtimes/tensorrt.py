@@ -21,6 +21,7 @@ from pdseg_quant.deploy.writers.onnx_interface import onnx_model
 from pdseg_quant.deploy.writers.tensorrt import TensorRtWriter
 from pdseg_quant.errors import RunError, UserError
 from pdseg_quant.graph.core import Graph
+from pdseg_quant.graph.ort import onnxruntime
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +36,10 @@ class TensorRtOnCpu(OnnxRuntime):
     title = "TensorRT (values by ONNX Runtime)"
     packs_weights = False
     simulates: ClassVar[bool] = True
+    # With inner tensors as outputs, ONNX Runtime 1.32 can lose a transpose between unfused quantizers.
+    probe_settings: ClassVar[dict[str, object]] = {
+        "graph_optimization_level": onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    }
 
     @property
     def files(self) -> list[Path]:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from functools import cached_property
+
 import numpy as np
 from onnx import ModelProto, TensorProto, helper
 
-from pdseg_quant.deploy.manifest import Manifest
 from pdseg_quant.deploy.writers.base import LABELS, PACKED_BITS, SCORES
 from pdseg_quant.deploy.writers.onnx_operators import OnnxOperators
-from pdseg_quant.graph.core import INPUT, OUTPUT_CHANNEL_AXIS, Graph, Grid, Node, Weights
+from pdseg_quant.graph.core import INPUT, OUTPUT_CHANNEL_AXIS, Grid, Node, Weights
 from pdseg_quant.graph.layout import CHANNELS_FIRST
 from pdseg_quant.quant.weights_only import gains_in_weights
 
@@ -16,9 +17,9 @@ f32 = np.float32
 
 
 class OnnxWriter(OnnxOperators):
-    def __init__(self, graph: Graph, manifest: Manifest) -> None:
-        super().__init__(graph, manifest)
-        self.gains_in_weights = gains_in_weights(graph)
+    @cached_property
+    def gains_in_weights(self) -> dict[str, Node]:
+        return gains_in_weights(self.graph)
 
     def model(self) -> ModelProto:
         manifest, channels = self.manifest, self.graph.channels

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
@@ -171,12 +172,13 @@ class OnnxOperators(Writer):
     def write_resize(self, node: Node, x: str) -> str:
         to_image = "size" in node.attrs and self.symbolic[node.name][2:] == self.symbolic[INPUT][2:]
         if to_image and is_plain(node.attrs) and not self.quantizer_after(node.name):
-            return self.resize_to_image(node, x)
+            shapes = self.symbolic[node.inputs[0]], self.symbolic[node.name]
+            return self.resize_to_image(node)(self.builder, self.sizes, node, x, *shapes)
         return self.write_cubic_resize(node, x)
 
-    def resize_to_image(self, node: Node, x: str) -> str:
-        shapes = self.symbolic[node.inputs[0]], self.symbolic[node.name]
-        return onnx_resampling.resize_by_axis(self.builder, self.sizes, node, x, *shapes)
+    def resize_to_image(self, node: Node) -> Callable[..., str]:
+        """The form in which this runtime computes it fastest."""
+        return onnx_resampling.resize_by_axis
 
     def write_cubic_resize(self, node: Node, x: str) -> str:
         return onnx_resampling.resize(self.builder, self.sizes, node, x, self.symbolic[node.name])

@@ -86,7 +86,7 @@ def _stretched(
     """Along axis 2. ONNX Runtime takes its vectorized kernel if the factor of axis 1 is not exactly 1.
 
     So the factors are two float32 steps too large, which also keeps their products with the sides from being
-    rounded down.
+    rounded down. Class c thus takes 2.4e-7 * c of its neighbour's score: far less than one step of the grid.
     """
     op = builder.op
     old, new = (op("Cast", sizes.vector(1, 1, side, 1), to=TensorProto.FLOAT) for side in (before, after))

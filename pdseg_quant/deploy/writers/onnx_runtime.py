@@ -87,12 +87,10 @@ class OrtWriter(OnnxWriter):
     def _clipped(self, integers: str, grid: Grid, low: int, high: int, out: str = "") -> str:
         return self.op("Clip", integers, *(np.uint8(grid.zero_point + end) for end in (low, high)), out=out)
 
-    def resize_to_image(self, node: Node, x: str) -> str:
+    def resize_to_image(self, node: Node) -> Callable[..., str]:
         """A float file keeps the usual form, in which the resize can be read back for training."""
-        if not (self.graph.quantized and node.attrs["mode"] == "bilinear"):
-            return super().resize_to_image(node, x)
-        shapes = self.symbolic[node.inputs[0]], self.symbolic[node.name]
-        return onnx_resampling.resize_into_output(self.builder, self.sizes, node, x, *shapes)
+        fast = self.graph.quantized and node.attrs["mode"] == "bilinear"
+        return onnx_resampling.resize_into_output if fast else super().resize_to_image(node)
 
     # Activations
 

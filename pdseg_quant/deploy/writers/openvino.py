@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -101,11 +102,9 @@ class OpenVinoWriter(OnnxWriter):
             x = self.op("MaxPool", x, kernel_shape=(1, 1))
         return super().write_resize(node, x)
 
-    def resize_to_image(self, node: Node, x: str) -> str:
-        if node.attrs["mode"] != "bilinear":
-            return super().resize_to_image(node, x)
-        shapes = self.symbolic[node.inputs[0]], self.symbolic[node.name]
-        return onnx_resampling.resize_by_bands(self.builder, self.sizes, node, x, *shapes)
+    def resize_to_image(self, node: Node) -> Callable[..., str]:
+        bilinear = node.attrs["mode"] == "bilinear"
+        return onnx_resampling.resize_by_bands if bilinear else super().resize_to_image(node)
 
     def write_hard_sigmoid(self, node: Node, x: str) -> str:
         """Spelt out, it joins the kernel of the layer before it."""
