@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from support.graphs import predict
+from support.graphs import Builder, predict
 from support.op_graphs import (
     CLASSES,
     NETWORKS,
@@ -115,6 +115,34 @@ def test_a_classifier_runs_as_integers_to_its_last_layer(tmp_path, name, softmax
         assert error_of(runtime, runtime.load(1), scores, net.sample) < 0.05, runtime.title
     kernels = runtimes[0].kernels(net.sample)
     assert (kernels.integer_layers, kernels.float_layers) == (4, [])
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_a_tensor_that_a_layer_shares_with_float_steps_is_rounded_for_both(tmp_path, name):
+    net = Net("integer")
+    x = net.settled(net.op("gelu", net.layer(net.image, CLASSES, None), approximate=False))
+    net.op("add", net.op("scale", net.layer(x, CLASSES, None), scale=1e-3, bias=0.0), net.batch_norm(x))
+    for runtime in written(net.graph(), name, tmp_path):
+        wanted = expected_of(runtime, net.graph(), net.sample)
+        assert np.median(np.abs(runtime.load(1)(net.sample) - wanted)) < 3e-4 * wanted.std(), runtime.title
+
+
+@pytest.mark.parametrize("name", FORMATS)
+@pytest.mark.parametrize("scheme", ["float", "integer"])
+@pytest.mark.parametrize("moves", [None, (0, 1, 3, 2)])
+@pytest.mark.parametrize("product", ["matmul", "linear"])
+def test_a_product_reads_a_convs_result_in_its_own_layout(tmp_path, name, scheme, moves, product):
+    """As attention with talking heads does."""
+    net = Net(scheme)
+    x, y = (net.layer(net.layer(net.image, 16), 16, None) for _ in range(2))
+    if moves:
+        x = net.moved(net.op("transpose", x, perm=moves), x)
+    else:
+        y = net.moved(net.op("transpose", y, perm=(0, 1, 3, 2)), y)
+    z = net.op("matmul", x, y) if product == "matmul" else net.layer(x, 9, None, Builder.linear, False)
+    net.op("slice", z, axis=1, start=0, stop=CLASSES, step=1)
+    for runtime in written(net.graph(), name, tmp_path):
+        assert error_of(runtime, runtime.load(1), net.graph(), net.sample) < 0.03, runtime.title
 
 
 @pytest.mark.parametrize("name", FORMATS)

@@ -75,11 +75,13 @@ class PaddleInference(Runtime):
         config = paddle.inference.Config()
         config.set_model_buffer(program, len(program), parameters, len(parameters))
         config.disable_glog_info()
-        config.switch_ir_optim(fuse)  # some fusions remove a tensor even though it is fetched
         config.set_cpu_math_library_num_threads(threads or usable_cores())
         if config.onednn_enabled():
             config.enable_onednn()
             config.set_onednn_cache_capacity(_CACHED_SIZES)
+        if not fuse:  # some fusions remove a tensor even though it is fetched; the kernels stay the same
+            for name in set(config.pass_builder().all_passes()) - {"onednn_placement_pass"}:
+                config.delete_pass(name)
         return paddle.inference.create_predictor(config)
 
 

@@ -77,7 +77,10 @@ class MnnWriter(OnnxWriter):
         (source,) = node.inputs
         if source != INPUT and self.is_implied(self.nodes[source]):
             (source,) = self.nodes[source].inputs
-        rounded_later = node.attrs["bits"] == 8 and (node.name in self._tabled or node.attrs["inherited"])
+        # The table rounds a float tensor only on its way into an integer kernel.
+        for_kernels = all(self._writes_integers(reader.name) for reader in self.readers[node.name])
+        by_table = node.name in self._tabled and for_kernels
+        rounded_later = node.attrs["bits"] == 8 and (by_table or node.attrs["inherited"])
         if rounded_later and self.is_image(node.name):
             return x
         if (rounded_later or self._writes_integers(source)) and self.only_reader(node.inputs[0]):

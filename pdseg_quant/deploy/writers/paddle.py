@@ -122,9 +122,8 @@ class PaddleWriter(PaddleOperators):
     write_grouped_conv_transpose = write_conv_transpose
 
     def write_linear(self, node: Node, x: str) -> str:
-        return self._layer(
-            node, "matmul_v2", {"X": x, "Y": self.weight(node)}, "Out", trans_x=False, trans_y=False
-        )
+        inputs = {"X": self.factor(node.inputs[0], x), "Y": self.weight(node)}
+        return self._layer(node, "matmul_v2", inputs, "Out", trans_x=False, trans_y=False)
 
 
 def geometry(node: Node) -> dict[str, Any]:

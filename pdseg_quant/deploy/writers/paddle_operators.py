@@ -121,17 +121,17 @@ class PaddleOperators(Writer):
         return self.op(node, kind, dict(zip("XY", inputs, strict=False)), **given, **attrs)
 
     def write_matmul(self, node: Node, *inputs: str) -> str:
-        """Paddle 3.3 would fuse a reshape and a transpose into it, and then misread a conv's oneDNN layout.
+        return self.write_plain(node, *map(self.factor, node.inputs, inputs))
 
-        A copy keeps them apart.
+    def factor(self, name: str, x: str) -> str:
+        """An input of a matrix product. On oneDNN, Paddle 3.3 would read a conv's layout as the plain one.
+
+        A copy is plain. It also keeps a reshape and a transpose from being fused into the product.
         """
-        kept_apart = (
-            self.helper("assign", {"X": x}, len(self.shapes[name]))
-            if name in self.nodes and self.nodes[name].op == "transpose"
-            else x
-            for name, x in zip(node.inputs, inputs, strict=True)
+        rank, source = len(self.shapes[name]), self.nodes.get(name)
+        return (
+            self.helper("assign", {"X": x}, rank) if rank > 3 or (source and source.op == "transpose") else x
         )
-        return self.write_plain(node, *kept_apart)
 
     def write_constant(self, node: Node) -> str:
         return self.stored(node, "value")
