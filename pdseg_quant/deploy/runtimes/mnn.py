@@ -63,10 +63,17 @@ class Mnn(Runtime):
         return _run(self._module([*names[:-1], last]), batch)
 
     def misshown(self, graph: Graph) -> set[str]:
-        """MNN 3.6 computes a SiLU in the place of its float input, if nothing else reads that."""
+        """MNN 3.6 computes a float step in the place of an input that nothing else reads.
+
+        It also folds a pad into the conv behind it.
+        """
         readers, rounded = graph.readers(), {node.name for node in graph.nodes if node.op == "quantize"}
-        silus = (each for each in activations(graph) if each.kind == "silu")
-        return {each.source for each in silus if readers[each.source] == [*each.own]} - rounded
+        steps = [[node] for node in graph.nodes if node.operator.formula or node.op == "softmax"]
+        steps += [[*each.own] for each in activations(graph)]
+        overwritten = {name for step in steps for name in step[0].inputs if readers[name] == step}
+        pads = {node.name for node in graph.nodes if node.op == "pad"}
+        padded = pads | {node.name for node in graph.nodes if node.name in rounded and node.inputs[0] in pads}
+        return ((overwritten - rounded) | padded) - {*graph.outputs}
 
     def kernels(self, batch: np.ndarray) -> Kernels:
         interpreter = MNN.Interpreter(str(self.files[0]))

@@ -30,6 +30,7 @@ _ONLY_FLOAT = {"ABS", "DIV", "EXP", "LOG", "LOG_SOFTMAX", "MAXIMUM", "MINIMUM", 
 # XNNPACK takes these only in float. LiteRT's own int8 kernels for them take most of a transformer's time.
 _FASTER_IN_FLOAT = {"BATCH_MATMUL", "SOFTMAX"}
 _LARGEST_RESCALE = 255  # XNNPACK refuses a layer whose sums are multiplied by 256 or more
+_SCALING = {*WEIGHTED_OPS, "scale", "batch_norm", "mul", "matmul"}  # other factors count in theirs
 _ROOT_OF_6 = math.sqrt(6)
 
 
@@ -95,6 +96,8 @@ class LiteRtWriter(Writer):
         if not quantizer or kind in self._in_float or not all(x.quantization for x in inputs):
             return None
         result = Quantization.of(self.graph.grid(quantizer))
+        if node.op not in _SCALING and not all(_can_rescale(x, result) for x in inputs):
+            return None
         return result if _FIXED.get(kind, result) == result else None
 
     def _elementwise(
@@ -143,8 +146,8 @@ class LiteRtWriter(Writer):
 
     def _requantized(self, x: Tensor, result: Quantization) -> Tensor:
         """Between two grids, XNNPACK's QUANTIZE rounds the ratio of the scales to 256ths."""
-        if x.quantization is None:
-            return self.op("QUANTIZE", x.on(result), x)
+        if not _can_rescale(x, result):
+            return self.op("QUANTIZE", x.on(result), self.real(x))
         return x if x.quantization == result else layers.affine(self.builder, x, 1, 0, result)
 
     def _clipped(self, x: Tensor, low: int, high: int) -> Tensor:
@@ -208,7 +211,7 @@ class LiteRtWriter(Writer):
 
     def _affine(self, x: Tensor, gain: Any, bias: Any, result: Quantization | None) -> Tensor:
         """Vectors are along axis 1."""
-        if result:
+        if result and _can_rescale(x, result, np.abs(gain).max() / 127):
             return layers.affine(self.builder, x, gain, bias, result)
         for kind, values, neutral in (("MUL", gain, 1), ("ADD", bias, 0)):
             if np.any(values != neutral):
@@ -420,3 +423,8 @@ class LiteRtWriter(Writer):
         parts = [self._requantized(x, result) if result else self.real(x) for x in inputs]
         laid = [self.builder.laid(x, order) for x in parts]
         return layers.joined(self.builder, laid, node.attrs["axis"] % len(order))
+
+
+def _can_rescale(x: Tensor, result: Quantization, factor: float = 1) -> bool:
+    """Whether XNNPACK takes these integers, times `factor`, to a grid. A tensor of zeros has too fine a one."""
+    return x.quantization is not None and factor * x.quantization.scale < _LARGEST_RESCALE * result.scale

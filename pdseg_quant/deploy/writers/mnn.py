@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -17,6 +18,8 @@ from pdseg_quant.graph.grids import FLOAT_MAX
 from pdseg_quant.graph.resampling import is_plain, sampling
 
 _KEPT_IN_FLOAT = {"max_pool", "avg_pool", "adaptive_avg_pool", "resize", "reshape", "transpose"}
+_KEPT_IN_FLOAT |= {"maximum", "minimum", "batch_norm"}
+_INVERSES = {"sub": ("Neg", "add"), "div": ("Reciprocal", "mul")}
 
 
 class MnnWriter(OnnxWriter):
@@ -66,6 +69,16 @@ class MnnWriter(OnnxWriter):
         real = {role: self._in_float.param(node, role) for role in arrays if role != "weight_scale"}
         return super().parameters(node, real)
 
+    def write_plain(self, node: Node, *inputs: str) -> str:
+        """A constant goes second. As the first operand, it makes MNN 3.6 mistake the result's layout."""
+        first = self.nodes.get(node.inputs[0])
+        if not (first and first.op == "constant" and node.operator.formula and len(inputs) == 2):
+            return super().write_plain(node, *inputs)
+        constant, x = inputs
+        if inverse := _INVERSES.get(node.op):
+            x, node = self.op(inverse[0], x), replace(node, op=inverse[1])
+        return super().write_plain(node, x, constant)
+
     def write_resize(self, node: Node, x: str) -> str:
         if node.attrs["mode"] == "nearest" and not is_plain(node.attrs):  # MNN would take other pixels
             raise self.refusal(
@@ -99,11 +112,12 @@ class MnnWriter(OnnxWriter):
         return x if absorbed else super().write_relu6(node, x)
 
     def write_node(self, node: Node) -> None:
-        """Keep pools and resizes in float. MNN would spread the scales to them, and on x86 its int8 max-pool
-        compares with the wrong sign while its int8 resize truncates, or crashes."""
+        """Keep some operators in float. MNN would spread the scales to them, and on x86 its int8 max-pool,
+        maximum and minimum compare wrongly, while its int8 resize truncates, or crashes. A norm would be
+        folded into the conv before it, past the rounding."""
         if not (self.graph.quantized and node.op in _KEPT_IN_FLOAT):
             return super().write_node(node)
-        result = self.write(node, self._fence(self.values[node.inputs[0]]))
+        result = self.write(node, *(self._fence(self.values[name]) for name in node.inputs))
         if self.readers[node.name]:
             result = self._fence(self.builder.rename(result, f"{node.name}:unfenced"), node.name)
         self.values[node.name] = result

@@ -26,6 +26,7 @@ INTEGERS = ":integers"  # after a quantizer's name; a file may have these and no
 # Unless its channels are multiples of these, a conv gets a general kernel, several times slower.
 _INPUT_CHANNELS, _OUTPUT_CHANNELS = 4, 16
 _SHORT_LINE = 128  # a Mul pays for each line that it broadcasts over, so fewer channels go by whole rows
+_FINEST_MEAN = 255  # steps of a global pool's result in one step of its input
 _MOVING = ("reshape", "transpose", "slice", "gather", "expand", "pad", "max_pool")
 
 
@@ -91,6 +92,13 @@ class OrtWriter(OnnxWriter):
         """A float file keeps the usual form, in which the resize can be read back for training."""
         fast = self.graph.quantized and node.attrs["mode"] == "bilinear"
         return onnx_resampling.resize_into_output if fast else super().resize_to_image(node)
+
+    def write_adaptive_avg_pool(self, node: Node, x: str) -> str:
+        """The integer kernel refuses means that are far smaller than its input's steps, as behind a norm."""
+        source, result = self.grid_of(node.inputs[0]), self.quantizer_after(node.name)
+        if source and result and source.scale > _FINEST_MEAN * self.graph.grid(result).scale:
+            x = self.op("Sum", x)
+        return super().write_adaptive_avg_pool(node, x)
 
     # Activations
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -16,10 +18,13 @@ from pdseg_quant.deploy.writers.spare_channels import with_spare_channels
 from pdseg_quant.graph.activations import float_activations
 from pdseg_quant.graph.core import WEIGHTED_OPS, Graph, Node, Weights
 from pdseg_quant.graph.fusion import AFFINE_OPS
-from pdseg_quant.graph.grids import FLOAT_MAX
+from pdseg_quant.graph.grids import FLOAT_MAX, MIN_RANGE
 from pdseg_quant.quant.weights_only import integers_pay, without_quantizers
 
 _MOVING = ("reshape", "transpose", "slice", "concat")
+_VECTOR = 64  # bytes, at most. A pool with a smaller result gets another kernel.
+_MEANS = ("avg_pool", "adaptive_avg_pool", "reduce_mean")
+_CARRYING = AFFINE_OPS | {"add", "sub", "mul", "div", "concat", "relu", "reduce_max", *_MEANS}
 _ON_FLOATS = AFFINE_OPS | {"hard_swish", "hard_sigmoid", "sigmoid", "clip", "relu6"}
 
 
@@ -34,12 +39,16 @@ class OpenVinoWriter(OnnxWriter):
         self._in_activations = {node.name for each in float_activations(graph) for node in each.nodes}
 
     def write(self, node: Node, *inputs: str) -> str:
-        if not (node.op in _ON_FLOATS or node.name in self._in_activations or self._is_float_pool(node)):
+        if self._must_be_float(node):
+            inputs = tuple(map(self._fence, inputs))
+        elif not (node.op in _ON_FLOATS or node.name in self._in_activations):
             inputs = tuple(map(self.integers.get, node.inputs, inputs))
         return super().write(node, *inputs)
 
     def write_quantize(self, node: Node, x: str) -> str:
         """One that OpenVINO would mishandle is plain arithmetic. Integer kernels get its integers."""
+        if self.graph.grid(node).scale < MIN_RANGE:  # with a bias folded into them, its limits would meet
+            x = self._fence(x)
         if not self._is_mishandled(node):
             return self._as_integers(node, x)
         rounded, other = self.rounded_in_float(node, x), replace(node, name=f"{node.name}:integers")
@@ -56,8 +65,6 @@ class OpenVinoWriter(OnnxWriter):
             return True
         if readers & {"clip", "relu6"}:  # their limits would be moved onto the grid
             return True
-        if any(map(self._is_float_pool, self.readers[quantizer.name])):  # its means would be rounded
-            return True
         if source and source.op == "concat":  # a norm would crash, and tokens would get several zero points
             return bool(readers & AFFINE_OPS) or len(self.shapes[quantizer.name]) == 3
         if source and source.op in ("relu", "relu6", "hard_swish"):
@@ -68,14 +75,38 @@ class OpenVinoWriter(OnnxWriter):
         fused |= self._in_activations.issuperset(each.name for each in self.readers[quantizer.name])
         return fused and source is not None and source.op in WEIGHTED_OPS
 
-    def _is_float_pool(self, node: Node) -> bool:
-        return node.op == "avg_pool" and not self.quantizer_after(node.name)
+    def _must_be_float(self, node: Node) -> bool:
+        """Whether OpenVINO 2026.5 would compute it wrongly from the integers that reach it."""
+        if not (node.inputs and self._carried.issuperset(node.inputs)):
+            return False
+        if node.op == "avg_pool" and math.prod(self.shapes[node.name]) < _VECTOR:  # it skips the rescaling
+            return True
+        if node.op in _MEANS:  # it rounds the means
+            return not self.quantizer_after(node.name)
+        if node.op in ("clip", "relu6"):  # it moves their limits onto the grid
+            source = self.nodes[node.inputs[0]]
+            return source.operator.within_range or source.op == "concat"
+        return node.op == "matmul"  # it overflows without VNNI
+
+    @cached_property
+    def _carried(self) -> set[str]:
+        """The tensors as far as which OpenVINO may carry a quantizer's integers."""
+        names: set[str] = set()
+        for node in self.graph.nodes:
+            carries = node.operator.within_range or node.op in _CARRYING
+            if node.op == "quantize" or (carries and names.intersection(node.inputs)):
+                names.add(node.name)
+        return names
+
+    def _fence(self, x: str) -> str:
+        """A copy that no integers are carried across."""
+        return self.op("Max", x, np.float32(-FLOAT_MAX))
 
     def parameters(self, node: Node, arrays: Weights) -> list[str]:
         weight, *bias = super().parameters(node, arrays)
         if "weight_scale" in arrays and not self.grid_of(node.inputs[0]):
             # With this between, it makes float weights once, on loading, and not in each run.
-            weight = self.op("Max", weight, np.float32(-FLOAT_MAX))
+            weight = self._fence(weight)
         return [weight, *bias]
 
     def _as_integers(self, quantizer: Node, x: str) -> str:
@@ -106,6 +137,14 @@ class OpenVinoWriter(OnnxWriter):
         bilinear = node.attrs["mode"] == "bilinear"
         return onnx_resampling.resize_by_bands if bilinear else super().resize_to_image(node)
 
+    def write_gather(self, node: Node, x: str) -> str:
+        """OpenVINO 2026.5 would fold a shuffle of channels into the next conv, the wrong way round."""
+        axis, indices = node.attrs["axis"], self.graph.param(node, "indices")
+        if axis == 1 and np.array_equal(np.sort(indices), np.arange(node.attrs["length"])):
+            x = self.op("Gather", x, np.append(indices, 0), axis=axis)
+            return self.op("Slice", x, ints(0), ints(-1), ints(axis), out=node.name)
+        return super().write_gather(node, x)
+
     def write_hard_sigmoid(self, node: Node, x: str) -> str:
         """Spelt out, it joins the kernel of the layer before it."""
         (name,) = node.inputs
@@ -119,7 +158,7 @@ class OpenVinoWriter(OnnxWriter):
         """The integer kernel would count the padding as the integer 0, not as the zero point."""
         grid, (top, left, bottom, right) = self.grid_of(node.inputs[0]), node.attrs["pads"]
         counts_padding = any(node.attrs["pads"]) and not node.attrs["exclusive"]
-        if grid and grid.zero_point and counts_padding and not self._is_float_pool(node):
+        if grid and grid.zero_point and counts_padding and not self._must_be_float(node):
             x, coding = self.op("Pad", x, ints(0, 0, top, left, 0, 0, bottom, right)), self.coding(grid)
             x = self.op("DequantizeLinear", self.op("QuantizeLinear", x, *coding), *coding)
             node = replace(node, attrs={**node.attrs, "pads": (0,) * 4, "exclusive": True})

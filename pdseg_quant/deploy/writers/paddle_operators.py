@@ -114,6 +114,9 @@ class PaddleOperators(Writer):
     def write_plain(self, node: Node, *inputs: str) -> str:
         kind, names, attrs = self.plain[node.op]
         given = {theirs: node.attrs[ours] for ours, theirs in names.items()}
+        if _is_activation(node) and _is_activation(self.nodes.get(node.inputs[0])):
+            # Paddle 3.3 would fuse both into the kernel before them, where the second replaces the first.
+            inputs = (self.helper("assign", {"X": inputs[0]}, len(self.shapes[node.name])),)
         if node.operator.formula:
             given = {
                 name: value if isinstance(value, bool) else float(value) for name, value in given.items()
@@ -257,6 +260,10 @@ class PaddleOperators(Writer):
             inputs = {"X": x, "Paddings": self.sizes.vector(0, 0, *pairs[axis], 0, 0)}
             x = self.helper("pad3d", inputs, 5, paddings=(0,) * 6, mode=_PAD_MODES[mode], data_format="NCDHW")
         return self.op(node, "reshape2", self._reshaping(x, result), shape=_stated(result))
+
+
+def _is_activation(node: Node | None) -> bool:
+    return node is not None and node.operator.formula is not None and len(node.inputs) == 1
 
 
 def _stated(shape: Shape) -> Shape:
