@@ -1,6 +1,6 @@
-"""Every operator between two quantized convs, on the real runtimes, against the simulation."""
+"""Every operator among quantized convs, on the real runtimes, against the simulation."""
 
-from functools import cache
+from functools import lru_cache
 
 import numpy as np
 import pytest
@@ -70,6 +70,12 @@ CASES = {
     "gelu by tanh": [step("gelu", approximate=True)],
     "scaled hard_swish": [step("hard_swish"), step("scale", scale=0.6, bias=-0.3)],
     "constant": [("constant", (), {}, {"value": normal(1, 8, 1, 16)}), step("add", -2, -1)],
+    **{
+        f"constant {op}": [("constant", (), {}, {"value": normal(*shape)}), step(op, -1, -2)]
+        for op, shape in (("sub", (1, 1, 1, 1)), ("mul", (1, 8, 1, 1)))
+    },
+    "zeros": [step("scale", scale=0.01, bias=-50.0), step("relu"), step("add", -3, -1)],
+    "maximum of integers": [JOINED[0], step("maximum", -2, -1)],
     "conv": [step("conv", params={"weight": normal(8, 1, 3, 3)}, **CONV | WINDOW | {"groups": 8})],
     "conv_transpose": [
         step("conv_transpose", params={"weight": normal(8, 5, 2, 2), "bias": normal(5)}, **DECONV)
@@ -81,6 +87,7 @@ CASES = {
     "linear in floats": [step("linear", params={"weight": normal(16, 8), "bias": normal(8)}), step("tanh")],
     "matmul": [step("transpose", perm=(0, 1, 3, 2)), step("matmul", -2, -1)],
     "batch_norm": [step("abs"), batch_norm(8)],
+    "batch_norm of integers": [step("relu6"), batch_norm(8)],
     "group_norm": [step("group_norm", params=affine(8), epsilon=1e-5, groups=2)],
     "layer_norm": [*TO_TOKENS, step("layer_norm", params=affine(8), epsilon=1e-5, axis=2), *TO_IMAGE],
     "layer_norm of rows": [step("layer_norm", params=affine(16), epsilon=1e-5, axis=3)],
@@ -95,6 +102,17 @@ CASES = {
         step("avg_pool", kernel=(3, 3), ceil_mode=False, exclusive=True, **WINDOW | {"pads": (0,) * 4}),
     ],
     "adaptive_avg_pool": [step("adaptive_avg_pool", bins=(5, 3))],
+    "global pool": [step("adaptive_avg_pool", bins=(1, 1))],
+    "avg_pool to a few values": [
+        step("slice", axis=1, start=0, stop=3, step=1),
+        step("avg_pool", kernel=(11, 15), ceil_mode=False, exclusive=True, **WINDOW | {"pads": (0,) * 4}),
+    ],
+    "mean of zero": [
+        step("reduce_mean", axes=(3,)),
+        step("sub", -2, -1),
+        step("adaptive_avg_pool", bins=(1, 1)),
+        step("add", -4, -1),
+    ],
     **{
         f"{op} {axes}": [step(op, axes=axes)]
         for op in ("reduce_mean", "reduce_sum", "reduce_max")
@@ -128,6 +146,7 @@ CASES = {
     "slice": [step("slice", axis=1, start=2, stop=7, step=1)],
     "slice by steps": [step("slice", axis=3, start=1, stop=16, step=2)],
     "gather": [step("gather", params={"indices": np.array([5, 0, 3, 3])}, axis=1, length=8)],
+    "gather all": [step("gather", params={"indices": np.roll(np.arange(8), 3)}, axis=1, length=8)],
     "expand": [step("slice", axis=2, start=0, stop=1, step=1), step("expand", shape=(1, 8, 5, 16))],
     **{f"pad {mode}": pad(mode) for mode in ("zeros", "reflect", "edge", "wrap")},
     "concat": [step("relu"), step("concat", -2, -1, axis=1)],
@@ -157,11 +176,20 @@ MOVES = (
     "pad reflect",
     "resize nearest",
 )
+# Runtimes fuse or reorder these neighbours, and have done so wrongly.
+PAIRS = (
+    "hard_sigmoid + sigmoid",
+    "leaky_relu + tanh",
+    "constant mul + global pool",
+    "shuffle + clip",
+    "concat + avg_pool with its padding",
+    "batch_norm of integers + avg_pool",
+)
 NOT_IN_MNN = ("cubic_resize", "cubic_resize aligned", *(f"resize {way}" for way in ROUNDINGS))
 
 
-def network(names):
-    """A branch for each case. The output has the results of all, and `ends` says where each stops."""
+def network(names, last_conv=True):
+    """A branch for each case or pair. The output has the results of all, and `ends` says where each stops."""
     nodes, weights, rng = [], {}, np.random.default_rng(1)
 
     def add(name, op, inputs, attrs, params):
@@ -179,21 +207,42 @@ def network(names):
     rows = []
     for name in names:
         chain = [conv(f"{name}/first", INPUT, 8, 2, strides=(2, 2))]
-        for op, inputs, attrs, params in CASES[name]:
+        for op, inputs, attrs, params in (each for case in name.split(" + ") for each in CASES[case]):
             chain.append(add(f"{name}/{len(chain)}", op, [chain[back] for back in inputs], attrs, params))
-        rows.append(add(name, "reshape", [conv(f"{name}/last", chain[-1], 4)], {"shape": (0, -1)}, {}))
+        last = conv(f"{name}/last", chain[-1], 4) if last_conv else chain[-1]
+        rows.append(add(name, "reshape", [last], {"shape": (0, -1)}, {}))
     graph = Graph(3, (*nodes, Node("all", "concat", (*rows,), {"axis": 1})), ("all",), weights, SIZE)
     shapes = infer_shapes(graph, SIZE)
     return graph, np.cumsum([shapes[name][1] for name in names])[:-1]
 
 
-@cache
-def prepared(names, target):
-    graph, ends = network(names)
+@lru_cache(2)
+def prepared(names, target, last_conv=True):
+    graph, ends = network(names, last_conv)
     if target:
         settings = QuantSettings(target_name=target, layer_bits=("/=W7",))  # right without VNNI too
         graph = calibrate(place_quantizers(graph, settings), [IMAGES], method="minmax")
     return freeze(graph), ends, np.split(Simulator(graph)(IMAGES), ends, 1)
+
+
+def errors_in(name, target, cases, folder, last_conv=True):
+    """By case, the file's RMS error over the simulation's deviation. Those that it refuses are left out."""
+    if name == "litert":
+        pytest.importorskip("ai_edge_litert")
+    refused = {"mnn": NOT_IN_MNN, "litert": ("erf",)}.get(name, ())
+    names = tuple(case for case in cases if not {*case.split(" + ")}.intersection(refused))
+    frozen, ends, expected = prepared(names, target, last_conv)
+    settings = {"QUANT__TARGET": "litert"} if name == "litert" else {}
+    runtime = written(frozen, name, folder, TASK="retrieval", **settings)[0]
+    found = np.split(runtime.load(1)(IMAGES), ends, 1)
+    return {
+        case: np.sqrt(np.mean((a - b) ** 2)) / max(b.std(), 1e-3)
+        for case, a, b in zip(names, found, expected, strict=True)
+    }
+
+
+def wrong(errors, target):
+    return {case: error for case, error in errors.items() if not error < (0.03 if target else 1e-3)}
 
 
 def test_the_cases_hold_every_operator():
@@ -202,31 +251,38 @@ def test_the_cases_hold_every_operator():
     }
 
 
+FILES = [("mnn", "arm"), ("onnx", "arm"), ("openvino", "x86"), ("paddle", "x86"), ("litert", "litert")]
+MORE_FILES = [("onnx", "x86"), ("mnn", "x86"), *((name, "") for name in ("mnn", "openvino", "paddle"))]
+
+
 @pytest.mark.parametrize(
-    ("name", "target"),
-    [
-        ("mnn", "arm"),
-        ("onnx", "arm"),
-        ("openvino", "x86"),
-        pytest.param("onnx", "x86", marks=pytest.mark.slow),
-        *(pytest.param("mnn", target, marks=pytest.mark.slow) for target in ("", "x86")),
-    ],
+    ("name", "target"), [*FILES, *(pytest.param(*each, marks=pytest.mark.slow) for each in MORE_FILES)]
 )
 def test_a_file_computes_each_operator(tmp_path, name, target):
-    names = (
-        tuple(case for case in CASES if case not in NOT_IN_MNN)
-        if name == "mnn" or target == "arm"
-        else tuple(CASES)
-    )
-    frozen, ends, expected = prepared(names, target)
-    (runtime,) = written(frozen, name, tmp_path, TASK="retrieval")
-    found = np.split(runtime.load(1)(IMAGES), ends, 1)
-    errors = {
-        case: np.sqrt(np.mean((a - b) ** 2)) / b.std()
-        for case, a, b in zip(names, found, expected, strict=True)
-    }
-    assert not {case: error for case, error in errors.items() if not error < (0.03 if target else 1e-3)}
+    errors = errors_in(name, target, CASES, tmp_path)
+    assert not wrong(errors, target)
     assert errors["clip"] < 0.005  # its limits lie between the steps of its input's grid
+
+
+@pytest.mark.parametrize(("name", "target"), FILES + MORE_FILES)
+def test_a_file_computes_the_operators_behind_its_last_layer(tmp_path, name, target):
+    """There, nothing rounds their results."""
+    cases = (*PAIRS, "batch_norm of integers", "matmul", "global pool")
+    assert not wrong(errors_in(name, target, cases, tmp_path, last_conv=False), target)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("last_conv", [True, False])
+@pytest.mark.parametrize(("name", "target"), FILES + MORE_FILES)
+def test_a_file_computes_pairs_of_operators(tmp_path, name, target, last_conv):
+    """Run it after upgrading a runtime."""
+    shapes = infer_shapes(network(CASES, last_conv=False)[0], SIZE)
+    firsts = [case for case in CASES if shapes[f"{case}/{len(CASES[case])}"] == shapes[f"{case}/first"]]
+    pairs = np.random.default_rng(0).permutation([f"{a} + {b}" for a in firsts for b in CASES])
+    errors = {}
+    for part in pairs[:400].reshape(-1, 20).tolist():
+        errors |= errors_in(name, target, part, tmp_path, last_conv)
+    assert not wrong(errors, target)
 
 
 @pytest.mark.parametrize("case", NOT_IN_MNN)
