@@ -12,6 +12,7 @@ import numpy as np
 
 from pdseg_quant.graph.core import Node
 from pdseg_quant.graph.draft import Draft
+from pdseg_quant.graph.layout import CHANNELS_FIRST, CHANNELS_LAST
 from pdseg_quant.graph.operators import OPERATORS
 
 _ACTIVATIONS: tuple[tuple[str, dict[str, Any]], ...] = (
@@ -81,7 +82,7 @@ def _is_arithmetic(node: Node) -> bool:
 
 
 def find_layer_norm(draft: Draft, node: Node) -> Node | None:
-    """(x - mean(x)) / sqrt(mean((x - mean(x))^2) + epsilon), over the last axes."""
+    """(x - mean(x)) / sqrt(mean((x - mean(x))^2) + epsilon), over the last axes or an image's channels."""
 
     def source(of: Node | None, op: str, index: int = 0) -> Node | None:
         found = draft.nodes.get(of.inputs[index]) if of else None
@@ -96,17 +97,24 @@ def find_layer_norm(draft: Draft, node: Node) -> Node | None:
         return None
     squared = [source(square, "sub", index) for index in range(len(square.inputs))]
     axes, shape = mean.attrs["axes"], draft.shapes[node.name]
-    if (
+    if not (
         all(each and each.inputs == centred.inputs for each in squared)
         and (square.attrs.get("exponent", 2), shifted.attrs["scale"]) == (2, 1)
         and mean.inputs[0] == centred.inputs[0]
-        and axes == variance.attrs["axes"] == tuple(range(axes[0], len(shape)))
-        and all(isinstance(side, int) for side in shape[axes[0] :])
+        and axes == variance.attrs["axes"]
+        and all(isinstance(shape[axis], int) for axis in axes)
     ):
-        attrs, sides = {"epsilon": shifted.attrs["bias"], "axis": axes[0]}, shape[axes[0] :]
-        norm = replace(node, op="layer_norm", inputs=mean.inputs, attrs=attrs)
-        return draft.with_weights(norm, {"scale": np.ones(sides), "offset": np.zeros(sides)})
-    return None
+        return None
+    sides, epsilon = [shape[axis] for axis in axes], shifted.attrs["bias"]
+    affine = {"scale": np.ones(sides), "offset": np.zeros(sides)}
+    if axes == tuple(range(axes[0], len(shape))):
+        attrs = {"epsilon": epsilon, "axis": axes[0]}
+        return draft.with_weights(replace(node, op="layer_norm", inputs=mean.inputs, attrs=attrs), affine)
+    if (axes, len(shape)) != ((1,), 4):
+        return None
+    pixels = draft.add(f"{node.name}.pixels", "transpose", mean.inputs, perm=CHANNELS_LAST)
+    norm = draft.add(f"{node.name}.norm", "layer_norm", [pixels], affine, epsilon=epsilon, axis=3)
+    return replace(node, op="transpose", inputs=(norm,), attrs={"perm": CHANNELS_FIRST})
 
 
 def find_group_norm(draft: Draft, node: Node) -> Node | None:

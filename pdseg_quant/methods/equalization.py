@@ -6,7 +6,7 @@ This is cross-layer equalization (Nagel et al., 2019), and where a norm makes th
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 import numpy as np
 
@@ -15,10 +15,12 @@ from pdseg_quant.methods.gains import (
     Gain,
     possible_gains,
     possible_gate_gains,
+    possible_norm_gains,
     time_shares,
     units_beside_gains,
     with_gains,
     with_gate_gains,
+    with_norm_gains,
 )
 from pdseg_quant.methods.noise import Noise, activation_noise, least_noise_factors, total_noise, weight_noise
 from pdseg_quant.methods.rescaling import FIXED, Rescaling
@@ -53,9 +55,10 @@ class Equalizer:
     ) -> None:
         find = possible_gate_gains if full_integer else possible_gains
         self._graph, self._insert = graph, with_gate_gains if full_integer else with_gains
-        price, shares = _GATE_PRICE if full_integer else _PRICE, time_shares(graph, find(graph), size)
-        self._costs = {gain: price * share for gain, share in shares.items()}
-        self._with_all = Rescaling(self._insert(graph, self._costs))
+        price = _GATE_PRICE if full_integer else _PRICE
+        shares = time_shares(graph, [*find(graph), *possible_norm_gains(graph)], size)
+        self._costs = {gain: (_PRICE if gain.norm else price) * share for gain, share in shares.items()}
+        self._with_all = self._rescaling(self._costs)
         self._peaks, self._influences = _measured(self._with_all, batches, device)
 
     def balanced(self, tolerance: float = 1, rounds_activations: bool = True) -> Graph:
@@ -69,9 +72,13 @@ class Equalizer:
         factors = self._factors(rescaling, noises, possible, tolerance)
         paying = [gain for gain in possible if _worth(gain, rescaling, noises, factors) > self._costs[gain]]
         if paying != possible:  # the channels' numbers change without the others
-            rescaling = Rescaling(self._insert(self._graph, paying))
+            rescaling = self._rescaling(paying)
             factors = self._factors(rescaling, self._noises(rescaling, rounds_activations), paying, tolerance)
         return rescaling.dividing(factors)
+
+    def _rescaling(self, gains: Collection[Gain]) -> Rescaling:
+        graph = self._insert(self._graph, (gain for gain in gains if not gain.norm))
+        return Rescaling(with_norm_gains(graph, (gain for gain in gains if gain.norm)))
 
     def _noises(self, rescaling: Rescaling, rounds_activations: bool) -> list[Noise]:
         graph, channels, seen, noises = rescaling.graph, rescaling.channels, self._influences, []
@@ -95,7 +102,7 @@ class Equalizer:
             np.maximum.at(lowest, channels[name].numbers, self._peaks[name] / _RELU6_CAP / _RELU6_FILL)
             highest[channels[name].numbers] = 1
         for gain in gains:  # a GELU's small channels are only those that these images leave off
-            if gain.of_tokens and gain.tensor in channels:
+            if gain.of_tokens and not gain.norm and gain.tensor in channels:
                 lowest[channels[gain.tensor].numbers] = 1
         lowest[FIXED] = highest[FIXED] = 1
         factors = least_noise_factors(noises, np.minimum(lowest, highest), highest)

@@ -1,4 +1,4 @@
-"""Giving gains to activations, so that equalization reaches the tensors on both sides of them."""
+"""Giving gains to activations and norms, so that equalization reaches the tensors on both sides of them."""
 
 from __future__ import annotations
 
@@ -17,12 +17,14 @@ from pdseg_quant.graph.shapes import Shape, infer_shapes, symbolic_shapes
 from pdseg_quant.quant.ranges import GATE_RANGE, SIGMOID_RANGE, Range
 
 _HARD_GATE = {"slope": 1 / 6, "offset": 0.5}
+_JOINING = ("add", "avg_pool", "adaptive_avg_pool", "reduce_mean")
 _FLOPS_PER_VALUE, _FLOPS_PER_NODE = 20, 400_000  # of a layer, that take as long on ONNX Runtime
 
 
 class Gain(NamedTuple):
     tensor: str  # that it lets be rescaled: a quantizer in front of an activation, or the result behind it
     of_tokens: bool = False
+    norm: str = ""  # the one that is to read the tensor through it, if it is no activation's
 
 
 def possible_gains(graph: Graph) -> Iterator[Gain]:
@@ -58,7 +60,7 @@ def with_gains(graph: Graph, wanted: Iterable[Gain]) -> Graph:
     for node in graph.nodes:
         node = node.reading(renamed)
         if gain := by_tensor.get(name := node.name):
-            constant = _ones(name, shapes[name], len(shapes[name]) - 1 if gain.of_tokens else 1, weights)
+            constant = _ones(name, shapes[name], gain.of_tokens, weights)
             if node.op == "quantize":  # each channel has a knee of its own now
                 node, renamed[name] = node.without_attrs("knee"), f"{name}.restored"
             else:
@@ -98,7 +100,7 @@ def with_gate_gains(graph: Graph, wanted: Iterable[Gain]) -> Graph:
         if (name := node.name) in sources:  # each channel has a knee of its own now
             node = node.without_attrs("knee")
         elif name in firsts:
-            constant, scope = put(_ones(name, shapes[name], 1, weights)), node.scope
+            constant, scope = put(_ones(name, shapes[name], False, weights)), node.scope
             gain = Node(f"{name}.restored", "mul", (*node.inputs, constant), scope=scope)
             if node.op == "sigmoid":
                 node = replace(node, inputs=(put(gain, Range(gain.name, fixed=SIGMOID_RANGE)),))
@@ -110,9 +112,36 @@ def with_gate_gains(graph: Graph, wanted: Iterable[Gain]) -> Graph:
     return replace(graph, nodes=tuple(nodes), weights=weights)
 
 
-def _ones(name: str, shape: Shape, axis: int, weights: Weights) -> Node:
+def possible_norm_gains(graph: Graph) -> Iterator[Gain]:
+    """Those in front of the layer and group norms whose channels were rounded on their way there.
+
+    A ConvNeXt's depthwise layers read its residual stream, in which one channel may be 100 times the others.
+    """
+    rounded = set[str]()
+    for node in graph.nodes:
+        passes_on = node.op in _JOINING or node.operator.within_range
+        if node.op == "quantize" or (passes_on and rounded.intersection(node.inputs)):
+            rounded.add(node.name)
+        elif node.op in ("layer_norm", "group_norm") and node.inputs[0] in rounded:
+            yield Gain(node.inputs[0], node.op == "layer_norm", node.name)
+
+
+def with_norm_gains(graph: Graph, wanted: Iterable[Gain]) -> Graph:
+    """It computes the same, since their constants are ones."""
+    shapes, by_norm = symbolic_shapes(graph), {gain.norm: gain for gain in wanted}
+    nodes, weights = [], dict(graph.weights)
+    for node in graph.nodes:
+        if gain := by_norm.get(node.name):
+            constant = _ones(name := f"{node.name}.restored", shapes[node.name], gain.of_tokens, weights)
+            nodes += [constant, Node(name, "mul", (*node.inputs, constant.name), scope=node.scope)]
+            node = replace(node, inputs=(name,))
+        nodes.append(node)
+    return replace(graph, nodes=tuple(nodes), weights=weights)
+
+
+def _ones(name: str, shape: Shape, of_tokens: bool, weights: Weights) -> Node:
     """The constant of a new gain on the channels of this tensor. Its values go into `weights`."""
-    key = f"{name}.gain"
+    key, axis = f"{name}.gain", len(shape) - 1 if of_tokens else 1
     weights[key] = np.ones([n if at == axis else 1 for at, n in enumerate(shape)], np.float32)
     return Node(key, "constant", (), params={"value": key})
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from pdseg_quant.graph.activations import activations, gained_gates
+from pdseg_quant.graph.activations import activations, gained_gates, gains
 from pdseg_quant.graph.core import INPUT, Graph, Node
 from pdseg_quant.graph.fusion import fused_chains
 from pdseg_quant.graph.shapes import symbolic_shapes
@@ -14,6 +14,7 @@ from pdseg_quant.quant.settings import QuantSettings
 
 # After the last layer these stay in float on any Target: in 256 steps, most probabilities would be 0.
 _PROBABILITIES = ("softmax", "sigmoid")
+_TO_DIVISORS = ("scale", "sqrt", "clip", "reduce_mean", "reduce_sum")
 
 
 def integer_tensors(graph: Graph, settings: QuantSettings) -> set[str]:
@@ -93,9 +94,11 @@ def _kept_in_float(graph: Graph) -> set[str]:
             names.add(node.name)
     names |= {node.name for node in graph.nodes if names.intersection(node.inputs)}
     names |= _infinite(graph) | _divisors(graph)
-    stream: set[str] = set()
+    stream = set[str]()
+    normalized = {node.inputs[0] for node in graph.nodes if node.op == "layer_norm"}
+    norms_gains = normalized.intersection(gains(graph))
     for node in reversed(graph.nodes):
-        passes_on = node.op == "add" or node.operator.within_range
+        passes_on = node.op == "add" or node.operator.within_range or node.name in norms_gains
         if node.op == "layer_norm" or (node.name in stream and passes_on):
             stream.update(node.inputs)
     for node in graph.nodes:
@@ -107,12 +110,12 @@ def _kept_in_float(graph: Graph) -> set[str]:
 
 
 def _divisors(graph: Graph) -> set[str]:
-    """The nodes from a sum up to a division by it, as in linear attention. Rounded, it would often be 0."""
+    """The nodes that make a divisor, as in linear attention or a spelt-out norm. Rounded, it is often 0."""
     names: set[str] = set()
     for node in reversed(graph.nodes):
         if node.op == "div":
             names.add(node.inputs[1])
-        elif node.name in names and (node.operator.within_range or node.op in ("scale", "sqrt", "clip")):
+        elif node.name in names and (node.operator.within_range or node.op in _TO_DIVISORS):
             names.update(node.inputs)
     return names
 

@@ -169,6 +169,19 @@ def linear_attention(net):
     return net.graph()
 
 
+def rms_norm(net):
+    x = net.conv(INPUT, 4)
+    mean = net.op("reduce_mean", net.op("mul", x, x, name="squares"), axes=(1,))
+    net.conv(net.op("div", x, net.op("sqrt", net.op("scale", mean, scale=1.0, bias=1e-5))), 5, 1)
+    return net.graph()
+
+
+@pytest.mark.parametrize("target", ["x86", "litert"])
+def test_the_squares_of_a_norm_that_is_spelt_out_are_not_rounded(target):
+    graph, _ = frozen_for(rms_norm, target)
+    assert [node.op for node in graph.readers()["squares"]] == ["reduce_mean"]
+
+
 def test_litert_does_not_round_what_linear_attention_divides_by(tmp_path):
     (graph, images), (exact, _) = (frozen_for(linear_attention, target) for target in ("litert", None))
     errors = np.abs(shipped(graph, "litert", tmp_path).load(1)(images) - (wanted := predict(exact, images)))

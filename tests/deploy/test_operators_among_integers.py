@@ -158,6 +158,8 @@ CASES = {
         step("transpose", perm=(0, 2, 1)),
         step("reshape", shape=(0, 8, 13, 16)),
     ],
+    "concat, then an activation": [*JOINED, step("sigmoid")],
+    "concat of rows": [step("tanh"), step("concat", -1, -2, axis=2), step("relu")],
     "concat, then a norm": [*JOINED, batch_norm(16), step("relu")],
     "concat for a norm and a conv": [
         *JOINED,
@@ -184,6 +186,8 @@ PAIRS = (
     "shuffle + clip",
     "concat + avg_pool with its padding",
     "batch_norm of integers + avg_pool",
+    "group_norm + avg_pool with its padding",
+    "concat, then an activation",
 )
 NOT_IN_MNN = ("cubic_resize", "cubic_resize aligned", *(f"resize {way}" for way in ROUNDINGS))
 

@@ -140,6 +140,8 @@ def test_a_saturated_sigmoid_does_not_hide_a_wrong_read(tmp_path, monkeypatch):
         (number("two", 2) + number("tiny", 1e-5) + "t = Transpose <perm=[0,2,3,1]> (x) "
          + "m = ReduceMean <axes=[-1]> (t) c = Sub (t, m) p = Pow (c, two) v = ReduceMean <axes=[-1]> (p) "
          "e = Add (v, tiny) s = Sqrt (e) n = Div (c, s) y = Mul (n, a)", "layer_norm"),
+        (number("tiny", 1e-5) + "m = ReduceMean <axes=[1]> (x) c = Sub (x, m) p = Mul (c, c) "
+         "v = ReduceMean <axes=[1]> (p) e = Add (v, tiny) s = Sqrt (e) y = Div (c, s)", "layer_norm"),
     ],
 )  # fmt: skip
 def test_an_operator_that_is_spelt_out_is_found(body, found, tmp_path):

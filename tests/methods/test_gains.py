@@ -1,4 +1,4 @@
-"""Gains around SiLU and hard-swish, judged by the NumPy interpreter."""
+"""Gains around activations and in front of norms, judged by the NumPy interpreter."""
 
 import math
 from collections import Counter
@@ -236,3 +236,58 @@ def test_openvino_computes_an_activation_and_its_gains_in_the_layer(tmp_path, ki
     (runtime,) = written(freeze(with_gains(kind)), "openvino", tmp_path)
     kernels = runtime.kernels(OTHERS)
     assert (kernels.integer_layers, kernels.casts) == (4, 1)
+
+
+def normalized(net, kind, x):
+    affine = {"scale": np.ones(16, "f"), "offset": np.zeros(16, "f")}
+    if kind == "group_norm":
+        return net.op("group_norm", x, params=affine, epsilon=1e-6, groups=1)
+    x = net.op("layer_norm", net.op("transpose", x, perm=(0, 2, 3, 1)), params=affine, epsilon=1e-6, axis=3)
+    return net.op("transpose", x, perm=(0, 3, 1, 2))
+
+
+def convnext_stage(kind, imbalance):
+    """One channel of the stream is large, and nearly constant. Depthwise layers read the stream."""
+    net = Builder()
+    x = net.conv(INPUT, 16, name="stem")
+    for block in ("first", "second"):
+        branch = net.conv(x, 16, groups=16, name=block)
+        net.weights[f"{block}.weight"][0] /= imbalance
+        x = net.op("add", x, net.conv(net.op("relu", branch), 16, 1))
+    net.conv(normalized(net, kind, x), CLASSES, 1, name="head", bias=False)
+    net.weights["stem.bias"][0] = imbalance
+    head = net.weights["head.weight"]  # it sees neither that channel nor the mean
+    head[:, 0], head[:, 1:] = 0, head[:, 1:] - head[:, 1:].mean(axis=1, keepdims=True)
+    return net.graph()
+
+
+NORMS = ["layer_norm", "group_norm"]
+
+
+@pytest.mark.parametrize("target", ["x86", "arm", "tensorrt", "litert"])
+@pytest.mark.parametrize("kind", NORMS)
+def test_a_large_channel_in_front_of_a_norm_gets_a_gain(kind, target):
+    graph, settings = convnext_stage(kind, 300), QuantSettings(target_name=target)
+    quantized, plain = (
+        equalized(graph, target_name=target),
+        post_training(place_quantizers(graph, settings), IMAGES, steps=[]),
+    )
+    assert len(gains(quantized)) == 1
+    assert error(dequantized(quantized), graph) < 1e-3
+    assert error(quantized, graph) < error(plain, graph) / 3
+    again = place_quantizers(dequantized(quantized), settings)
+    assert again.nodes == quantized.nodes == equalized(dequantized(quantized), target_name=target).nodes
+
+
+@pytest.mark.parametrize("kind", NORMS)
+def test_even_channels_in_front_of_a_norm_get_none(kind):
+    assert not gains(equalized(convnext_stage(kind, 1)))
+
+
+@pytest.mark.parametrize("name", ["onnx", "openvino", "paddle", "mnn"])
+@pytest.mark.parametrize("kind", NORMS)
+def test_each_runtime_computes_the_gain_of_a_norm(tmp_path, kind, name):
+    quantized = equalized(convnext_stage(kind, 300), layer_bits=("=W7",))
+    wanted = Simulator(quantized)(OTHERS)
+    for runtime in written(freeze(quantized), name, tmp_path, TASK="retrieval"):
+        assert (runtime.load(1)(OTHERS) - wanted).std() < 0.03 * wanted.std(), runtime.title

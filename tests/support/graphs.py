@@ -152,6 +152,10 @@ def _compute(graph, node, tensors):
             return attrs["scale"] * x + attrs["bias"]
         case "add":
             return x + inputs[1]
+        case "sqrt":
+            return np.sqrt(x)
+        case "reduce_mean":
+            return x.mean(attrs["axes"], keepdims=True)
         case "mul":
             return x * inputs[1]
         case "div":

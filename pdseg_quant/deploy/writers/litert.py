@@ -426,5 +426,5 @@ class LiteRtWriter(Writer):
 
 
 def _can_rescale(x: Tensor, result: Quantization, factor: float = 1) -> bool:
-    """Whether XNNPACK takes these integers, times `factor`, to a grid. A tensor of zeros has too fine a one."""
+    """Whether XNNPACK can take `factor` times these integers to that grid. A dead tensor's is too fine."""
     return x.quantization is not None and factor * x.quantization.scale < _LARGEST_RESCALE * result.scale

@@ -23,8 +23,7 @@ from pdseg_quant.quant.weights_only import integers_pay, without_quantizers
 
 _MOVING = ("reshape", "transpose", "slice", "concat")
 _VECTOR = 64  # bytes, at most. A pool with a smaller result gets another kernel.
-_MEANS = ("avg_pool", "adaptive_avg_pool", "reduce_mean")
-_CARRYING = AFFINE_OPS | {"add", "sub", "mul", "div", "concat", "relu", "reduce_max", *_MEANS}
+_CARRYING = AFFINE_OPS | {"add", "sub", "mul", "div", "concat", "relu", "avg_pool", "adaptive_avg_pool"}
 _ON_FLOATS = AFFINE_OPS | {"hard_swish", "hard_sigmoid", "sigmoid", "clip", "relu6"}
 
 
@@ -76,17 +75,23 @@ class OpenVinoWriter(OnnxWriter):
         return fused and source is not None and source.op in WEIGHTED_OPS
 
     def _must_be_float(self, node: Node) -> bool:
-        """Whether OpenVINO 2026.5 would compute it wrongly from the integers that reach it."""
-        if not (node.inputs and self._carried.issuperset(node.inputs)):
-            return False
-        if node.op == "avg_pool" and math.prod(self.shapes[node.name]) < _VECTOR:  # it skips the rescaling
-            return True
-        if node.op in _MEANS:  # it rounds the means
-            return not self.quantizer_after(node.name)
-        if node.op in ("clip", "relu6"):  # it moves their limits onto the grid
-            source = self.nodes[node.inputs[0]]
-            return source.operator.within_range or source.op == "concat"
-        return node.op == "matmul"  # it overflows without VNNI
+        """Whether OpenVINO 2026.5 would get it wrong, once it has moved integers or a rescaling there."""
+        carried = [name in self._carried for name in node.inputs]
+        rounded = self.quantizer_after(node.name) is not None
+        match node.op:
+            case "avg_pool" if rounded:  # its kernel for tiny results skips the rescaling
+                return math.prod(self.shapes[node.name]) < _VECTOR
+            case "avg_pool" | "adaptive_avg_pool" | "reduce_mean":  # it rounds means, and shifts the padding
+                return bool(self._carried) and not rounded
+            case "matmul":  # it overflows without VNNI
+                return all(carried)
+            case "clip" | "relu6" if all(carried):  # it moves their limits onto the grid
+                source = self.nodes[node.inputs[0]]
+                return source.operator.within_range or source.op == "concat"
+            case "relu" if self.grid_of(node.inputs[0]):  # it crashes between a concat and a quantizer
+                joined = self.nodes.get(self.nodes[node.inputs[0]].inputs[0])
+                return joined is not None and joined.op == "concat"
+        return False
 
     @cached_property
     def _carried(self) -> set[str]:

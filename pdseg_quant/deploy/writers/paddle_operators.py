@@ -114,8 +114,9 @@ class PaddleOperators(Writer):
     def write_plain(self, node: Node, *inputs: str) -> str:
         kind, names, attrs = self.plain[node.op]
         given = {theirs: node.attrs[ours] for ours, theirs in names.items()}
-        if _is_activation(node) and _is_activation(self.nodes.get(node.inputs[0])):
-            # Paddle 3.3 would fuse both into the kernel before them, where the second replaces the first.
+        source = self.nodes.get(node.inputs[0])
+        if _is_activation(node) and source and (_is_activation(source) or source.op == "concat"):
+            # Paddle 3.3 would fuse it into the convs before, whatever activation or other readers those have.
             inputs = (self.helper("assign", {"X": inputs[0]}, len(self.shapes[node.name])),)
         if node.operator.formula:
             given = {
@@ -262,8 +263,8 @@ class PaddleOperators(Writer):
         return self.op(node, "reshape2", self._reshaping(x, result), shape=_stated(result))
 
 
-def _is_activation(node: Node | None) -> bool:
-    return node is not None and node.operator.formula is not None and len(node.inputs) == 1
+def _is_activation(node: Node) -> bool:
+    return node.operator.formula is not None and len(node.inputs) == 1
 
 
 def _stated(shape: Shape) -> Shape:
