@@ -88,6 +88,16 @@ def test_a_file_for_one_image_keeps_the_images_of_a_batch_apart(name, tmp_path):
     np.testing.assert_allclose(Simulator(freeze(graph))(images), ort(model, images), atol=1e-3)
 
 
+def test_windows_that_are_regrouped_by_their_count_are_read_at_the_files_size(tmp_path):
+    """As in Swin's masks, from a file with a free batch."""
+    body = ints("rest", -1) + ints("pairs", -1, 2) + ints("grouped", -1, 96, 2)
+    body += "w = Reshape (x, pairs) n = Shape <end=1> (w) g = Reshape (w, grouped) r = Relu (g) "
+    body += "apart = Concat <axis=0> (n, rest) u = Reshape (r, apart) s = Shape (x) y = Reshape (u, s)"
+    model, images = model_of(body, "float[N,3,12,16]", opset=18), images_of(*SIZE)
+    graph = open_model_file(saved(model, tmp_path)).graph
+    np.testing.assert_allclose(Simulator(freeze(graph))(images), ort(model, images), atol=1e-4)
+
+
 def test_a_file_that_works_along_the_batch_is_refused(tmp_path):
     with pytest.raises(UserError, match=r"first layer at fault is 'stem.softmax'.*mix the images"):
         open_model_file(saved(model_of("y = Softmax <axis=0> (x)", FIXED), tmp_path))

@@ -130,7 +130,10 @@ class OnnxReader:
             results = {value: keep_opaque(step, value, str(problem)) for value in wanted}
         added = [*draft.nodes.values()][first_new:]
         for node in added:
-            if sum("batch" in sides_in(side) for side in draft.shapes[node.name]) > 1:
+            with_batch = tuple(side for side in draft.shapes[node.name] if "batch" in sides_in(side))
+            if len(with_batch) > 1:
+                if sides_in(with_batch) != {"batch"}:  # at one size, the batch may well cancel out
+                    raise UnknownSize("it mixes the batch with the image's sides")
                 raise Unsupported("it pairs each image of a batch with the others")
             batched = (name for name in node.inputs if batch_axis(draft.shapes[name]) is not None)
             reading.outer.setdefault(node.name, reading.outer.get(next(batched, ""), 1))
