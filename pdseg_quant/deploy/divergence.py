@@ -11,6 +11,7 @@ from pdseg_quant.data.preprocessing import size_of
 from pdseg_quant.deploy.runtimes.base import Runtime
 from pdseg_quant.graph.activations import activations, gained_gates
 from pdseg_quant.graph.core import INPUT, Graph, Node
+from pdseg_quant.graph.grids import FLOAT_MAX
 from pdseg_quant.graph.operators import RELU_CAPS
 from pdseg_quant.graph.shapes import infer_shapes
 from pdseg_quant.graph.sizes import Shape
@@ -130,6 +131,8 @@ def _is_fused(name: str, readers: Mapping[str, Sequence[Node]]) -> bool:
 
 def _relative_error(found: np.ndarray, expected: np.ndarray, step: float) -> float:
     """Beyond one step of the grid, and at most 1, which it also is for values that are no numbers."""
+    masked = np.isneginf(expected) & (found <= -FLOAT_MAX)  # as before a softmax or a max-pool
+    found, expected = found[~masked], expected[~masked]
     excess = float(np.linalg.norm(np.maximum(np.abs(found - expected) - step, 0)))
     size = float(np.linalg.norm(expected))
     return excess / size if excess < size else float(excess != 0)

@@ -117,7 +117,7 @@ class Trainer:
         """The run as it stands."""
         weights = self.session.read(self.graph.weights)
         for key, array in weights.items():
-            if not np.isfinite(array).all():
+            if not np.isfinite(array).all() and np.isfinite(self.graph.weights[key]).all():  # a mask has -inf
                 raise self.stepper.diverged(f"'{key}' is no longer finite after step {self.step}")
         states = {type(hook).__name__: hook.state() for hook in self.hooks}
         return replace(

@@ -5,10 +5,13 @@ from functools import partial
 import cv2
 import numpy as np
 import pytest
+from support.model_files import File
+from support.op_graphs import written
 from support.projects import tensors
 
 from pdseg_quant import evaluate, train
 from pdseg_quant.data.samples import train_samples
+from pdseg_quant.deploy.divergence import first_divergent_layer
 from pdseg_quant.engine.checkpoint import load_checkpoint
 from pdseg_quant.engine.inference_images import inference_images
 from pdseg_quant.graph.freeze import dequantized, freeze
@@ -128,3 +131,20 @@ def test_the_images_are_those_of_inference(project):
     assert tiles.shape == (4 * len(files), 16, 16, 3)
     assert min(cv2.matchTemplate(file, tiles[0], cv2.TM_SQDIFF_NORMED).min() for file in files) < 1e-5
     assert images({"EVAL_CROP_SIZE": (2048, 1024)}).shape[1:] == (24, 24, 3)
+
+
+def test_a_file_that_pads_with_minus_infinity_trains_and_verifies(project, quantized, tmp_path):
+    """As TensorFlow's max-pools do, and attention masks."""
+    cfg = project.cfg()
+    file = File((1, 3, *cfg.EVAL_CROP_SIZE[::-1]))
+    padded = file.op("Pad", file.features, np.array([0, 0, 1, 1] * 2), np.float32(-np.inf))
+    pooled = file.op("MaxPool", padded, kernel_shape=(3, 3))
+    path = file.save(tmp_path / "model.onnx", {file.conv(pooled, 8, cfg.DATASET.NUM_CLASSES, "head"): None})
+
+    final = quantized({"TRAIN_CROP_SIZE": cfg.EVAL_CROP_SIZE, "QUANT.NUM_EPOCHS": 1}, "run", path, {})
+
+    frozen = freeze(load_checkpoint(final).graph)
+    assert any(np.isneginf(array).any() for array in frozen.weights.values())
+    (runtime,) = written(frozen, "onnx", tmp_path, EVAL_CROP_SIZE=cfg.EVAL_CROP_SIZE)
+    pixels = np.random.default_rng(0).integers(256, size=(1, *cfg.EVAL_CROP_SIZE[::-1], 3), dtype=np.uint8)
+    assert first_divergent_layer(runtime, frozen, Simulator(frozen).tensors, pixels) is None

@@ -14,7 +14,6 @@ from pdseg_quant.deploy.writers.onnx import OnnxWriter
 from pdseg_quant.deploy.writers.pointwise import without_linear_layers
 from pdseg_quant.graph.core import INPUT, Graph, Grid, Node, Weights, channel_peaks, weight_limit
 from pdseg_quant.graph.freeze import with_real_weights
-from pdseg_quant.graph.grids import FLOAT_MAX
 from pdseg_quant.graph.resampling import is_plain, sampling
 
 _KEPT_IN_FLOAT = {"max_pool", "avg_pool", "adaptive_avg_pool", "resize", "reshape", "transpose"}
@@ -117,19 +116,15 @@ class MnnWriter(OnnxWriter):
         folded into the conv before it, past the rounding."""
         if not (self.graph.quantized and node.op in _KEPT_IN_FLOAT):
             return super().write_node(node)
-        result = self.write(node, *(self._fence(self.values[name]) for name in node.inputs))
+        result = self.write(node, *(self.fence(self.values[name]) for name in node.inputs))
         if self.readers[node.name]:
-            result = self._fence(self.builder.rename(result, f"{node.name}:unfenced"), node.name)
+            result = self.fence(self.builder.rename(result, f"{node.name}:unfenced"), node.name)
         self.values[node.name] = result
 
     def result(self) -> str:
         """Renamed as the output, a tensor would no longer be found in the table."""
         result = super().result()
-        return self._fence(result) if self.graph.outputs[0] in self._tabled else result
-
-    def _fence(self, x: str, out: str = "") -> str:
-        """A copy that no scale spreads across."""
-        return self.op("Max", x, np.float32(-FLOAT_MAX), out=out)
+        return self.fence(result) if self.graph.outputs[0] in self._tabled else result
 
     def narrow_weights(self) -> list[np.ndarray]:
         """The integer weights that could be stored packed."""

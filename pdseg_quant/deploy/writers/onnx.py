@@ -10,6 +10,7 @@ from onnx import ModelProto, TensorProto, helper
 from pdseg_quant.deploy.writers.base import LABELS, PACKED_BITS, SCORES
 from pdseg_quant.deploy.writers.onnx_operators import OnnxOperators
 from pdseg_quant.graph.core import INPUT, OUTPUT_CHANNEL_AXIS, Grid, Node, Weights
+from pdseg_quant.graph.grids import FLOAT_MAX
 from pdseg_quant.graph.layout import CHANNELS_FIRST
 from pdseg_quant.quant.weights_only import gains_in_weights
 
@@ -72,6 +73,10 @@ class OnnxWriter(OnnxOperators):
         integers = self.op("Round", self.op("Mul", x, f32(1 / grid.scale)))
         clipped = self.op("Clip", integers, f32(grid.low), f32(grid.high))
         return self.op("Mul", clipped, f32(grid.scale), out=node.name)
+
+    def fence(self, x: str, out: str = "") -> str:
+        """A copy, across which no runtime carries integers or their scales."""
+        return self.op("Max", x, f32(-FLOAT_MAX), out=out)
 
     def coding(self, grid: Grid) -> tuple[np.generic, np.generic]:
         """The scale and the zero point. Signed grids are stored as uint8 too.

@@ -18,7 +18,7 @@ from pdseg_quant.deploy.writers.spare_channels import with_spare_channels
 from pdseg_quant.graph.activations import float_activations
 from pdseg_quant.graph.core import WEIGHTED_OPS, Graph, Node, Weights
 from pdseg_quant.graph.fusion import AFFINE_OPS
-from pdseg_quant.graph.grids import FLOAT_MAX, MIN_RANGE
+from pdseg_quant.graph.grids import MIN_RANGE
 from pdseg_quant.quant.weights_only import integers_pay, without_quantizers
 
 _MOVING = ("reshape", "transpose", "slice", "concat")
@@ -39,7 +39,7 @@ class OpenVinoWriter(OnnxWriter):
 
     def write(self, node: Node, *inputs: str) -> str:
         if self._must_be_float(node):
-            inputs = tuple(map(self._fence, inputs))
+            inputs = tuple(map(self.fence, inputs))
         elif not (node.op in _ON_FLOATS or node.name in self._in_activations):
             inputs = tuple(map(self.integers.get, node.inputs, inputs))
         return super().write(node, *inputs)
@@ -47,7 +47,7 @@ class OpenVinoWriter(OnnxWriter):
     def write_quantize(self, node: Node, x: str) -> str:
         """One that OpenVINO would mishandle is plain arithmetic. Integer kernels get its integers."""
         if self.graph.grid(node).scale < MIN_RANGE:  # with a bias folded into them, its limits would meet
-            x = self._fence(x)
+            x = self.fence(x)
         if not self._is_mishandled(node):
             return self._as_integers(node, x)
         rounded, other = self.rounded_in_float(node, x), replace(node, name=f"{node.name}:integers")
@@ -103,15 +103,11 @@ class OpenVinoWriter(OnnxWriter):
                 names.add(node.name)
         return names
 
-    def _fence(self, x: str) -> str:
-        """A copy that no integers are carried across."""
-        return self.op("Max", x, np.float32(-FLOAT_MAX))
-
     def parameters(self, node: Node, arrays: Weights) -> list[str]:
         weight, *bias = super().parameters(node, arrays)
         if "weight_scale" in arrays and not self.grid_of(node.inputs[0]):
             # With this between, it makes float weights once, on loading, and not in each run.
-            weight = self._fence(weight)
+            weight = self.fence(weight)
         return [weight, *bias]
 
     def _as_integers(self, quantizer: Node, x: str) -> str:
@@ -149,6 +145,12 @@ class OpenVinoWriter(OnnxWriter):
             x = self.op("Gather", x, np.append(indices, 0), axis=axis)
             return self.op("Slice", x, ints(0), ints(-1), ints(axis), out=node.name)
         return super().write_gather(node, x)
+
+    def write_reduce_max(self, node: Node, x: str) -> str:
+        """With a quantizer in its kernel, OpenVINO 2026.5 gets the maximum of floats wrong."""
+        if not self.quantizer_after(node.name):
+            return super().write_reduce_max(node, x)
+        return self.fence(super().write_reduce_max(replace(node, name=""), x), node.name)
 
     def write_hard_sigmoid(self, node: Node, x: str) -> str:
         """Spelt out, it joins the kernel of the layer before it."""
