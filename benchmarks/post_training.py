@@ -39,8 +39,10 @@ os.environ |= {"ORT_DISABLE_TELEMETRY": "1", "NNCF_CI": "1", "CI": "true"}  # or
 HALVES = {"MEAN": [0.5] * 3, "STD": [0.5] * 3, "AUG.TO_RGB": True}
 FILES = {
     "efficientnet": LITE_COLOURS,
-    **dict.fromkeys(["resnet18", "resnet50", "convnext_tiny", "efficientnet_b0"], TIMM_COLOURS),
-    **dict.fromkeys(["mobilenetv2", "mobilenetv3_large", "mobilenetv3_small"], TIMM_COLOURS),
+    **dict.fromkeys(["resnet18", "resnet50", "densenet121", "convnext_tiny", "swin_tiny"], TIMM_COLOURS),
+    **dict.fromkeys(
+        ["efficientnet_b0", "mobilenetv2", "mobilenetv3_large", "mobilenetv3_small"], TIMM_COLOURS
+    ),
     "vit": HALVES,
     "ppocr": HALVES | {"AUG.TO_RGB": False},
 }

@@ -145,6 +145,21 @@ def test_a_product_reads_a_convs_result_in_its_own_layout(tmp_path, name, scheme
         assert error_of(runtime, runtime.load(1), net.graph(), net.sample) < 0.03, runtime.title
 
 
+@pytest.mark.parametrize("name", ["openvino", "paddle"])
+@pytest.mark.parametrize("shared", [True, False])
+def test_a_strided_pointwise_conv_gives_a_batch_one_result_on_any_threads(tmp_path, name, shared):
+    """As the shortcuts of a RegNet do."""
+    net = Net("integer")
+    x = net.layer(net.image, 24 if shared else 32)
+    y = net.layer(x, 56, None, kernel=1, stride=2)
+    net.head(net.settled(net.op("add", y, net.layer(x, 56, None, stride=2))) if shared else y)
+    runtime, batch = written(net.graph(), name, tmp_path)[0], np.concatenate([net.sample, -net.sample] * 2)
+    assert error_of(runtime, runtime.load(1), net.graph(), batch) < 0.02
+    assert runtime.kernels(batch).float_layers == []
+    alone, run = runtime.load(1)(batch).copy(), runtime.load(2)
+    assert max(np.abs(run(batch) - alone).max() for _ in range(50)) < 1e-4
+
+
 @pytest.mark.parametrize("name", FORMATS)
 def test_an_output_that_was_transposed_last_is_compared_as_it_is(tmp_path, name):
     net = Net("integer")

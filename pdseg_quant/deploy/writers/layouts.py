@@ -18,6 +18,7 @@ from pdseg_quant.graph.layout import CHANNELS_FIRST, CHANNELS_LAST
 from pdseg_quant.graph.shapes import symbolic_shapes
 
 _SWAPPED = (0, 2, 1)
+_BLOCK = 16  # channels
 
 # From a conv and its weight's shape: how many pixels of a row become one, in its input and in its result.
 Folds = Callable[[Node, tuple[int, ...]], tuple[int, int] | None]
@@ -86,6 +87,28 @@ def with_upsampling_as_convs(graph: Graph) -> Graph:
             tiles = graph.param(node, "weight").shape[2:] == attrs["strides"] and attrs["dilations"] == (1, 1)
             if tiles and not any((*attrs["pads"], *attrs["output_padding"])):
                 rewrite.spread(chain)
+    return rewrite.result()
+
+
+def with_strides_as_pools(graph: Graph) -> Graph:
+    """A max-pool of one pixel takes the stride of some integer 1x1 convs.
+
+    If their channels fill no whole block, oneDNN's threads overwrite each other's inputs in a batch. And
+    OpenVINO 2026.5 runs one in float if nothing else reads its input.
+    """
+    rewrite, readers, nodes = _Rewrite(graph), graph.readers(), graph.by_name()
+    for node in graph.nodes:
+        if node.op == "conv" and "weight_scale" in node.params and max(node.attrs["strides"]) > 1:
+            (_, channels, *kernel), source = graph.param(node, "weight").shape, nodes.get(node.inputs[0])
+            at_risk = channels % _BLOCK or readers[node.inputs[0]] == [node]
+            if (
+                at_risk
+                and kernel == [1, 1]
+                and not any(node.attrs["pads"])
+                and source
+                and source.op == "quantize"
+            ):
+                rewrite.subsample(node)
     return rewrite.result()
 
 
@@ -170,6 +193,12 @@ class _Rewrite:
         x = self._layer(chain, x, weight.T[:, :, None, None], POINTWISE)
         self._move(self._move(x, "transpose", perm=CHANNELS_LAST), "reshape", shape=self._shapes[layer.name])
         self._end(chain)
+
+    def subsample(self, conv: Node) -> None:
+        window = {"kernel": (1, 1), "strides": conv.attrs["strides"], "pads": (0,) * 4, "ceil_mode": False}
+        self._begin([conv])
+        x = self._move(self._nodes[conv.inputs[0]], "max_pool", **window)
+        self._new.append(replace(conv, inputs=(x.name,), attrs={**conv.attrs, "strides": (1, 1)}))
 
     def _begin(self, chain: list[Node]) -> None:
         self._replaced |= {node.name: [] for node in chain}

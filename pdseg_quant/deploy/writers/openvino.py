@@ -34,6 +34,7 @@ class OpenVinoWriter(OnnxWriter):
             graph = with_spare_channels(without_quantizers(graph), this_cpu().lanes)
         elif not this_cpu().vnni:  # of all its integer layers, only plain convs are then faster than float
             graph = layouts.with_upsampling_as_convs(layouts.with_linear_layers_as_convs(graph))
+        graph = layouts.with_strides_as_pools(graph)
         super().__init__(graph, manifest)
         self._in_activations = {node.name for each in float_activations(graph) for node in each.nodes}
 

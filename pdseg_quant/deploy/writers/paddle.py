@@ -8,6 +8,7 @@ import numpy as np
 
 from pdseg_quant.deploy.manifest import Manifest
 from pdseg_quant.deploy.writers.base import LABELS
+from pdseg_quant.deploy.writers.layouts import with_strides_as_pools
 from pdseg_quant.deploy.writers.paddle_builder import ProgramBuilder, Slots, type_code
 from pdseg_quant.deploy.writers.paddle_operators import PaddleOperators, paddings
 from pdseg_quant.deploy.writers.pointwise import without_linear_layers
@@ -20,7 +21,7 @@ WEIGHT_PEAK = 127
 
 class PaddleWriter(PaddleOperators):
     def __init__(self, graph: Graph, manifest: Manifest) -> None:
-        super().__init__(without_linear_layers(graph, manifest.size), manifest)
+        super().__init__(with_strides_as_pools(without_linear_layers(graph, manifest.size)), manifest)
 
     def program(self) -> ProgramBuilder:
         self.values[INPUT] = self._input()
