@@ -22,7 +22,7 @@ _FLOPS_PER_VALUE, _FLOPS_PER_NODE = 20, 400_000  # of a layer, that take as long
 
 
 class Gain(NamedTuple):
-    tensor: str  # that it lets be rescaled: a quantizer in front of an activation, or the result behind it
+    tensor: str  # that it lets be rescaled: what an activation or a norm reads, or an activation's result
     of_tokens: bool = False
     norm: str = ""  # the one that is to read the tensor through it, if it is no activation's
 

@@ -96,19 +96,15 @@ def with_strides_as_pools(graph: Graph) -> Graph:
     If their channels fill no whole block, oneDNN's threads overwrite each other's inputs in a batch. And
     OpenVINO 2026.5 runs one in float if nothing else reads its input.
     """
-    rewrite, readers, nodes = _Rewrite(graph), graph.readers(), graph.by_name()
-    for node in graph.nodes:
-        if node.op == "conv" and "weight_scale" in node.params and max(node.attrs["strides"]) > 1:
-            (_, channels, *kernel), source = graph.param(node, "weight").shape, nodes.get(node.inputs[0])
-            at_risk = channels % _BLOCK or readers[node.inputs[0]] == [node]
-            if (
-                at_risk
-                and kernel == [1, 1]
-                and not any(node.attrs["pads"])
-                and source
-                and source.op == "quantize"
-            ):
-                rewrite.subsample(node)
+    rewrite, readers = _Rewrite(graph), graph.readers()
+    for source in (node for node in graph.nodes if node.op == "quantize"):
+        for conv in readers[source.name]:
+            if conv.op != "conv" or "weight_scale" not in conv.params or any(conv.attrs["pads"]):
+                continue
+            _, channels, *kernel = graph.param(conv, "weight").shape
+            at_risk = channels % _BLOCK or len(readers[source.name]) == 1
+            if at_risk and kernel == [1, 1] and max(conv.attrs["strides"]) > 1:
+                rewrite.subsample(conv)
     return rewrite.result()
 
 
