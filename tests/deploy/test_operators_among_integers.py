@@ -160,6 +160,21 @@ CASES = {
         step("reshape", shape=(0, 8, 13, 16)),
     ],
     "concat, then an activation": [*JOINED, step("sigmoid")],
+    "concat of rows, then a shift": [
+        step("concat", -1, -1, axis=2),
+        ("constant", (), {}, {"value": normal(1, 8, 1, 1)}),
+        step("add", -2, -1),
+    ],
+    "leaky_relu of floats": [
+        step(
+            "layer_norm",
+            params={"scale": np.full(16, 3, "f"), "offset": np.zeros(16, "f")},
+            epsilon=1e-5,
+            axis=3,
+        ),
+        step("slice", axis=1, start=1, stop=7, step=1),
+        step("leaky_relu", slope=0.3),
+    ],
     "concat of rows": [step("tanh"), step("concat", -1, -2, axis=2), step("relu")],
     "concat, then a norm": [*JOINED, batch_norm(16), step("relu")],
     "concat for a norm and a conv": [

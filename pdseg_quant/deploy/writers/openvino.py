@@ -65,8 +65,8 @@ class OpenVinoWriter(OnnxWriter):
             return True
         if readers & {"clip", "relu6"}:  # their limits would be moved onto the grid
             return True
-        if source and source.op == "concat":  # a norm would crash, and tokens would get several zero points
-            return bool(readers & AFFINE_OPS) or len(self.shapes[quantizer.name]) == 3
+        if source and source.op == "concat":  # a norm would crash, and rows would get several zero points
+            return bool(readers & AFFINE_OPS) or self._joins_rows(source)
         if source and source.op in ("relu", "relu6", "hard_swish"):
             source = self.nodes.get(source.inputs[0])
         # It would end a layer's kernel, which can go on through these, or be skipped before an add.
@@ -74,6 +74,10 @@ class OpenVinoWriter(OnnxWriter):
         fused = readers in ({"hard_swish"}, {"hard_sigmoid"}, {"sigmoid"}, {"add"})
         fused |= self._in_activations.issuperset(each.name for each in self.readers[quantizer.name])
         return fused and source is not None and source.op in WEIGHTED_OPS
+
+    def _joins_rows(self, concat: Node) -> bool:
+        """Or tokens, or anything else but channels."""
+        return concat.attrs["axis"] != 1 or len(self.shapes[concat.name]) == 3
 
     def _must_be_float(self, node: Node) -> bool:
         """Whether OpenVINO 2026.5 would get it wrong, once it has moved integers or a rescaling there."""
