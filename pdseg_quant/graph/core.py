@@ -21,7 +21,7 @@ output channel. Their float bias is a whole multiple, within int32, of input sca
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
@@ -172,6 +172,15 @@ class Graph:
     def at_inference(self) -> Graph:
         """Without the nodes that act only in training."""
         return self.without(node.name for node in self.nodes if not node.operator.at_inference)
+
+    def behind_quantizers(self, through: Collection[str]) -> set[str]:
+        """The quantizers, and the tensors that they reach by moves and by the operators in `through`."""
+        names: set[str] = set()
+        for node in self.nodes:
+            passes_on = node.operator.within_range or node.op in through
+            if node.op == "quantize" or (passes_on and names.intersection(node.inputs)):
+                names.add(node.name)
+        return names
 
     def without_rounding(self) -> Graph:
         """As at inference, and with no quantizers, so that each node reads what computes its input."""

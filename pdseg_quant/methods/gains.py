@@ -117,12 +117,9 @@ def possible_norm_gains(graph: Graph) -> Iterator[Gain]:
 
     A ConvNeXt's depthwise layers read its residual stream, in which one channel may be 100 times the others.
     """
-    rounded = set[str]()
+    rounded = graph.behind_quantizers(_JOINING)
     for node in graph.nodes:
-        passes_on = node.op in _JOINING or node.operator.within_range
-        if node.op == "quantize" or (passes_on and rounded.intersection(node.inputs)):
-            rounded.add(node.name)
-        elif node.op in ("layer_norm", "group_norm") and node.inputs[0] in rounded:
+        if node.op in ("layer_norm", "group_norm") and node.inputs[0] in rounded:
             yield Gain(node.inputs[0], node.op == "layer_norm", node.name)
 
 

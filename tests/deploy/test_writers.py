@@ -160,13 +160,17 @@ def test_a_strided_pointwise_conv_gives_a_batch_one_result_on_any_threads(tmp_pa
     assert max(np.abs(run(batch) - alone).max() for _ in range(50)) < 1e-4
 
 
+def assert_no_layer_is_blamed(net, name, folder):
+    pixels = net.rng.integers(256, size=(1, *SIZE[::-1], 3), dtype=np.uint8)
+    for runtime in written(net.graph(), name, folder):
+        assert not first_divergent_layer(runtime, net.graph(), Simulator(net.graph()).tensors, pixels)
+
+
 @pytest.mark.parametrize("name", FORMATS)
 def test_an_output_that_was_transposed_last_is_compared_as_it_is(tmp_path, name):
     net = Net("integer")
     net.op("transpose", net.layer(net.image, CLASSES, None), perm=(0, 1, 3, 2))
-    pixels = net.rng.integers(256, size=(1, *SIZE[::-1], 3), dtype=np.uint8)
-    for runtime in written(net.graph(), name, tmp_path):
-        assert not first_divergent_layer(runtime, net.graph(), Simulator(net.graph()).tensors, pixels)
+    assert_no_layer_is_blamed(net, name, tmp_path)
 
 
 @pytest.mark.parametrize("name", FORMATS)
@@ -178,9 +182,7 @@ def test_what_a_runtime_fuses_or_overwrites_is_not_blamed(tmp_path, name):
     x = net.settled(net.op("relu6", net.settled(net.op("mul", x, net.layer(x, 8, None)))))
     heads = (net.layer(x, CLASSES, None) for _ in range(2))
     net.op("scale", net.op("add", *heads), scale=0.5, bias=0.0)
-    pixels = net.rng.integers(256, size=(1, *SIZE[::-1], 3), dtype=np.uint8)
-    for runtime in written(net.graph(), name, tmp_path):
-        assert not first_divergent_layer(runtime, net.graph(), Simulator(net.graph()).tensors, pixels)
+    assert_no_layer_is_blamed(net, name, tmp_path)
 
 
 @pytest.mark.parametrize("name", FORMATS)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
@@ -37,6 +36,7 @@ class OpenVinoWriter(OnnxWriter):
         graph = layouts.with_strides_as_pools(graph)
         super().__init__(graph, manifest)
         self._in_activations = {node.name for each in float_activations(graph) for node in each.nodes}
+        self._carried = graph.behind_quantizers(_CARRYING)  # as far as OpenVINO may carry their integers
 
     def write(self, node: Node, *inputs: str) -> str:
         if self._must_be_float(node):
@@ -97,16 +97,6 @@ class OpenVinoWriter(OnnxWriter):
                 joined = self.nodes.get(self.nodes[node.inputs[0]].inputs[0])
                 return joined is not None and joined.op == "concat"
         return False
-
-    @cached_property
-    def _carried(self) -> set[str]:
-        """The tensors as far as which OpenVINO may carry a quantizer's integers."""
-        names: set[str] = set()
-        for node in self.graph.nodes:
-            carries = node.operator.within_range or node.op in _CARRYING
-            if node.op == "quantize" or (carries and names.intersection(node.inputs)):
-                names.add(node.name)
-        return names
 
     def parameters(self, node: Node, arrays: Weights) -> list[str]:
         weight, *bias = super().parameters(node, arrays)
