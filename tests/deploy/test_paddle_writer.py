@@ -68,6 +68,15 @@ def test_a_product_reads_a_convolutions_pixels_in_their_order(scheme, tmp_path):
         assert (runtime.load(1)(net.sample) - expected).std() < 0.01 * expected.std(), runtime.title
 
 
+def test_an_adaptive_pool_follows_the_size_from_run_to_run(tmp_path):
+    net = Net("float")
+    net.op("adaptive_avg_pool", net.layer(net.image, 4), bins=(2, 4))
+    (runtime,) = written(graph := joined(net.graph()), "paddle", tmp_path, TASK="retrieval")
+    run = runtime.load(1)
+    for images in (images_of(*SIZE), images_of(22, 13)):  # the bins divide only the first
+        np.testing.assert_allclose(run(images), predict(graph, images), atol=1e-4)
+
+
 def test_every_sampling_of_a_resize(tmp_path):
     ways = [("nearest", rounding) for rounding in ROUNDINGS] + [("bilinear", ""), ("bicubic", "")]
     targets = ({"size": (1, 16)}, {"factor": (0.7, 2.5), "by_factor": True})

@@ -200,7 +200,16 @@ class PaddleOperators(Writer):
         )
 
     def write_adaptive_avg_pool(self, node: Node, x: str) -> str:
-        return self.op(node, "pool2d", {"X": x}, pooling_type="avg", ksize=node.attrs["bins"], adaptive=True)
+        """Where sizes vary, it pools a volume of one slice, which oneDNN leaves alone.
+
+        Paddle 3.3 gives oneDNN a pool2d whose bins divide the first image, and then all later images too.
+        """
+        bins = node.attrs["bins"]
+        if bins == (1, 1) or not sides_in(self.symbolic[node.inputs[0]]):
+            return self.op(node, "pool2d", {"X": x}, pooling_type="avg", ksize=bins, adaptive=True)
+        volume = self.helper("unsqueeze2", {"X": x}, 5, axes=[2])
+        pooled = self.helper("pool3d", {"X": volume}, 5, pooling_type="avg", ksize=(1, *bins), adaptive=True)
+        return self.op(node, "squeeze2", {"X": pooled}, axes=[2])
 
     def write_resize(self, node: Node, x: str) -> str:
         before, after = self.symbolic[node.inputs[0]][2:], self.symbolic[node.name][2:]

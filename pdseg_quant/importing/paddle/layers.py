@@ -129,6 +129,15 @@ def _pool(step: PaddleStep) -> Operand:
     return step.onnx(f"{kind}Pool", step.x, **window)
 
 
+def _pool_of_one_slice(step: PaddleStep) -> Operand:
+    """As our own Paddle files have their adaptive pools."""
+    depth, *bins = step.sizes("kernel_size", "ksize")
+    if (step.attr("pooling_type"), step.attr("adaptive"), depth, step.shape[2]) != ("avg", True, 1, 1):
+        raise Unsupported("it pools a volume")
+    step.x = step.onnx("Squeeze", step.x, [2])
+    return step.onnx("Unsqueeze", _adaptive_pool(step, "Average", bins), [2])
+
+
 def _adaptive_pool(step: PaddleStep, kind: str, bins: list[Any]) -> Operand:
     sides = step.shape[2:]
     if kind == "Average" and not sides_in((*bins,)):
@@ -180,6 +189,7 @@ _ON_IMAGES: dict[str, Read] = {
     "instance_norm": _group_norm,
     "pool2d": _pool,
     "max_pool2d_with_index": _pool,
+    "pool3d": _pool_of_one_slice,
     **{f"{age}{mode}_interp": _resize for age in ("", "legacy_") for mode in ("nearest", "bilinear")},
     "linear_interp": _resize,
     "bicubic_interp": _resize,
