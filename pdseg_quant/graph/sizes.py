@@ -81,6 +81,9 @@ class Expr:
     def __mod__(self, other: Any) -> Any:
         return self - self // other * other
 
+    def __rmod__(self, other: Any) -> Any:
+        return other - other // self * self
+
     def __floor__(self) -> Any:
         whole = _sum((product, math.floor(factor)) for product, factor in self.terms)
         rest = self - whole

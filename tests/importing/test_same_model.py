@@ -23,6 +23,22 @@ def constant(name, shape):
     return f"{name} = Constant <value = float[{','.join(map(str, shape))}] {{{values}}}> ()\n"
 
 
+def indices(name, array):
+    array = np.array(array)
+    values = ", ".join(map(str, array.ravel()))
+    return f"{name} = Constant <value = int64[{','.join(map(str, array.shape))}] {{{values}}}> ()\n"
+
+
+TWO_CHANNELS = ints("one", 1) + ints("three", 3) + "two = Slice (x, one, three, one) new = Tanh (two) "
+
+
+def assigned_in_front(channels):
+    """`x[:, channels] = new`, as PyTorch's default exporter writes it."""
+    body = TWO_CHANNELS + indices("at", np.reshape(channels, (-1, 1)))
+    body += "t = Transpose <perm=[1,0,2,3]> (x) u = Transpose <perm=[1,0,2,3]> (new) "
+    return body + "s = ScatterND (t, at, u) y = Transpose <perm=[1,0,2,3]> (s)"
+
+
 ANY_SIZE = {
     "a sum that two nodes read is no bias": 'c = Conv (input, "stem.weight") s = Add (c, shift) r = Relu (s) '
     "y = Add (r, c)",
@@ -53,6 +69,14 @@ ANY_SIZE = {
     "a floor before a division": number("least", 1e-12) + "r = Relu (x) c = Clip (r, least) y = Div (r, c)",
     "sum": "r = Relu (x) y = Sum (x, r, x)",
     "leaky and parametric ReLU": "l = LeakyRelu (x) y = PRelu (l, gain)",
+    "a softplus with a threshold": number("limit", 20)
+    + "s = Softplus (x) g = Greater (x, limit) y = Where (g, x, s)",
+    "a roll by a remainder": ints("shift_by", 3) + ints("start", 0) + ints("last", 3)
+    + "w = Shape <start=3> (x) m = Mod (shift_by, w) a1 = Slice (x, m, w, last) "
+    "a2 = Slice (x, start, m, last) y = Concat <axis=3> (a1, a2)",
+    **{f"assigning to channels {at}": assigned_in_front(at) for at in ([0, 1], [1, 2], [-2, -1], [3, 0])},
+    "assigning to one channel": ONE_CHANNEL
+    + "s = Shape (one) at = Expand (second, s) y = ScatterElements <axis=1> (x, at, one)",
 }  # fmt: skip
 
 ONE_SIZE = {
@@ -69,6 +93,15 @@ ONE_SIZE = {
     + "r = Reshape (x, rows) t = Transpose <perm=[1,0,2]> (r) f = Reshape (t, flat) g = Gemm (f, matrix) "
     "u = Reshape (g, apart) y = Transpose <perm=[1,0,2]> (u)",
     "an opaque node with a constant grid": constant("grid", (1, 2, 3, 2)) + "y = GridSample (x, grid)",
+    "a recurrent layer with a constant first state": ints("rows", 1, 48, 4)
+    + constant("w", (1, 2, 4)) + constant("r", (1, 2, 2)) + constant("state", (1, 1, 2))
+    + "line = Reshape (x, rows) t = Transpose <perm=[1,0,2]> (line) "
+    'h = RNN <hidden_size=2, activations=["Relu"]> (t, w, r, , , state) y = Transpose <perm=[2,1,0,3]> (h)',
+    "assigning to channels": TWO_CHANNELS + indices("at", [[[0, 2], [0, 3]]]) + "y = ScatterND (x, at, new)",
+    "assigning a constant to every other row of a channel": constant("new", (3, 8))
+    + indices("at", [[0, 1, row] for row in (0, 2, 4)]) + "y = ScatterND (x, at, new)",
+    "assigning to a constant": TWO_CHANNELS + constant("old", (1, 3, 6, 8))
+    + indices("at", [[[0, 0], [0, 2]]]) + "y = ScatterND (old, at, new)",
 }  # fmt: skip
 
 
@@ -86,6 +119,11 @@ def test_a_file_for_one_image_keeps_the_images_of_a_batch_apart(name, tmp_path):
     images = np.concatenate([images_of(*SIZE), 2 * images_of(*SIZE)])  # as many as the channels
     graph = open_model_file(saved(model, tmp_path)).graph
     np.testing.assert_allclose(Simulator(freeze(graph))(images), ort(model, images), atol=1e-3)
+
+
+def test_an_assignment_is_a_concat_with_no_transpose(tmp_path):
+    graph = open_model_file(saved(model_of(assigned_in_front([0, 1])), tmp_path), SIZE).graph
+    assert [node.op for node in graph.nodes] == ["conv", "slice", "tanh", "slice", "concat"]
 
 
 def test_windows_that_are_regrouped_by_their_count_are_read_at_the_files_size(tmp_path):

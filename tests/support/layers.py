@@ -93,6 +93,14 @@ def layers():
     )
 
 
+def assigned(x):
+    y = x * 2
+    y[:, 1:3] = paddle.tanh(x[:, :2])
+    y[:, 0] = x[:, 4]
+    y[:, 3::2] = 0.5
+    return y
+
+
 def moves():
     return Branches(
         zeros=nn.Pad2D([1, 2, 0, 3]),
@@ -107,6 +115,7 @@ def moves():
         gather=lambda x: paddle.gather(x, paddle.assign(np.array([5, 0, 5])), 1),
         roll=lambda x: paddle.roll(x, (-2, 3, 1), (2, 3, 1)),
         flip=lambda x: paddle.flip(x, [1]),
+        assigned=assigned,
         expand=lambda x: paddle.expand(x.mean(1, keepdim=True), [-1, 3, -1, -1]),
         tile=lambda x: paddle.tile(x, [1, 2, 1, 3]),
         shuffle=nn.ChannelShuffle(2),

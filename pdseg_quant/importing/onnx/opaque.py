@@ -16,6 +16,8 @@ from pdseg_quant.importing.onnx.constants import Sizes, Unknown, as_sizes
 from pdseg_quant.importing.onnx.step import Reading, Step, Tensor, follows_size
 from pdseg_quant.importing.refusals import Unsupported, first_line
 
+_RECURRENT = ("RNN", "GRU", "LSTM")
+
 
 def keep_opaque(step: Step, result: str, reason: str) -> Tensor:
     """An opaque node for one of the step's results."""
@@ -30,14 +32,20 @@ def keep_opaque(step: Step, result: str, reason: str) -> Tensor:
     except Unsupported:
         if not reading.one_batch or reading.example["batch"] != 1:
             raise
-    return _add(step, {name: _for_any_batch(step, value) for name, value in values.items()}, result, reason)
+    return _add(step, {name: _for_any_batch(step, name) for name in values}, result, reason)
 
 
-def _for_any_batch(step: Step, value: Any) -> Any:
-    """In a file for one image, a grid of [1, ...] or a size that starts with 1 has the batch in it."""
-    if isinstance(value, np.ndarray) and value.ndim > 1 and len(value) == 1:
+def _for_any_batch(step: Step, name: str) -> Any:
+    """In a file for one image, the 1 in a grid of [1, ...], in a size or in a first state is the batch."""
+    value, axis = step.reading.values[name], 0
+    if step.kind in _RECURRENT:
+        if name not in step.node.input[5:7]:  # its weights start with a 1 too
+            return value
+        axis = 1 - step.attrs.get("layout", 0)
+    if isinstance(value, np.ndarray) and value.ndim > 1 and value.shape[axis] == 1:
         constant = step.draft.constant(f"{step.name}.constant", value)
-        return Tensor(step.helper("expand", constant, shape=(BATCH, *value.shape[1:])), value.dtype)
+        shape = (*value.shape[:axis], BATCH, *value.shape[axis + 1 :])
+        return Tensor(step.helper("expand", constant, shape=shape), value.dtype)
     if (
         isinstance(value, np.ndarray)
         and value.dtype == np.int64

@@ -15,6 +15,7 @@ from onnx import helper
 
 from pdseg_quant.graph.grids import FLOAT_MAX
 from pdseg_quant.graph.sizes import BATCH
+from pdseg_quant.importing.onnx.assigning import scatter_elements, scatter_nd
 from pdseg_quant.importing.onnx.freeing import operands
 from pdseg_quant.importing.onnx.layers import LAYERS
 from pdseg_quant.importing.onnx.resizing import resize
@@ -23,6 +24,7 @@ from pdseg_quant.importing.onnx.step import FLOAT, Step, Tensor
 from pdseg_quant.importing.refusals import Unsupported
 
 Read = Callable[[Step], Any]  # gives a node's name or a Tensor, or a list of them
+_LINEAR_SOFTPLUS = 15  # from here, float32 cannot tell softplus(x) from x
 
 
 def _unary(op: str, **attrs: Any) -> Read:
@@ -166,6 +168,19 @@ def _guards_softmax(step: Step) -> bool:
     )
 
 
+def _guards_softplus(step: Step) -> bool:
+    """PyTorch's default exporter takes x itself above a threshold, at which a softplus equals x anyway."""
+    if step.kind != "Where":
+        return False
+    producers, values = step.reading.producers, step.reading.values
+    test, softplus = producers.get(step.node.input[0]), producers.get(step.node.input[2])
+    if test is None or softplus is None or (test.op_type, softplus.op_type) != ("Greater", "Softplus"):
+        return False
+    threshold = values[test.input[1]]
+    same_input = test.input[0] == softplus.input[0] == step.node.input[1]
+    return same_input and isinstance(threshold, np.ndarray) and threshold.min() >= _LINEAR_SOFTPLUS
+
+
 def _normalize(step: Step) -> str:
     axes = (step.axis(step.attrs.get("axis", -1)),)
     if step.attrs.get("p", 2) == 1:
@@ -247,6 +262,8 @@ _ARITHMETIC: dict[str, Read] = {
     "Dropout": _dropout,
     "Resize": resize,
     "Upsample": resize,
+    "ScatterND": scatter_nd,
+    "ScatterElements": scatter_elements,
     **LAYERS,
 }
 OPERATORS: dict[str, Read] = {**_ARITHMETIC, **MOVES, "Cast": _cast, "CastLike": _cast}
@@ -256,7 +273,7 @@ def translate(step: Step) -> list[Tensor]:
     """The node's first results. Raises Unsupported if it has to stay opaque."""
     if step.node.domain not in ("", "ai.onnx") or step.kind not in OPERATORS:
         raise Unsupported("it is not among the operators that a Graph has")
-    if _guards_softmax(step):
+    if _guards_softmax(step) or _guards_softplus(step):
         return [Tensor(step.tensor(2))]
     types = [value.dtype for value in step.inputs if isinstance(value, Tensor)]
     if step.kind in _ARITHMETIC and any(dtype != FLOAT for dtype in types):

@@ -75,7 +75,7 @@ def slice_(step: Step) -> str:
     for axis, start, stop, stride in zip(axes, starts, stops, strides, strict=True):
         side = step.shape[axis]
         if stride < 0:
-            x = _take(step, x, axis, lambda length, at=slice(start, stop, stride): np.arange(length)[at])  # type: ignore[misc]
+            x = take(step, x, axis, lambda length, at=slice(start, stop, stride): np.arange(length)[at])  # type: ignore[misc]
             continue
         start, stop = (_position(step, bound, side) for bound in (start, stop))
         if (start, stop, stride) != (0, side, 1):
@@ -121,13 +121,13 @@ def gather(step: Step) -> str:
         # PyTorch's default exporter writes a view of one image's values as a gather from them, flattened.
         each = step.reshape(step.x, (BATCH, step.reading.at_example(shape[0]), *shape[1:]))
         if not np.array_equal(indices.ravel(), np.arange(step.draft.shapes[each][1])):
-            each = _take(step, each, 1, lambda length: indices.ravel() % length)
+            each = take(step, each, 1, lambda length: indices.ravel() % length)
         return step.reshape(each, (BATCH, *indices.shape[1:], *shape[1:]))
     if indices.size == 1:
         start = indices.item() if indices.item() >= 0 else shape[axis] + indices.item()
         taken = step.add("slice", axis=step.axis(axis), start=start, stop=start + 1, step=1)
     else:
-        taken = _take(step, step.x, axis, lambda length: indices.ravel() % length)
+        taken = take(step, step.x, axis, lambda length: indices.ravel() % length)
     return step.reshape(taken, (*shape[:axis], *indices.shape, *shape[axis + 1 :]))
 
 
@@ -141,11 +141,11 @@ def gather_nd(step: Step) -> str:
     if sides_in((*sides,)):
         raise UnknownSize("its indices hold for one size")
     flat = np.ravel_multi_index((*indices.reshape(-1, depth).T,), sides, mode="wrap")
-    taken = _take(step, step.reshape(step.x, (math.prod(sides), *shape[depth:])), 0, lambda _: flat)
+    taken = take(step, step.reshape(step.x, (math.prod(sides), *shape[depth:])), 0, lambda _: flat)
     return step.reshape(taken, (*indices.shape[:-1], *shape[depth:]))
 
 
-def _take(step: Step, x: str, axis: int, indices: Callable[[int], np.ndarray]) -> str:
+def take(step: Step, x: str, axis: int, indices: Callable[[int], np.ndarray]) -> str:
     axis = step.axis(axis, x)
     if isinstance(length := step.draft.shapes[x][axis], Expr):
         raise UnknownSize("its indices hold for one size")

@@ -10,6 +10,7 @@ import numpy as np
 from onnx import helper, numpy_helper
 
 from pdseg_quant.graph.sizes import UnknownSize, sides_in
+from pdseg_quant.importing.onnx.assigning import grid_of
 from pdseg_quant.importing.onnx.constants import as_sizes
 from pdseg_quant.importing.paddle.step import Operand, PaddleStep, Read, channels_first
 from pdseg_quant.importing.refusals import Unsupported
@@ -224,19 +225,31 @@ def _diagonal_matrix(step: PaddleStep) -> Operand:
 
 
 def _set_value(step: PaddleStep) -> Operand:
-    """`x[...] = value` on constants, as the masks of windowed attention are made."""
+    """`x[...] = value`. The masks of windowed attention are made so, from constants."""
     (starts, ends, axes, strides), value = _bounds(step), step.operand("values", "value_tensor")
     value = _listed(step) if value is None else value
-    if sides_in((step.shape, *starts, *ends)):
+    shape, dropped = step.shape, step.attr("decrease_axes")
+    if step.attr("none_axes"):
+        raise Unsupported("its index has a None")
+    if "batch" in sides_in(tuple(shape[axis] for axis in axes)):
+        raise Unsupported("it works along the batch axis")
+    if sides_in((*starts, *ends, *(shape[axis] for axis in axes))):
         raise UnknownSize("it fills a tensor of the image's size part by part")
-    if not isinstance(step.x, np.ndarray) or not isinstance(value, np.ndarray):
-        raise Unsupported("it assigns to a part of a tensor; use concat")
-    index: list[Any] = [slice(None)] * step.x.ndim
-    for axis, *bounds in zip(axes, starts, ends, strides, strict=True):
-        index[axis] = bounds[0] if axis in step.attr("decrease_axes") else slice(*bounds)
-    result = step.x.copy()
-    result[(*index,)] = value.reshape(()) if value.size == 1 else value
-    return result
+    lines = {
+        axis: np.arange(shape[axis])[[bounds[0]] if axis in dropped else slice(*bounds)]
+        for axis, *bounds in zip(axes, starts, ends, strides, strict=True)
+    }
+    part = [len(lines[axis]) if axis in lines else side for axis, side in enumerate(shape)]
+    if 0 in part:
+        return step.x
+    if math.prod(step.shape_of(value)) == 1:
+        value = step.reshape(value, (1,))
+    kept = [side for axis, side in enumerate(part) if axis not in dropped]
+    value = step.reshape(step.onnx("Expand", value, kept or [1]), part)
+    perm = [*lines, *(axis for axis in range(len(shape)) if axis not in lines)]
+    indices = grid_of([*lines.values()]).reshape(*map(len, lines.values()), -1)
+    result = step.onnx("ScatterND", step.transpose(step.x, perm), indices, step.transpose(value, perm))
+    return step.transpose(result, [*map(perm.index, range(len(perm)))])
 
 
 MOVES: dict[str, Read] = {
