@@ -111,7 +111,8 @@ class _Frontier:
             self._held.keys() - set(piece.outputs)
         )
         for index in range(len(self._images)):
-            tensors = probe({name: self._held[name][side][index] for name in fed}, piece.outputs)
+            feed = {name: self._held[name][side][index] for name in fed - {INPUT}}
+            tensors = probe(feed | ({INPUT: self._images[index]} if probe.takes_image else {}), piece.outputs)
             for name in piece.outputs:
                 self._held[name][side].append(tensors[name])
         probe.session.close()

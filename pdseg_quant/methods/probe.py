@@ -50,6 +50,11 @@ class Probe:
         if gradients:
             self._differentiate(sorted(gradients))
 
+    @property
+    def takes_image(self) -> bool:
+        """A part of a Graph may need it only for the size of the batch."""
+        return INPUT in self._network.values
+
     def _differentiate(self, names: Sequence[str]) -> None:
         """The gradients of a sum of the outputs with random signs, each over the root of its sum of squares.
 
@@ -60,7 +65,7 @@ class Probe:
         with paddle_api.building(self._network.program):
             total = paddle.zeros([])
             for name in self._ends:
-                x, signs = values[name], paddle.static.data(_SIGNS + name, values[name].shape)
+                x, signs = values[name], paddle.static.data(_SIGNS + name, [-1] * values[name].ndim)
                 squares = ((x - x.mean()).square() + _LEAST_VARIANCE * x.square()).sum().clip(min=1e-30)
                 total += (x * signs).sum() * paddle_api.without_gradient(squares.rsqrt())
             found = backward.gradients(total, [values[name] for name in names])

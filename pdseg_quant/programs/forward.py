@@ -267,7 +267,10 @@ class ForwardBuilder:
     def _emit_expand(self, node: Node, x: Value) -> Value:
         shape, sides = self._shapes[node.name], self._declared(node.name)
         if -1 in sides and -1 not in x.shape:  # a class token, say, is repeated for each image
-            name, fed = next((name, each) for name, each in self._network.values.items() if -1 in each.shape)
+            values = self._network.values
+            if not any(-1 in each.shape for each in values.values()):  # a part of a Graph may start here
+                values[INPUT] = paddle.static.data(INPUT, self._declared(INPUT))
+            name, fed = next((name, each) for name, each in values.items() if -1 in each.shape)
             axis = fed.shape.index(-1)
             batch = paddle.shape(fed)[axis] // self._shapes[name][axis]
             sides = [batch * side if free == -1 else side for side, free in zip(shape, sides, strict=True)]

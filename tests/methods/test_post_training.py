@@ -10,6 +10,7 @@ from support.graphs import Builder, interpret, predict
 from pdseg_quant.errors import UserError
 from pdseg_quant.graph.core import INPUT, WEIGHTED_OPS, weight_limit
 from pdseg_quant.graph.freeze import UNFITTED_BITS, dequantized, freeze, with_weight_bits
+from pdseg_quant.graph.sizes import BATCH
 from pdseg_quant.methods import fitting, rounding
 from pdseg_quant.methods.calibration import calibrate
 from pdseg_quant.methods.patches import Patches, as_matrices
@@ -395,3 +396,15 @@ def test_a_network_that_overflows_is_refused(steps):
     graph.weights["grouped.weight"][0] = np.inf
     with pytest.raises(UserError, match="not finite"):
         post_training(place_quantizers(graph, QuantSettings()), IMAGES, steps=steps)
+
+
+def test_a_network_with_learned_queries_is_fitted():
+    """A part that starts with their copies for each image has no tensor yet that tells the batch size."""
+    net = Builder()
+    queries = net.op("constant", params={"value": net.rng.normal(size=(1, 4, 8)).astype("f")})
+    queries = net.op("expand", queries, shape=(BATCH, 4, 8))
+    pixels = net.op("reshape", net.conv(net.conv(INPUT, 8), 8), shape=(0, 8, -1))
+    net.linear(net.op("transpose", net.op("matmul", queries, pixels), perm=(0, 2, 1)), 5)
+    graph = net.graph()
+    fitted = post_training(place_quantizers(graph, QuantSettings()), list(IMAGES))
+    assert error(fitted, graph) < 0.05

@@ -176,6 +176,8 @@ def _compute(graph, node, tensors):
         case "reshape":
             sides = [x.shape[axis] if side == 0 else side for axis, side in enumerate(attrs["shape"])]
             return x.reshape(sides)
+        case "expand":
+            return np.broadcast_to(x, attrs["shape"])
         case "transpose":
             return x.transpose(attrs["perm"])
         case "slice":
