@@ -5,7 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from onnx import numpy_helper
 from support.graphs import Builder, predict
+from support.onnx_files import images_of, ints, model_of, number, saved
 from support.op_graphs import (
     CLASSES,
     NETWORKS,
@@ -24,7 +26,12 @@ from pdseg_quant.deploy.divergence import first_divergent_layer
 from pdseg_quant.deploy.preflight import check_exportable
 from pdseg_quant.errors import UserError
 from pdseg_quant.graph.core import INPUT
+from pdseg_quant.graph.freeze import freeze
+from pdseg_quant.importing.files import open_model_file
+from pdseg_quant.methods.calibration import calibrate
 from pdseg_quant.programs.simulator import Simulator
+from pdseg_quant.quant.placement import place_quantizers
+from pdseg_quant.quant.settings import QuantSettings
 
 
 def expected_of(runtime, graph, batch):
@@ -263,3 +270,41 @@ def test_preflight_names_the_extra_to_install(monkeypatch):
 def test_preflight_refuses_a_file_name_that_cannot_work(filename):
     with pytest.raises(UserError, match="MODEL_FILENAME"):
         check_exportable(residual(Net("float")), config(FREEZE__MODEL_FILENAME=filename))
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_attention_on_a_convolutions_result_runs_at_one_size_after_another(name, tmp_path):
+    net = Net("integer")
+    x = net.layer(net.image, 8, None, stride=2)
+    products = net.op("matmul", x, net.op("transpose", x, perm=(0, 1, 3, 2)))
+    shares = net.op("softmax", net.op("scale", products, scale=0.05, bias=0.0), axis=3)
+    graph = net.head(net.settled(net.op("matmul", shares, x)))
+    for runtime in written(graph, name, tmp_path):
+        run = runtime.load(1)
+        for batch in (net.sample, net.rng.normal(size=(1, 3, 30, 40)).astype(np.float32)):
+            expected = expected_of(runtime, graph, batch)
+            assert np.abs(run(batch) - expected).mean() < 0.02 * expected.std()
+
+
+OPAQUE = {
+    "a 3D conv": ints("axis", 1)
+    + "v = Unsqueeze (x, axis) w = Constant <value = float[1,1,3,1,1] {0.003, 1.0, 0.003}> () "
+    "c = Conv <pads=[1,0,0,1,0,0]> (v, w) m = Squeeze (c, axis) ",
+    **{
+        test: number("zero", 0)
+        + f"r = Relu (x) l = Log (x) i = Log (r) odd = {test} m = Where (odd, zero, x) "
+        for test in ("IsNaN (x)", "IsNaN (l)", "IsInf (x)", "IsInf <detect_positive=0> (i)")
+    },
+}
+
+
+@pytest.mark.parametrize("case", OPAQUE)
+@pytest.mark.parametrize("name", ["onnx", "openvino"])
+def test_an_opaque_node_among_integers_stays_in_float(name, case, tmp_path):
+    model = model_of(OPAQUE[case] + "y = Conv (m, gains)")
+    model.graph.initializer.append(numpy_helper.from_array(np.eye(4, dtype="f")[..., None, None], "gains"))
+    graph, images = open_model_file(saved(model, tmp_path), SIZE).graph, images_of(*SIZE)
+    graph = calibrate(place_quantizers(graph, QuantSettings()), [images])
+    (runtime,) = written(freeze(graph), name, tmp_path)
+    expected = Simulator(graph)(images)
+    assert graph.opaque_nodes and np.abs(runtime.load(1)(images) - expected).mean() < 1e-4 * expected.std()

@@ -45,6 +45,7 @@ class OpenVino(ReplacingRuntime):
         model.reshape(list(self._shape_of(np.empty(self.manifest.input_shape, np.uint8))))
         if graph.quantized:
             _use_older_resizes(model)
+            _use_comparisons(model)
         try:
             openvino.save_model(model, self.files[0], compress_to_fp16=False)
             if graph.quantized:
@@ -141,6 +142,22 @@ def _use_older_resizes(model: Any) -> None:
         by_size = attrs["shape_calculation_mode"] == "sizes"
         sizes, scales = (target, ones.astype(np.float32)) if by_size else (ones.astype(np.int64), target)
         new = opset10.interpolate(x, sizes, scales, axes=next(iter(old.input_values()[2:]), None), **attrs)
+        new.set_friendly_name(old.get_friendly_name())
+        openvino.utils.replace_node(old, new)
+
+
+def _use_comparisons(model: Any) -> None:
+    """In place of IsNaN and IsInf, which are always true in a kernel that OpenVINO 2026.5 generates."""
+    for old in model.get_ordered_ops():
+        if old.get_type_name() == "IsNaN":
+            new = opset10.not_equal(old.input_value(0), old.input_value(0))
+        elif old.get_type_name() == "IsInf":
+            x, signs = old.input_value(0), old.get_attributes()
+            if signs["detect_negative"]:
+                x = opset10.absolute(x) if signs["detect_positive"] else opset10.negative(x)
+            new = opset10.equal(x, opset10.constant(np.inf, old.get_input_element_type(0)))
+        else:
+            continue
         new.set_friendly_name(old.get_friendly_name())
         openvino.utils.replace_node(old, new)
 

@@ -41,6 +41,7 @@ class OrtWriter(OnnxWriter):
         graph = layouts.with_folded_rows(layouts.with_upsampling_as_convs(graph), _folds)
         super().__init__(graph, manifest)
         self._activations = {each.result: each for each in float_activations(graph)}
+        self._on_grids = graph.behind_quantizers(())  # the runtime takes a quantizer past a move
 
     # Integers
 
@@ -199,10 +200,14 @@ class OrtWriter(OnnxWriter):
         self.integers[result.name] = self.op("Reshape", integers, self.sizes.vector(*shape), out=out)
         return product
 
+    def write_opaque(self, node: Node, *inputs: str) -> str:
+        """It stays in float too, even if the runtime has an integer kernel for it, as for a 3D conv."""
+        return super().write_opaque(node, *(self._input_of(node, x) for x in inputs[:1]), *inputs[1:])
+
     def _input_of(self, layer: Node, x: str) -> str:
         """The runtime would quantize a float layer between two quantizers. A copy in front prevents that."""
         in_float = "weight_scale" not in layer.params
-        return self.op("Sum", x) if in_float and self.grid_of(layer.inputs[0]) else x
+        return self.op("Sum", x) if in_float and layer.inputs[0] in self._on_grids else x
 
 
 def _folds(conv: Node, shape: tuple[int, ...]) -> tuple[int, int] | None:
