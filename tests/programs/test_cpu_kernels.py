@@ -4,17 +4,19 @@ import platform
 import signal
 import sys
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from support.graphs import Builder
+from support.random_networks import SIZE, random_network
 
 from pdseg_quant import paddle_api
 from pdseg_quant.graph.core import INPUT
 from pdseg_quant.paddle_api import backward, paddle
-from pdseg_quant.programs.cpu import onednn, pointwise
+from pdseg_quant.programs.cpu import convolution, onednn, pointwise
 from pdseg_quant.programs.cpu.lowering import lower
 from pdseg_quant.programs.forward import ForwardBuilder
 from pdseg_quant.programs.session import Session
@@ -33,7 +35,7 @@ def _kernels_run():
 
 def differentiated(graph, size, session, **options):
     """The Program, and by name every tensor of the graph and the gradient of the image and of each weight."""
-    trainable = [key for key in graph.weights if not key.endswith(("mean", "variance"))]
+    trainable = [key for key in graph.weights if not key.endswith(("mean", "variance", "indices"))]
     session.write(graph.weights)
     network = ForwardBuilder(graph, size, session, trainable=trainable, **options).build()
     for op in network.program.global_block().ops:
@@ -84,6 +86,15 @@ def test_a_network_has_paddles_tensors_gradients_and_statistics(batch_statistics
     assert_as_paddle(every_kind_of_op(), batch_statistics=batch_statistics, batch=batch)
 
 
+@pytest.mark.parametrize("seed", [pytest.param(n, marks=[pytest.mark.slow] * (n > 11)) for n in range(200)])
+def test_a_random_network_has_paddles_gradients(seed):
+    graph, rng = random_network(seed)[0], np.random.default_rng(seed)
+    images = rng.normal(0, 0.5, (2, 3, *SIZE[::-1])).astype("f")  # the loss is a sine, so outputs stay small
+    net = SimpleNamespace(graph=lambda: graph, sample=images)
+    fast, plain = (step(net, plain)["pixels"] for plain in (False, True))
+    assert np.linalg.norm(fast - plain) <= 0.02 * np.linalg.norm(plain) + 1e-3  # a tie may go either way
+
+
 def test_the_slow_ops_are_gone():
     program, _ = differentiated(every_kind_of_op().graph(), (14, 10), Session(), batch_statistics=True)
     lower(program)
@@ -132,6 +143,27 @@ def test_convolutions_with_many_weights_on_small_maps(side, stride):
     net.conv(INPUT, 190, stride=stride, bias=False)
     net.sample = net.rng.normal(size=(9, *net.sample.shape[1:])).astype(np.float32)
     assert_as_paddle(net)
+
+
+@pytest.mark.parametrize("channels", [1, 3, 7, 12])
+def test_a_strided_pointwise_convolution_writes_only_into_its_own_memory(channels, monkeypatch):
+    """Each buffer gets a long tail of a known value."""
+    tails = []
+
+    def guarded(shape):
+        memory = np.full(np.prod(shape) + 2**14, 7.0, np.float32)
+        tails.append(memory[-(2**14) :])
+        return memory[: -(2**14)].reshape(shape)
+
+    for module in (onednn, convolution):
+        monkeypatch.setattr(module, "new_array", guarded)
+    x, dy = onednn.new_images((2, channels, 24, 32)), onednn.new_images((2, 8, 12, 16))
+    for each in (x, dy):
+        each[...] = np.random.default_rng(0).normal(size=each.shape)
+    window = convolution.Window((2, 2), (0, 0), (0, 0), (0, 0))
+    found = convolution.conv_weight_gradient(x, dy, window=window, groups=1, shape=(8, channels, 1, 1))
+    np.testing.assert_allclose(found[..., 0, 0], np.einsum("nihw,nohw->oi", x[..., ::2, ::2], dy), atol=1e-3)
+    assert all((tail == 7).all() for tail in tails)
 
 
 def test_cross_entropy_over_pixels():

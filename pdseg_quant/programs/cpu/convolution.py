@@ -61,6 +61,11 @@ def conv_weight_gradient(
 ) -> np.ndarray:
     result = new_array(shape)
     gradient = _grouped(result, groups)
+    if shape[2:] == (1, 1) and max(window.strides) > 1 and not any(window.before + window.after):
+        # oneDNN 3.6 would make this copy itself, and with few channels write past the end of its buffer.
+        read = x[:, :, :: window.strides[0], :: window.strides[1]]
+        x, window = new_images(read.shape), window._replace(strides=(1, 1))
+        x[...] = read
     if _is_narrow(len(dy), dy.shape[-1], result, groups, widest=2):
         x, dy, gradient, window = _as_volume(x), _as_volume(dy), result[..., None], _for_volume(window)
     layouts = layout(x), Layout(gradient.shape), None, layout(dy)
