@@ -68,6 +68,15 @@ def test_a_product_reads_a_convolutions_pixels_in_their_order(scheme, tmp_path):
         assert (runtime.load(1)(net.sample) - expected).std() < 0.01 * expected.std(), runtime.title
 
 
+def test_a_product_that_is_scaled_stays_for_its_other_readers(tmp_path):
+    net = Net("float")
+    x = net.layer(net.image, 4)
+    product = net.op("matmul", x, net.op("transpose", x, perm=(0, 1, 3, 2)))
+    scaled = net.op("scale", product, scale=0.1, bias=0.0)
+    net.op("add", scaled, net.op("transpose", product, perm=(0, 1, 3, 2)))
+    assert_runs(net.graph(), tmp_path, net.sample, [predict(net.graph(), net.sample)])
+
+
 def test_an_adaptive_pool_follows_the_size_from_run_to_run(tmp_path):
     net = Net("float")
     net.op("adaptive_avg_pool", net.layer(net.image, 4), bins=(2, 4))

@@ -114,15 +114,22 @@ class PaddleOperators(Writer):
     def write_plain(self, node: Node, *inputs: str) -> str:
         kind, names, attrs = self.plain[node.op]
         given = {theirs: node.attrs[ours] for ours, theirs in names.items()}
-        source = self.nodes.get(node.inputs[0])
-        if _is_activation(node) and source and (_is_activation(source) or source.op == "concat"):
-            # Paddle 3.3 would fuse it into the convs before, whatever activation or other readers those have.
+        if self._would_be_fused_wrongly(node):
             inputs = (self.helper("assign", {"X": inputs[0]}, len(self.shapes[node.name])),)
         if node.operator.formula:
             given = {
                 name: value if isinstance(value, bool) else float(value) for name, value in given.items()
             }
         return self.op(node, kind, dict(zip("XY", inputs, strict=False)), **given, **attrs)
+
+    def _would_be_fused_wrongly(self, node: Node) -> bool:
+        """Paddle 3.3 fuses an activation into a layer, whatever activation or readers that layer has."""
+        source = self.nodes.get(node.inputs[0])
+        if not (source and _is_activation(node)):
+            return False
+        if source.op in ("matmul", "linear"):
+            return not self.only_reader(source.name)
+        return _is_activation(source) or source.op == "concat"
 
     def write_matmul(self, node: Node, *inputs: str) -> str:
         return self.write_plain(node, *map(self.factor, node.inputs, inputs))
