@@ -103,9 +103,16 @@ def partly_opaque(net):
     return {"stem": 4, "normed": 8, "before": 8, "grouped": 8, "shares": 8, "last": 5}
 
 
+def with_tokens(net):
+    x = net.op("reshape", net.conv(block(net, INPUT, 8, "stem"), 8, name="patches"), shape=(0, 8, -1))
+    net.linear(net.op("transpose", x, perm=(0, 2, 1)), 7, name="last")
+    return {"stem": 4, "patches": 8, "last": 7}
+
+
 @pytest.mark.parametrize("criterion", ["fpgm", "l1"])
 @pytest.mark.parametrize(
-    "structure", [added, joined_then_added, depthwise, gated, flattened, sharing_a_weight, partly_opaque]
+    "structure",
+    [added, joined_then_added, depthwise, gated, flattened, sharing_a_weight, partly_opaque, with_tokens],
 )
 def test_half_of_each_structure_goes_and_the_rest_equals_the_masked_network(structure, criterion):
     expected = structure(net := Builder(size=SIZE))

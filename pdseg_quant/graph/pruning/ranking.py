@@ -17,8 +17,8 @@ def ranked_groups(graph: Graph, channels: Channels, criterion: str) -> list[np.n
     """
     scores, makers = np.zeros(channels.count), defaultdict(list)
     for layer in graph.nodes:
-        if layer.op in WEIGHTED_OPS:
-            numbers = channels.of_tensor[layer.name]
+        numbers = channels.of_tensor[layer.name]
+        if layer.op in WEIGHTED_OPS and (numbers != FIXED).any():  # on tokens, they are not even its filters
             filters = np.moveaxis(graph.param(layer, "weight"), OUTPUT_CHANNEL_AXIS[layer.op], 0)
             own = _CRITERIA[criterion](filters.reshape(len(numbers), -1).astype(float))
             np.add.at(scores, numbers, own / (own.mean() or 1))  # each layer of a group has an equal say
