@@ -20,6 +20,10 @@ class Cpu:
     vnni: bool
     lanes: int = 8  # floats in a vector register
 
+    @property
+    def avx512(self) -> bool:
+        return self.lanes == 16
+
 
 @functools.cache
 def this_cpu() -> Cpu:

@@ -8,12 +8,10 @@ import numpy as np
 import onnx
 import pytest
 from support.graphs import Builder, interpret, predict
-from support.op_graphs import CLASSES, SIZE, Net, pyramid, written
+from support.op_graphs import CLASSES, CPUS, SIZE, Net, pyramid, written
 
 from pdseg_quant.deploy.divergence import first_divergent_layer
 from pdseg_quant.deploy.folder import graph_for
-from pdseg_quant.deploy.machine import Cpu
-from pdseg_quant.deploy.writers import onnx_runtime
 from pdseg_quant.deploy.writers.spare_channels import with_spare_channels
 from pdseg_quant.graph.core import INPUT
 from pdseg_quant.graph.freeze import dequantized, freeze
@@ -41,21 +39,46 @@ def test_a_conv_on_folded_rows_is_exact_at_every_width(tmp_path, seed):
         int(net.rng.integers(*span)) for span in ((2, 6), (1, 5), (1, 3), (0, 4))
     )
     x = net.layer(net.image, 5, kernel=kernel, stride=stride, dilation=dilation, pad=pad)
-    net.layer(x, 3, None, kernel=int(net.rng.integers(2, 4)))
-    (runtime,) = written(net.graph(), "onnx", tmp_path)
+    net.layer(x, 3, None, kernel=int(net.rng.integers(2, 6)), pad=int(net.rng.integers(1, 4)))
+    (runtime,) = written(net.graph(), "onnx", tmp_path, "vnni")
     run = runtime.load(1)
     for width in range(20, 32):
         batch = net.rng.normal(size=(1, 3, 15, width)).astype(np.float32)
         assert np.isclose(run(batch), predict(net.graph(), batch), atol=1e-4).mean() > 0.97, width
 
 
-@pytest.mark.parametrize("name", ["onnx", "openvino"])
+@pytest.mark.parametrize(
+    ("cpu", "target", "filters"), [("vnni", "x86", 32), ("avx2", "x86", 16), ("vnni", "arm", 16)]
+)
+def test_few_filters_take_pixels_in_pairs_only_for_vnni(tmp_path, cpu, target, filters):
+    net = Builder()
+    net.conv(net.conv(net.conv(INPUT, 16, 1), 16, name="narrow"), CLASSES, 1)
+    (runtime,) = written(quantized(net, target_name=target), "onnx", tmp_path, cpu, QUANT__TARGET=target)
+    weights = {each.name: each for each in onnx.load(runtime.files[0]).graph.initializer}
+    assert weights["narrow:weight"].dims[0] == filters
+    assert runtime.kernels(net.sample).casts == 2
+
+
 @pytest.mark.parametrize("align_corners", [False, True])
-def test_the_final_resize_is_exact_at_every_size(tmp_path, name, align_corners):
+def test_openvino_resizes_few_channels_by_rows_exactly_at_every_size(tmp_path, align_corners):
+    net = Net("integer")
+    x = net.layer(net.image, 12, stride=3)
+    net.layer(net.settled(net.resize(x, size=(HEIGHT, WIDTH), align_corners=align_corners)), CLASSES, None)
+    (runtime,) = written(net.graph(), "openvino", tmp_path, "vnni")
+    assert runtime.files[0].read_text().count('type="Interpolate"') == 2
+    assert runtime.kernels(net.sample).integer_layers == 2
+    for size in ((1, 9), (2, 1), (23, 41), (48, 31)):
+        batch = net.rng.normal(size=(2, 3, *size)).astype(np.float32)
+        assert np.isclose(runtime.load(1)(batch), predict(net.graph(), batch), atol=1e-4).mean() > 0.9, size
+
+
+@pytest.mark.parametrize(("name", "cpu"), [("onnx", None), *(("openvino", cpu) for cpu in CPUS)])
+@pytest.mark.parametrize("align_corners", [False, True])
+def test_the_final_resize_is_exact_at_every_size(tmp_path, name, cpu, align_corners):
     net = Net("integer")
     scores = net.layer(net.image, 150, None, kernel=1, stride=7)
     net.resize(scores, size=(HEIGHT, WIDTH), align_corners=align_corners)
-    (runtime,) = written(net.graph(), name, tmp_path)
+    (runtime,) = written(net.graph(), name, tmp_path, cpu)
     assert name != "onnx" or onnx.load(runtime.files[0]).graph.node[-2].op_type == "Resize"
     run, sides = runtime.load(1), (1, 7, 8, 23, 41, 48, 55, 61, 83, 100)
     step = net.graph().grid(net.nodes[scores]).scale
@@ -67,12 +90,12 @@ def test_the_final_resize_is_exact_at_every_size(tmp_path, name, align_corners):
         assert (errors < step / 100).mean() > 0.997, size
 
 
-@pytest.mark.parametrize("name", ["onnx", "openvino"])
-def test_the_final_resize_can_also_shrink(tmp_path, name):
+@pytest.mark.parametrize(("name", "cpu"), [("onnx", None), *(("openvino", cpu) for cpu in CPUS)])
+def test_the_final_resize_can_also_shrink(tmp_path, name, cpu):
     net = Net("integer")
     large = net.moved(net.resize(net.image, "nearest", False, factor=(3.0, 3.0)), net.image)
     net.resize(net.layer(large, CLASSES, None), size=(HEIGHT, WIDTH), align_corners=False)
-    (runtime,) = written(net.graph(), name, tmp_path)
+    (runtime,) = written(net.graph(), name, tmp_path, cpu)
     assert np.isclose(runtime.load(1)(net.sample), predict(net.graph(), net.sample), atol=1e-4).mean() > 0.97
 
 
@@ -169,11 +192,10 @@ def test_a_float_layer_takes_the_gain_before_it_into_its_weights(tmp_path, name,
         assert found == products
 
 
-@pytest.mark.parametrize(("lanes", "channels"), [(8, 24), (16, 32)])
-def test_float_layers_get_no_more_spare_channels_than_fill_a_vector(tmp_path, monkeypatch, lanes, channels):
-    monkeypatch.setattr(onnx_runtime, "this_cpu", lambda: Cpu("any", x86=True, vnni=False, lanes=lanes))
+@pytest.mark.parametrize(("cpu", "channels"), [("avx2", 24), ("vnni", 32)])
+def test_float_layers_get_no_more_spare_channels_than_fill_a_vector(tmp_path, cpu, channels):
     frozen, images = mostly_hard_swish()
-    (runtime,) = written(frozen, "onnx", tmp_path, EVAL_CROP_SIZE=(96, 64))
+    (runtime,) = written(frozen, "onnx", tmp_path, cpu, EVAL_CROP_SIZE=(96, 64))
     first = next(each for each in onnx.load(runtime.files[0]).graph.initializer if len(each.dims) == 4)
     assert first.dims[0] == channels
     np.testing.assert_allclose(runtime.load(1)(images), predict(dequantized(frozen), images), atol=1e-4)
@@ -263,30 +285,32 @@ def steps_of(runtime):
     return [{name: value.astype(str) for name, value in each.items()} for each in facts]
 
 
-@pytest.mark.parametrize("vnni", [False, True])
-def test_without_vnni_openvino_gets_only_plain_convs(tmp_path, monkeypatch, vnni):
-    monkeypatch.setattr("pdseg_quant.deploy.writers.openvino.this_cpu", lambda: Cpu("any", True, vnni))
+@pytest.mark.parametrize("cpu", CPUS)
+def test_openvino_gets_plain_convs_where_those_are_fastest(tmp_path, cpu):
     net = token_decoder()
     frozen = quantized(net)
-    (runtime,) = written(frozen, "openvino", tmp_path)
+    (runtime,) = written(frozen, "openvino", tmp_path, cpu)
     for batch in (net.sample, net.sample[:1, :, :10, :6]):
         assert np.isclose(runtime.load(1)(batch), predict(frozen, batch), atol=1e-4).mean() > 0.9
     assert not first_divergent_layer(runtime, frozen, Simulator(frozen).tensors, PIXELS)
     kernels = runtime.kernels(net.sample)
     assert (kernels.integer_layers, kernels.float_layers) == (7, [])
     others = {step["layerType"] for step in steps_of(runtime)} & {"FullyConnected", "Deconvolution"}
-    assert len(others) == 2 * vnni
+    assert others == ({"Deconvolution"} if CPUS[cpu].vnni else set())
 
 
-def test_openvino_does_not_resize_what_were_tokens_as_planes(tmp_path):
-    (runtime,) = written(quantized(token_decoder()), "openvino", tmp_path)
-    (resize,) = (step for step in steps_of(runtime) if step["layerType"] == "Interpolate")
-    assert resize["outputLayouts"] != "abcd"
+@pytest.mark.parametrize("cpu", CPUS)
+def test_openvino_does_not_resize_what_were_tokens_as_planes(tmp_path, cpu):
+    (runtime,) = written(quantized(token_decoder()), "openvino", tmp_path, cpu)
+    layouts = [step["outputLayouts"] for step in steps_of(runtime) if step["layerType"] == "Interpolate"]
+    assert layouts
+    assert "abcd" not in layouts
 
 
-def test_openvino_computes_the_same_where_it_would_use_bfloat16(tmp_path):
+@pytest.mark.parametrize("cpu", CPUS)
+def test_openvino_computes_the_same_where_it_would_use_bfloat16(tmp_path, cpu):
     net = Net("integer")
-    (runtime,) = written(pyramid(net), "openvino", tmp_path)
+    (runtime,) = written(pyramid(net), "openvino", tmp_path, cpu)
     import openvino  # not before the package, which turns its usage events off
 
     compiled = openvino.Core().compile_model(runtime.files[0], "CPU", {"INFERENCE_PRECISION_HINT": "bf16"})

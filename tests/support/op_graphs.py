@@ -1,14 +1,20 @@
 """Small frozen Graphs that between them hold every op, each in float and under both quantization schemes."""
 
+from contextlib import ExitStack
+from unittest import mock
+
 from support.graphs import Builder
 
 from pdseg_quant.config import load_config
 from pdseg_quant.deploy.folder import write_files
+from pdseg_quant.deploy.machine import Cpu
 from pdseg_quant.deploy.manifest import Manifest
+from pdseg_quant.deploy.writers import onnx_runtime, openvino
 from pdseg_quant.graph.core import INPUT
 
 SIZE = (32, 24)
 CLASSES = 5
+CPUS = {"avx2": Cpu("any", x86=True, vnni=False), "vnni": Cpu("any", x86=True, vnni=True, lanes=16)}
 
 
 class Net(Builder):
@@ -125,8 +131,14 @@ def manifest_of(graph, **overrides):
     return Manifest.describing(graph, config(**overrides))
 
 
-def written(graph, name, folder, **overrides):
-    """Export `graph` in one format, with its deploy.yaml, and return that format's runtimes."""
+def written(graph, name, folder, cpu=None, **overrides):
+    """Export `graph` in one format, with its deploy.yaml, and return that format's runtimes.
+
+    With the name of a `cpu`, the file has the form that an export on that one would give it.
+    """
     manifest = manifest_of(graph, FREEZE__FORMATS=[name], **overrides)
     manifest.write(folder, folder)
-    return write_files(graph, folder, manifest)[name]
+    with ExitStack() as stack:
+        for writer in (onnx_runtime, openvino) if cpu else ():
+            stack.enter_context(mock.patch.object(writer, "this_cpu", return_value=CPUS[cpu]))
+        return write_files(graph, folder, manifest)[name]

@@ -108,6 +108,25 @@ def with_strides_as_pools(graph: Graph) -> Graph:
     return rewrite.result()
 
 
+def with_zero_taps(graph: Graph) -> Graph:
+    """Widen the kernels that are smaller than their stride, where OpenVINO 2026.5 gets those wrong.
+
+    It takes a 1x1 conv's stride before its padding, and gives wrong values in a transposed conv's gaps.
+    """
+    nodes, weights = [], dict(graph.weights)
+    for node in graph.nodes:
+        if node.op in ("conv", "conv_transpose", "grouped_conv_transpose"):
+            weight, pads = graph.param(node, "weight"), node.attrs["pads"]
+            missing = np.maximum(np.subtract(node.attrs["strides"], weight.shape[2:]), 0)
+            if missing.any() and (node.op != "conv" or (weight.shape[2:] == (1, 1) and any(pads))):
+                key, ends = f"{node.name}:weight", pads[2:] + missing * node.attrs["dilations"]
+                weights[key] = np.pad(weight, [(0, 0), (0, 0), (0, missing[0]), (0, missing[1])])
+                attrs = {**node.attrs, "pads": (*pads[:2], *ends.tolist())}
+                node = replace(node, attrs=attrs, params={**node.params, "weight": key})
+        nodes.append(node)
+    return replace(graph, nodes=tuple(nodes), weights=weights)
+
+
 def with_linear_layers_as_convs(graph: Graph) -> Graph:
     """An integer layer on tokens is a 1x1 conv on one long row of pixels."""
     rewrite, shapes, nodes = _Rewrite(graph), symbolic_shapes(graph), graph.by_name()

@@ -33,7 +33,7 @@ class OnnxWriter(OnnxOperators):
             image = helper.make_tensor_value_info(
                 INPUT, TensorProto.FLOAT, ["batch", channels, height, width]
             )
-        self.values[INPUT] = self._normalized() if manifest.end_to_end else INPUT
+        self.values[INPUT] = self.normalized() if manifest.end_to_end else INPUT
         for node in self.graph.nodes:
             self.builder.layer = node.name
             self.write_node(node)
@@ -50,7 +50,7 @@ class OnnxWriter(OnnxOperators):
     def result(self) -> str:
         return self.values[self.graph.outputs[0]]
 
-    def _normalized(self) -> str:
+    def normalized(self) -> str:
         factor, offset = self.normalization()
         pixels = self.op("Transpose", self.op("Cast", INPUT, to=TensorProto.FLOAT), perm=CHANNELS_FIRST)
         return self.op("Add", self.op("Mul", pixels, factor[:, None, None]), offset[:, None, None])

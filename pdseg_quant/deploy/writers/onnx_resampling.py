@@ -65,6 +65,25 @@ def resize_by_axis(
     return op("Reshape", result, vector(*after), out=node.name)
 
 
+def resize_by_rows(
+    builder: OnnxBuilder, sizes: SizeWriter, node: Node, x: str, before: Shape, after: Shape
+) -> str:
+    """The same result, faster for few channels that lie last, where OpenVINO pays for each new pixel.
+
+    It widens the old rows, and then takes each row as one pixel.
+    """
+    op, vector = builder.op, sizes.vector
+    (batch, channels, height, _), (*_, new_height, new_width) = before, after
+
+    def regrouped(x: str, *shape: Dim, out: str = "") -> str:
+        pixels = op("Reshape", op("Transpose", x, perm=CHANNELS_LAST), vector(batch, *shape))
+        return op("Transpose", pixels, perm=CHANNELS_FIRST, out=out)
+
+    rows = regrouped(_resize(builder, node, x, "", vector(*before[:3], new_width)), height, 1, -1)
+    rows = _resize(builder, node, rows, "", vector(batch, new_width * channels, new_height, 1))
+    return regrouped(rows, new_height, new_width, channels, out=node.name)
+
+
 def resize_into_output(
     builder: OnnxBuilder, sizes: SizeWriter, node: Node, x: str, before: Shape, after: Shape
 ) -> str:

@@ -17,7 +17,7 @@ from pdseg_quant.deploy.writers.onnx import OnnxWriter
 from pdseg_quant.deploy.writers.onnx_builder import ints
 from pdseg_quant.deploy.writers.spare_channels import with_spare_channels
 from pdseg_quant.graph.activations import Activation, float_activations
-from pdseg_quant.graph.core import Graph, Grid, Node
+from pdseg_quant.graph.core import INPUT, Graph, Grid, Node
 from pdseg_quant.graph.layout import CHANNELS_FIRST, CHANNELS_LAST
 from pdseg_quant.quant.weights_only import integers_pay, without_quantizers
 
@@ -38,10 +38,20 @@ class OrtWriter(OnnxWriter):
         else:
             graph, multiple = without_quantizers(graph), this_cpu().lanes
         graph = with_spare_channels(layouts.with_tokens_as_pixels(graph), multiple)
-        graph = layouts.with_folded_rows(layouts.with_upsampling_as_convs(graph), _folds)
+        folds = partial(_folds, narrow=manifest.target == "x86" and this_cpu().vnni and this_cpu().avx512)
+        graph = layouts.with_folded_rows(layouts.with_upsampling_as_convs(graph), folds)
         super().__init__(graph, manifest)
         self._activations = {each.result: each for each in float_activations(graph)}
         self._on_grids = graph.behind_quantizers(())  # the runtime takes a quantizer past a move
+
+    def normalized(self) -> str:
+        """By whole rows, since a Mul pays for each pixel whose channels it broadcasts over."""
+        batch, channels, height, width = self.symbolic[INPUT]
+        factor, offset = (self.op("Tile", each, self.sizes.vector(width)) for each in self.normalization())
+        rows = self.op("Cast", self.op("Flatten", INPUT, axis=2), to=TensorProto.FLOAT)
+        rows = self.op("Add", self.op("Mul", rows, factor), offset)
+        pixels = self.op("Reshape", rows, self.sizes.vector(batch, height, width, channels))
+        return self.op("Transpose", pixels, perm=CHANNELS_FIRST)
 
     # Integers
 
@@ -210,10 +220,16 @@ class OrtWriter(OnnxWriter):
         return self.op("Sum", x) if in_float and layer.inputs[0] in self._on_grids else x
 
 
-def _folds(conv: Node, shape: tuple[int, ...]) -> tuple[int, int] | None:
-    """An image's few channels are folded to a multiple of 4. Folding few filters too is slower on Zen 4."""
-    (_, channels, _, taps), stride = shape, conv.attrs["strides"][1]
-    if taps == 1 or conv.attrs["dilations"][1] > 1 or channels >= _INPUT_CHANNELS:
+def _folds(conv: Node, shape: tuple[int, ...], narrow: bool) -> tuple[int, int] | None:
+    """An image's few channels are folded to a multiple of 4.
+
+    With `narrow`, filters that fill only one vector take pixels in pairs. That costs a third more products
+    and saves two thirds of the taps, so it pays only where products are cheapest. Fours do not pay.
+    """
+    (filters, channels, _, taps), stride = shape, conv.attrs["strides"][1]
+    if taps == 1 or conv.attrs["dilations"][1] > 1:
         return None
-    read = math.lcm(_INPUT_CHANNELS, stride)
-    return read, read // stride
+    if channels < _INPUT_CHANNELS:
+        read = math.lcm(_INPUT_CHANNELS, stride)
+        return read, read // stride
+    return (2, 2) if narrow and filters <= _OUTPUT_CHANNELS and stride == 1 and taps % 2 else None

@@ -18,10 +18,12 @@ from pdseg_quant.graph.activations import float_activations
 from pdseg_quant.graph.core import WEIGHTED_OPS, Graph, Node, Weights
 from pdseg_quant.graph.fusion import AFFINE_OPS
 from pdseg_quant.graph.grids import MIN_RANGE
+from pdseg_quant.graph.resampling import is_plain
 from pdseg_quant.quant.weights_only import integers_pay, without_quantizers
 
 _MOVING = ("reshape", "transpose", "slice", "concat")
 _VECTOR = 64  # bytes, at most. A pool with a smaller result gets another kernel.
+_FEW_CHANNELS = 64  # with more, a resize is as fast pixel by pixel as by rows
 _CARRYING = AFFINE_OPS | {"add", "sub", "mul", "div", "concat", "relu", "avg_pool", "adaptive_avg_pool"}
 _ON_FLOATS = AFFINE_OPS | {"hard_swish", "hard_sigmoid", "sigmoid", "clip", "relu6"}
 
@@ -31,9 +33,10 @@ class OpenVinoWriter(OnnxWriter):
         graph = layouts.with_tokens_as_pixels(layouts.without_idle_resizes(graph))
         if not integers_pay(graph, manifest.size):
             graph = with_spare_channels(without_quantizers(graph), this_cpu().lanes)
-        elif not this_cpu().vnni:  # of all its integer layers, only plain convs are then faster than float
-            graph = layouts.with_upsampling_as_convs(layouts.with_linear_layers_as_convs(graph))
-        graph = layouts.with_strides_as_pools(graph)
+        else:  # plain convs are its fastest integer layers, but for transposed ones with VNNI
+            graph = layouts.with_linear_layers_as_convs(graph)
+            graph = graph if this_cpu().vnni else layouts.with_upsampling_as_convs(graph)
+        graph = layouts.with_zero_taps(layouts.with_strides_as_pools(graph))
         super().__init__(graph, manifest)
         self._in_activations = {node.name for each in float_activations(graph) for node in each.nodes}
         self._carried = graph.behind_quantizers(_CARRYING)  # as far as OpenVINO may carry their integers
@@ -124,14 +127,22 @@ class OpenVinoWriter(OnnxWriter):
 
         An integer pool takes only channels last, so one of a single pixel brings that layout about.
         """
-        source = self.grid_of(node.inputs[0]) and self.nodes.get(self.nodes[node.inputs[0]].inputs[0])
-        if source and source.op in ("reshape", "transpose") and self.quantizer_after(node.name):
+        (name,) = node.inputs
+        if not (self.grid_of(name) and self.quantizer_after(node.name)):
+            return super().write_resize(node, x)
+        if (source := self.nodes.get(self.nodes[name].inputs[0])) and source.op in ("reshape", "transpose"):
             x = self.op("MaxPool", x, kernel_shape=(1, 1))
+        (_, channels, height, _), new_height = self.shapes[name], self.shapes[node.name][2]
+        bilinear = node.attrs["mode"] == "bilinear" and is_plain(node.attrs)
+        if bilinear and channels <= _FEW_CHANNELS and new_height > height and this_cpu().avx512:
+            shapes = self.symbolic[name], self.symbolic[node.name]
+            return onnx_resampling.resize_by_rows(self.builder, self.sizes, node, x, *shapes)
         return super().write_resize(node, x)
 
     def resize_to_image(self, node: Node) -> Callable[..., str]:
-        bilinear = node.attrs["mode"] == "bilinear"
-        return onnx_resampling.resize_by_bands if bilinear else super().resize_to_image(node)
+        """With AVX-512, its own kernel is faster than the bands."""
+        banded = node.attrs["mode"] == "bilinear" and not this_cpu().avx512
+        return onnx_resampling.resize_by_bands if banded else super().resize_to_image(node)
 
     def write_gather(self, node: Node, x: str) -> str:
         """OpenVINO 2026.5 would fold a shuffle of channels into the next conv, the wrong way round."""
