@@ -298,6 +298,35 @@ def _blocks_for(shape):
     return blocks
 
 
+def around_a_conv(channels, filters, kernel, strides, pads, groups=1, dilation=1, relu=False, extra=None):
+    """Its conv is between two others. With `extra` rows and columns, it is a transposed one."""
+    net = Network(0, None)
+    net.mostly = lambda: True
+    x = net.conv(INPUT, channels, (1, 1))
+    x = net.op("relu", x) if relu else x
+    attrs = {"strides": strides, "pads": pads, "dilations": (dilation,) * 2, "groups": groups}
+    op, shape = "conv", (filters, channels // groups, *kernel)
+    if extra:
+        op, shape = "conv_transpose", (channels, filters // groups, *kernel)
+        op, attrs = "grouped_" * (groups > 1) + op, attrs | {"output_padding": extra}
+    net.conv(net.layer(op, x, shape, math.prod(shape) / filters, filters, **attrs), CLASSES, (1, 1))
+    return net.graph()
+
+
+def random_conv(seed):
+    """Arguments for `around_a_conv`."""
+    pick, transposed = Network(seed, None).pick, seed % 4 == 3
+    channels = pick(1, 2, 3, 5, 8, 12, 16, 24, 40, 64)
+    groups, dilation = pick(1, 1, channels, math.gcd(channels, 4)), pick(1, 1, 2)
+    kernel = pick((1, 1), (2, 2), (3, 3), (3, 3), (4, 4), (5, 5), (1, 3), (7, 1))
+    strides = pick((1, 1), (1, 1), (2, 2), (2, 2), (3, 3), (2, 1), (1, 2))
+    same = [dilation * (side - 1) // 2 for side in kernel * 2]
+    pads = pick(same, [pick(0, pad, pad + (not transposed)) for pad in same])
+    extra = tuple(pick(0, stride - 1) for stride in strides) if transposed else None
+    filters = groups * pick(1, 1, 2, 5, 16)
+    return channels, filters, kernel, strides, tuple(pads), groups, dilation, pick(True, False), extra
+
+
 def random_network(seed, size=None, without=()):
     """Its Graph, and its task. `without` leaves out the blocks at those places, to narrow down a fault."""
     net = Network(seed, size)

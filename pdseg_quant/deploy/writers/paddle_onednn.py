@@ -6,7 +6,10 @@ unsigned, so it runs another model than the trained one. Here the file names eac
 
 from __future__ import annotations
 
+from typing import Any
+
 from pdseg_quant.deploy.writers.paddle import WEIGHT_PEAK, PaddleWriter, geometry
+from pdseg_quant.deploy.writers.paddle_builder import Slots
 from pdseg_quant.deploy.writers.paddle_operators import window
 from pdseg_quant.graph.core import OUTPUT_CHANNEL_AXIS, Node
 
@@ -48,7 +51,7 @@ class OneDnnWriter(PaddleWriter):
 
     def write_conv(self, node: Node, x: str) -> str:
         source = self.grid_of(node.inputs[0])
-        if source is None or "weight_scale" not in node.params:
+        if source is None or "weight_scale" not in node.params or (source.low and self._pads_wrongly(node)):
             return super().write_conv(node, x)
         inputs = {"Input": self.integers[node.inputs[0]], "Filter": self.weight(node)}
         if "bias" in node.params:
@@ -71,6 +74,20 @@ class OneDnnWriter(PaddleWriter):
         }  # ReLU means uint8
         self.builder.op("fused_conv2d", inputs, {"Output": self._integers_of(quantizer)}, **attrs)
         return node.name  # never computed: only the quantizer reads it
+
+    def _pads_wrongly(self, conv: Node) -> bool:
+        """With AVX-512, oneDNN 3.6 does so to a single signed channel that is padded at its sides alone.
+
+        Padding below it does not help, since a stride skips that at some heights.
+        """
+        (top, left, _, right), channels = conv.attrs["pads"], self.graph.param(conv, "weight").shape[1]
+        return channels == 1 and left + right > 0 and not top and not self.graph.is_depthwise(conv)
+
+    def _layer(self, node: Node, kind: str, inputs: Slots, slot: str, **attrs: Any) -> str:
+        """A float conv may write channels in blocks, and Paddle 3.3 fails to quantize a batch of those."""
+        result = super()._layer(node, kind, inputs, slot, **attrs)
+        among_integers = node.op != "linear" and any(each.op == "quantize" for each in self.graph.nodes)
+        return self.helper("assign", {"X": result}, 4) if among_integers else result
 
     def write_max_pool(self, node: Node, x: str) -> str:
         if quantizer := self._same_grid(node):
