@@ -12,6 +12,7 @@ from support.op_graphs import SIZE, Net, written
 from pdseg_quant.errors import UserError
 from pdseg_quant.graph.core import INPUT, Graph, Node
 from pdseg_quant.graph.resampling import COORDINATES, ROUNDINGS, resize_matrix, sampling_attrs
+from pdseg_quant.graph.sizes import BATCH
 from pdseg_quant.importing.files import open_model_file
 from pdseg_quant.importing.layers import read_layer
 from pdseg_quant.paddle_api import paddle
@@ -106,3 +107,18 @@ def test_an_opaque_node_is_refused_by_name(tmp_path):
     node = Node("odd", "opaque", (INPUT,), {"shape": (1, 3), "reason": "Sin: it is unknown"})
     with pytest.raises(UserError, match=r"'odd' cannot be written for Paddle Inference.*Sin"):
         written(Graph(3, (node,), ("odd",)), "paddle", tmp_path, TASK="retrieval")
+
+
+def test_both_programs_read_their_sizes_from_one_weights_file(tmp_path):
+    """The file is in the order of the names, and only oneDNN's program has a copy behind a float conv."""
+    net = Net("integer")
+    x = net.layer(net.layer(net.image, 4, quantized=False), 4)
+    graph, images = net.graph(), images_of(*SIZE)
+    expected, nodes = predict(graph, images), [*graph.nodes]
+    for rows in range(2, 9):
+        nodes.append(Node(f"row {rows}", "slice", (x,), {"axis": 2, "start": 0, "stop": 1, "step": 1}))
+        nodes.append(Node(x := f"{rows} rows", "expand", (nodes[-1].name,), {"shape": (BATCH, 4, rows, 32)}))
+    graph = replace(graph, nodes=(*nodes,), outputs=(x,), size=SIZE)
+    for runtime in written(graph, "paddle", tmp_path, TASK="retrieval"):
+        found = runtime.load(1)(images)
+        np.testing.assert_allclose(found, expected[:, :, :1].repeat(8, 2), atol=0.02 * expected.max())

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -64,7 +65,7 @@ class PaddleOperators(Writer):
         self._numbers = itertools.count()
         self.sizes = SizeWriter(
             self._side_of_image,
-            lambda sizes: self.builder.parameter(f"size:{next(self._numbers)}", np.array(sizes, np.int32)),
+            self._fixed_sizes,
             lambda kind, a, b: self._size_op(
                 f"elementwise_{kind.replace('div', 'floordiv')}", {"X": a, "Y": b}, 1, axis=-1
             ),
@@ -98,6 +99,10 @@ class PaddleOperators(Writer):
         out = self.builder.variable(f"{kind}:{next(self._numbers)}", [-1] * rank, dtype)
         self.builder.op(kind, inputs, {"Out": out}, **attrs)
         return out
+
+    def _fixed_sizes(self, sizes: Sequence[int]) -> str:
+        """Numbered apart from the helpers, in which the two programs of one weights file differ."""
+        return self.builder.parameter(f"sizes:{len(self.builder.parameters)}", np.array(sizes, np.int32))
 
     def _side_of_image(self, side: str) -> str:
         axis = ((0, 1, 2) if self.manifest.end_to_end else (0, 2, 3))[SIDES.index(side)]
