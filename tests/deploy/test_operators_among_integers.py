@@ -297,17 +297,22 @@ def test_a_file_computes_the_operators_behind_its_last_layer(tmp_path, name, tar
 @pytest.mark.parametrize("last_conv", [True, False])
 @pytest.mark.parametrize(("name", "target"), FILES + MORE_FILES)
 def test_a_file_computes_pairs_of_operators(tmp_path, name, target, last_conv):
-    """Run it after upgrading a runtime. An argmax would turn ties into gross errors."""
+    """Run it after upgrading a runtime. An argmax turns ties into gross errors, and an exp can overflow."""
     shapes = infer_shapes(network(CASES, last_conv=False)[0], SIZE)
     firsts = [case for case in CASES if shapes[f"{case}/{len(CASES[case])}"] == shapes[f"{case}/first"]]
     pairs = np.random.default_rng(0).permutation(
-        [f"{a} + {b}" for a in firsts for b in CASES if b != "argmax"]
+        [f"{a} + {b}" for a in firsts for b in CASES if b not in ("argmax", "exp")]
     )
     errors = {}
     for part in pairs[:400].reshape(-1, 20).tolist():
         errors |= errors_in(name, target, part, tmp_path, last_conv, 1e-3)  # some pairs give a constant
     # A second operator enlarges what a tie moves. LiteRT also rounds all branches onto one coarse grid.
     assert not wrong(errors, target, 0.15 if name == "litert" else 0.06)
+
+
+def test_mnn_keeps_the_limits_of_a_clip_whose_result_is_moved(tmp_path):
+    errors = errors_in("mnn", "x86", ["clip + pad zeros"], tmp_path, last_conv=False)
+    assert errors["clip + pad zeros"] < 0.005
 
 
 @pytest.mark.parametrize("case", NOT_IN_MNN)

@@ -17,7 +17,7 @@ from pdseg_quant.graph.freeze import with_real_weights
 from pdseg_quant.graph.resampling import is_plain, sampling
 
 _KEPT_IN_FLOAT = {"max_pool", "avg_pool", "adaptive_avg_pool", "resize", "reshape", "transpose"}
-_KEPT_IN_FLOAT |= {"maximum", "minimum", "batch_norm", "leaky_relu", "matmul"}
+_KEPT_IN_FLOAT |= {"maximum", "minimum", "batch_norm", "leaky_relu", "matmul", "clip"}
 _INVERSES = {"sub": ("Neg", "add"), "div": ("Reciprocal", "mul")}
 
 
@@ -114,7 +114,8 @@ class MnnWriter(OnnxWriter):
         """Keep some operators in float. MNN would spread the scales to them, and on x86 its int8 max-pool,
         maximum and minimum compare wrongly, while its int8 resize truncates, or crashes. A norm would be
         folded into the conv before it, past the rounding, and a leaky ReLU's input clipped as its result.
-        A matrix product of a conv's integers would crash once the image's size changes."""
+        A clip's limits would be rounded, and a product of matrices would crash once the image's size changes.
+        """
         if not (self.graph.quantized and node.op in _KEPT_IN_FLOAT):
             return super().write_node(node)
         result = self.write(node, *(self.fence(self.values[name]) for name in node.inputs))
