@@ -202,6 +202,7 @@ PAIRS = (
     "shuffle + clip",
     "concat + avg_pool with its padding",
     "batch_norm of integers + avg_pool",
+    "batch_norm + concat",
     "group_norm + avg_pool with its padding",
     "concat, then an activation",
 )

@@ -132,7 +132,7 @@ class PaddleOperators(Writer):
         source = self.nodes.get(node.inputs[0])
         if not (source and _is_activation(node)):
             return False
-        if source.op in ("matmul", "linear"):
+        if source.op in ("matmul", "linear", "batch_norm"):
             return not self.only_reader(source.name)
         return _is_activation(source) or source.op == "concat"
 
