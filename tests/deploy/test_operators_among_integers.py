@@ -262,6 +262,12 @@ def errors_in(name, target, cases, folder, last_conv=True, least_deviation=0):
     }
 
 
+def errors_of_each(name, target, cases, folder, **options):
+    """LiteRT gets a file for each case. It rounds all branches onto one grid, where faint ones are lost."""
+    parts = [[case] for case in cases if case != "erf"] if name == "litert" else [cases]
+    return {case: e for part in parts for case, e in errors_in(name, target, part, folder, **options).items()}
+
+
 def wrong(errors, target, tolerance=0.03):
     return {case: error for case, error in errors.items() if not error < (tolerance if target else 1e-3)}
 
@@ -280,9 +286,7 @@ MORE_FILES = [("onnx", "x86"), ("mnn", "x86"), *((name, "") for name in ("mnn", 
     ("name", "target"), [*FILES, *(pytest.param(*each, marks=pytest.mark.slow) for each in MORE_FILES)]
 )
 def test_a_file_computes_each_operator(tmp_path, name, target):
-    # LiteRT rounds all branches onto one grid, on which the faint ones would be constant.
-    parts = [[case] for case in CASES if case != "erf"] if name == "litert" else [CASES]
-    errors = {case: e for part in parts for case, e in errors_in(name, target, part, tmp_path).items()}
+    errors = errors_of_each(name, target, CASES, tmp_path)
     assert not wrong(errors, target)
     assert errors["clip"] < 0.005  # its limits lie between the steps of its input's grid
 
@@ -291,7 +295,7 @@ def test_a_file_computes_each_operator(tmp_path, name, target):
 def test_a_file_computes_the_operators_behind_its_last_layer(tmp_path, name, target):
     """There, nothing rounds their results."""
     cases = (*PAIRS, "batch_norm of integers", "matmul", "global pool")
-    assert not wrong(errors_in(name, target, cases, tmp_path, last_conv=False), target)
+    assert not wrong(errors_of_each(name, target, cases, tmp_path, last_conv=False), target)
 
 
 @pytest.mark.slow
@@ -309,6 +313,12 @@ def test_a_file_computes_pairs_of_operators(tmp_path, name, target, last_conv):
         errors |= errors_in(name, target, part, tmp_path, last_conv, 1e-3)  # some pairs give a constant
     # A second operator enlarges what a tie moves. LiteRT also rounds all branches onto one coarse grid.
     assert not wrong(errors, target, 0.15 if name == "litert" else 0.06)
+
+
+@pytest.mark.parametrize(("name", "target"), FILES + MORE_FILES)
+def test_a_softplus_does_not_overflow(tmp_path, monkeypatch, name, target):
+    monkeypatch.setitem(CASES, "large", [step("scale", scale=100.0, bias=0.0)])
+    assert not wrong(errors_in(name, target, ["large + softplus"], tmp_path), target)
 
 
 def test_mnn_keeps_the_limits_of_a_clip_whose_result_is_moved(tmp_path):

@@ -110,6 +110,10 @@ class MnnWriter(OnnxWriter):
         absorbed = self.is_implied(node) and self._writes_integers(node.inputs[0])
         return x if absorbed else super().write_relu6(node, x)
 
+    def write_softplus(self, node: Node, x: str) -> str:
+        """MNN's own stops growing where its exponential would overflow."""
+        return self.op("Max", self.op("Softplus", x), x, out=node.name)
+
     def write_node(self, node: Node) -> None:
         """Keep some operators in float. MNN would spread the scales to them, and on x86 its int8 max-pool,
         maximum and minimum compare wrongly, while its int8 resize truncates, or crashes. A norm would be
