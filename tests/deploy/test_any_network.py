@@ -5,7 +5,7 @@ from contextlib import suppress
 import numpy as np
 import pytest
 from support.op_graphs import CPUS, written
-from support.random_networks import SIZE, around_a_conv, random_conv, random_network
+from support.random_networks import SIZE, around_a_conv, random_conv, random_network, seeds
 
 from pdseg_quant.graph.freeze import freeze
 from pdseg_quant.graph.shapes import WrongSize, infer_shapes
@@ -24,10 +24,6 @@ HARD_CONVS = {
     "transposed, with no stride": (8, 8, (3, 3), (1, 1), (1, 1, 1, 1), 1, 1, True, (0, 0)),
     "float and grouped": (64, 32, (3, 3), (2, 2), (1, 1, 1, 1), 8),
 }
-
-
-def seeds(quick, count):
-    return [pytest.param(seed, marks=[pytest.mark.slow] * (seed >= quick)) for seed in range(count)]
 
 
 def batches_for(graph, seed):

@@ -303,7 +303,7 @@ def test_openvino_gets_plain_convs_where_those_are_fastest(tmp_path, cpu):
 def test_openvino_does_not_resize_what_were_tokens_as_planes(tmp_path, cpu):
     (runtime,) = written(quantized(token_decoder()), "openvino", tmp_path, cpu)
     layouts = [step["outputLayouts"] for step in steps_of(runtime) if step["layerType"] == "Interpolate"]
-    assert layouts
+    assert len(layouts) == (2 if CPUS[cpu].avx512 else 1)  # by rows, it takes two passes
     assert "abcd" not in layouts
 
 

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from support.graphs import Builder
-from support.random_networks import SIZE, random_network
+from support.random_networks import SIZE, random_network, seeds
 
 from pdseg_quant import paddle_api
 from pdseg_quant.graph.core import INPUT
@@ -86,7 +86,7 @@ def test_a_network_has_paddles_tensors_gradients_and_statistics(batch_statistics
     assert_as_paddle(every_kind_of_op(), batch_statistics=batch_statistics, batch=batch)
 
 
-@pytest.mark.parametrize("seed", [pytest.param(n, marks=[pytest.mark.slow] * (n > 11)) for n in range(200)])
+@pytest.mark.parametrize("seed", seeds(12, 200))
 def test_a_random_network_has_paddles_gradients(seed):
     graph, rng = random_network(seed)[0], np.random.default_rng(seed)
     images = rng.normal(0, 0.5, (2, 3, *SIZE[::-1])).astype("f")  # the loss is a sine, so outputs stay small

@@ -6,6 +6,7 @@ A network is a conv, a few blocks and an ending. A block gives its input back wh
 import math
 
 import numpy as np
+import pytest
 
 from pdseg_quant.graph.core import INPUT, Graph, Node
 from pdseg_quant.graph.operators import OPERATORS
@@ -325,6 +326,11 @@ def random_conv(seed):
     extra = tuple(pick(0, stride - 1) for stride in strides) if transposed else None
     filters = groups * pick(1, 1, 2, 5, 16)
     return channels, filters, kernel, strides, tuple(pads), groups, dilation, pick(True, False), extra
+
+
+def seeds(quick, count):
+    """Only the first `quick` run by default. The others are slow tests."""
+    return [pytest.param(seed, marks=[pytest.mark.slow] * (seed >= quick)) for seed in range(count)]
 
 
 def random_network(seed, size=None, without=()):
